@@ -1,0 +1,111 @@
+package frame
+
+import (
+	"encoding/binary"
+	"net/netip"
+)
+
+// A Flow is what all frames from one port to one host have in common.
+type Flow struct {
+	SrcMAC, DstMAC [6]byte
+	// Src and Dst are of one family. IPv4-mapped addresses count as IPv4, and
+	// zones are ignored.
+	Src, Dst netip.Addr
+	SrcPort  uint16
+}
+
+// A Template holds a flow's headers, ready to stamp on frames. It never
+// changes, so it may be copied, compared and used concurrently.
+type Template struct {
+	header [HeaderLen6]byte
+	ipv6   bool
+	// fixedSum is the part of the checksum that is the same in every frame:
+	// of the IP header's on IPv4, and of UDP's on IPv6.
+	fixedSum uint32
+}
+
+// NewTemplate prepares the headers of a flow. Its frames are ECN-capable, have
+// a hop limit of 64 and may not be fragmented.
+func NewTemplate(flow Flow) Template {
+	var t Template
+	copy(t.header[ethernetDst:], flow.DstMAC[:])
+	copy(t.header[ethernetSrc:], flow.SrcMAC[:])
+	if src, dst := flow.Src.Unmap(), flow.Dst.Unmap(); src.Is4() && dst.Is4() {
+		t.prepare4(src.As4(), dst.As4(), flow.SrcPort)
+	} else {
+		t.prepare6(flow.Src.As16(), flow.Dst.As16(), flow.SrcPort)
+	}
+	return t
+}
+
+// prepare4 leaves the identification zero, as RFC 6864 allows for datagrams
+// that cannot be fragmented.
+func (t *Template) prepare4(src, dst [4]byte, srcPort uint16) {
+	h := t.header[:]
+	binary.BigEndian.PutUint16(h[ethernetType:], etherTypeIPv4)
+	h[ipv4Version] = ipv4NoOptions
+	h[ipv4TOS] = ecnCapable
+	binary.BigEndian.PutUint16(h[ipv4Fragment:], ipv4DontFragment)
+	h[ipv4TTL] = hopLimit
+	h[ipv4Protocol] = protocolUDP
+	copy(h[ipv4Src:], src[:])
+	copy(h[ipv4Dst:], dst[:])
+	binary.BigEndian.PutUint16(h[ipv4UDP+udpSrcPort:], srcPort)
+	t.fixedSum = uint32(sum(h[ethernetLen:ipv4UDP]))
+}
+
+func (t *Template) prepare6(src, dst [16]byte, srcPort uint16) {
+	h := t.header[:]
+	binary.BigEndian.PutUint16(h[ethernetType:], etherTypeIPv6)
+	h[ipv6Version] = 6 << 4
+	h[ipv6ECN] = ecnCapable << ipv6ECNShift
+	h[ipv6NextHeader] = protocolUDP
+	h[ipv6HopLimit] = hopLimit
+	copy(h[ipv6Src:], src[:])
+	copy(h[ipv6Dst:], dst[:])
+	binary.BigEndian.PutUint16(h[ipv6UDP+udpSrcPort:], srcPort)
+	t.fixedSum = uint32(sum(h[ipv6Src:])) + protocolUDP
+	t.ipv6 = true
+}
+
+// HeaderLen returns the room that Finish needs before the payload.
+func (t *Template) HeaderLen() int {
+	if t.ipv6 {
+		return HeaderLen6
+	}
+	return HeaderLen4
+}
+
+// Finish writes every header of a frame. The frame must be HeaderLen bytes of
+// room followed by the payload, already in place and short enough for UDP.
+//
+// On IPv4 the UDP checksum is left zero, meaning none, so the payload must
+// protect itself. IPv6 does not allow that, and there Finish reads the payload.
+func (t *Template) Finish(frame []byte, dstPort uint16) {
+	if t.ipv6 {
+		t.finish6(frame, dstPort)
+		return
+	}
+	h := (*[HeaderLen4]byte)(frame)
+	copy(h[:], t.header[:HeaderLen4])
+	totalLen := uint16(len(frame) - ethernetLen)
+	binary.BigEndian.PutUint16(h[ipv4TotalLen:], totalLen)
+	binary.BigEndian.PutUint16(h[ipv4Checksum:], ^fold32(t.fixedSum+uint32(totalLen)))
+	binary.BigEndian.PutUint16(h[ipv4UDP+udpDstPort:], dstPort)
+	binary.BigEndian.PutUint16(h[ipv4UDP+udpLength:], totalLen-ipv4Len)
+}
+
+func (t *Template) finish6(frame []byte, dstPort uint16) {
+	h := (*[HeaderLen6]byte)(frame)
+	*h = t.header
+	length := uint16(len(frame) - ipv6UDP)
+	// The length counts twice: in the pseudo-header and in the UDP header.
+	checksum := ^fold32(t.fixedSum + 2*uint32(length) + uint32(dstPort) + uint32(sum(frame[HeaderLen6:])))
+	if checksum == 0 {
+		checksum = 0xffff // the same in ones' complement, and zero would mean none
+	}
+	binary.BigEndian.PutUint16(h[ipv6PayloadLen:], length)
+	binary.BigEndian.PutUint16(h[ipv6UDP+udpDstPort:], dstPort)
+	binary.BigEndian.PutUint16(h[ipv6UDP+udpLength:], length)
+	binary.BigEndian.PutUint16(h[ipv6UDP+udpChecksum:], checksum)
+}

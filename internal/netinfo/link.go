@@ -1,0 +1,124 @@
+//go:build linux
+
+package netinfo
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// ErrNoLink means that no interface has the name, index or address asked for.
+var ErrNoLink = errors.New(`no such interface ("ip address" lists them)`)
+
+// A Link is the state of a network interface at one moment.
+type Link struct {
+	Index int
+	Name  string
+	// Kind is the kernel's name for a virtual link's type, such as "veth", "vlan"
+	// or "bridge", and "device" for hardware and loopback.
+	Kind string
+	MAC  [6]byte // zero unless Ethernet
+	MTU  int
+
+	Ethernet bool // its frames have Ethernet headers; false for loopback
+	Loopback bool
+	Up       bool // administratively up, and with a carrier
+	HasXDP   bool // a program is attached, in any mode
+}
+
+// LinkByName returns the interface with the given name.
+func (n *Namespace) LinkByName(name string) (Link, error) {
+	return locked(n, func() (Link, error) { return n.linkByNameLocked(name) })
+}
+
+// LinkByIndex returns the interface with the given index.
+func (n *Namespace) LinkByIndex(index int) (Link, error) {
+	return locked(n, func() (Link, error) { return n.linkByIndexLocked(index) })
+}
+
+// LinkHolding returns the interface to which addr is assigned: the one that
+// its zone names if it has one, and otherwise the first.
+func (n *Namespace) LinkHolding(addr netip.Addr) (Link, error) {
+	return locked(n, func() (Link, error) {
+		zone, err := n.zoneLocked(addr)
+		if err != nil {
+			return Link{}, err
+		}
+		want := bare(addr)
+		assigned, err := consistent(func() ([]netlink.Addr, error) { return n.handle.AddrList(nil, int(family(want))) })
+		if err != nil {
+			return Link{}, fmt.Errorf("list addresses: %w", err)
+		}
+		for _, a := range assigned {
+			if fromIP(a.IP) == want && (zone == 0 || zone == a.LinkIndex) {
+				return n.linkByIndexLocked(a.LinkIndex)
+			}
+		}
+		return Link{}, fmt.Errorf("interface with address %v: %w", addr, ErrNoLink)
+	})
+}
+
+func (n *Namespace) linkByNameLocked(name string) (Link, error) {
+	link, err := describe(n.handle.LinkByName(name))
+	if err != nil {
+		return Link{}, fmt.Errorf("interface %q: %w", name, err)
+	}
+	return link, nil
+}
+
+func (n *Namespace) linkByIndexLocked(index int) (Link, error) {
+	link, err := Link{}, ErrNoLink
+	if index > 0 {
+		link, err = describe(n.handle.LinkByIndex(index))
+	}
+	if err != nil {
+		return Link{}, fmt.Errorf("interface %d: %w", index, err)
+	}
+	return link, nil
+}
+
+func describe(found netlink.Link, err error) (Link, error) {
+	if errors.As(err, &netlink.LinkNotFoundError{}) {
+		return Link{}, ErrNoLink
+	}
+	if err != nil {
+		return Link{}, err
+	}
+	const up = unix.IFF_UP | unix.IFF_LOWER_UP
+	attrs := found.Attrs()
+	link := Link{
+		Index:    attrs.Index,
+		Name:     attrs.Name,
+		Kind:     found.Type(),
+		MTU:      attrs.MTU,
+		Ethernet: attrs.EncapType == "ether",
+		Loopback: attrs.RawFlags&unix.IFF_LOOPBACK != 0,
+		Up:       attrs.RawFlags&up == up,
+		HasXDP:   attrs.Xdp != nil && attrs.Xdp.Attached,
+	}
+	if link.Ethernet {
+		copy(link.MAC[:], attrs.HardwareAddr)
+	}
+	return link, nil
+}
+
+// zoneLocked returns the index of the link that a link-local address's zone
+// names, or 0. As in package net, a zone is a name first and a number second.
+func (n *Namespace) zoneLocked(addr netip.Addr) (int, error) {
+	if addr.Zone() == "" || !addr.IsLinkLocalUnicast() {
+		return 0, nil
+	}
+	link, err := n.linkByNameLocked(addr.Zone())
+	if index, notNumber := strconv.ParseInt(addr.Zone(), 10, 32); errors.Is(err, ErrNoLink) && notNumber == nil {
+		link, err = n.linkByIndexLocked(int(index))
+	}
+	if err != nil {
+		return 0, fmt.Errorf("zone of %v: %w", addr, err)
+	}
+	return link.Index, nil
+}
