@@ -1,0 +1,82 @@
+package bpf
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+// ErrOccupied means that the interface, or one stacked on it, already has an XDP program.
+var ErrOccupied = errors.New("another XDP program is attached")
+
+// Mode says where the kernel runs the program. The zero Mode is invalid.
+type Mode uint8
+
+const (
+	// Driver runs it in the NIC's driver, which is faster and allows zero-copy
+	// sockets. Not every driver can, and attaching may interrupt the link.
+	Driver Mode = iota + 1
+	// Generic runs it in the network stack, on any interface. Its sockets must
+	// be in copy mode.
+	Generic
+)
+
+// String returns "driver" or "generic".
+func (m Mode) String() string {
+	switch m {
+	case Driver:
+		return "driver"
+	case Generic:
+		return "generic"
+	default:
+		return fmt.Sprintf("Mode(%d)", uint8(m))
+	}
+}
+
+// Attach attaches the program to an interface of the calling thread's network
+// namespace, until Close or the end of the process, however that comes.
+//
+// It tries only the given mode; after a failure it may be called again, but after
+// a success it returns EALREADY. It never replaces another program, and returns
+// [ErrOccupied] if there is one. Errors wrap the errno.
+func (p *Program) Attach(ifindex int, mode Mode) error {
+	if err := p.whileOpen(func() error { return p.attachLocked(ifindex, mode) }); err != nil {
+		return fmt.Errorf("bpf: attach to interface %d in %v mode: %w", ifindex, mode, err)
+	}
+	return nil
+}
+
+func (p *Program) attachLocked(ifindex int, mode Mode) error {
+	if p.link != nil {
+		return fmt.Errorf("the program is attached already: %w", unix.EALREADY)
+	}
+	if ifindex <= 0 || ifindex > math.MaxInt32 {
+		return unix.ENODEV
+	}
+	options := link.XDPOptions{Program: p.objects.SrcpSteer, Interface: ifindex}
+	switch mode {
+	case Driver:
+		options.Flags = link.XDPDriverMode
+	case Generic:
+		options.Flags = link.XDPGenericMode
+	default:
+		return unix.EINVAL
+	}
+	attached, err := link.AttachXDP(options)
+	switch {
+	case err == nil:
+		p.link = attached
+		return nil
+	case errors.Is(err, unix.EBUSY), errors.Is(err, unix.EEXIST): // in this mode, or in the other
+		return fmt.Errorf("%w: %w", ErrOccupied, err)
+	case mode == Driver && errors.Is(err, unix.EOPNOTSUPP):
+		return fmt.Errorf("%w (the driver has no XDP support: use generic mode)", err)
+	case mode == Driver && errors.Is(err, unix.ERANGE):
+		return fmt.Errorf("%w (the MTU is too large for the driver: lower it or use generic mode)", err)
+	default:
+		return err
+	}
+}
