@@ -11,9 +11,10 @@ import (
 // That sum does not depend on word size, and swapping the bytes of every word
 // only swaps those of the result (RFC 1071). So it adds little-endian 64-bit
 // words, in runs that compile to chains of add-with-carry, and swaps once.
+// A run of more than eight words would spill out of amd64's registers.
 func sum(b []byte) uint16 {
 	var total, carry uint64
-	for ; len(b) >= 128; b = b[128:] {
+	for ; len(b) >= 64; b = b[64:] {
 		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b), 0)
 		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[8:]), carry)
 		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[16:]), carry)
@@ -22,14 +23,6 @@ func sum(b []byte) uint16 {
 		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[40:]), carry)
 		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[48:]), carry)
 		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[56:]), carry)
-		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[64:]), carry)
-		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[72:]), carry)
-		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[80:]), carry)
-		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[88:]), carry)
-		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[96:]), carry)
-		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[104:]), carry)
-		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[112:]), carry)
-		total, carry = bits.Add64(total, binary.LittleEndian.Uint64(b[120:]), carry)
 		total = add(total, carry)
 	}
 	for ; len(b) >= 8; b = b[8:] {

@@ -87,7 +87,9 @@ func (t *Template) Finish(frame []byte, dstPort uint16) {
 		return
 	}
 	h := (*[HeaderLen4]byte)(frame)
-	copy(h[:], t.header[:HeaderLen4])
+	copy16(h[:], t.header[:], 0)
+	copy16(h[:], t.header[:], 16)
+	copy16(h[:], t.header[:], HeaderLen4-16)
 	totalLen := uint16(len(frame) - ethernetLen)
 	binary.BigEndian.PutUint16(h[ipv4TotalLen:], totalLen)
 	binary.BigEndian.PutUint16(h[ipv4Checksum:], ^fold32(t.fixedSum+uint32(totalLen)))
@@ -97,7 +99,10 @@ func (t *Template) Finish(frame []byte, dstPort uint16) {
 
 func (t *Template) finish6(frame []byte, dstPort uint16) {
 	h := (*[HeaderLen6]byte)(frame)
-	*h = t.header
+	copy16(h[:], t.header[:], 0)
+	copy16(h[:], t.header[:], 16)
+	copy16(h[:], t.header[:], 32)
+	copy16(h[:], t.header[:], HeaderLen6-16)
 	length := uint16(len(frame) - ipv6UDP)
 	// The length counts twice: in the pseudo-header and in the UDP header.
 	checksum := ^fold32(t.fixedSum + 2*uint32(length) + uint32(dstPort) + uint32(sum(frame[HeaderLen6:])))
@@ -108,4 +113,9 @@ func (t *Template) finish6(frame []byte, dstPort uint16) {
 	binary.BigEndian.PutUint16(h[ipv6UDP+udpDstPort:], dstPort)
 	binary.BigEndian.PutUint16(h[ipv6UDP+udpLength:], length)
 	binary.BigEndian.PutUint16(h[ipv6UDP+udpChecksum:], checksum)
+}
+
+// copy16 compiles to one vector move, where a longer copy would call memmove.
+func copy16(dst, src []byte, offset int) {
+	*(*[16]byte)(dst[offset:]) = [16]byte(src[offset:])
 }

@@ -35,7 +35,7 @@ func CurrentID() (ID, error) {
 	if err := unix.Stat(threadNamespace, &stat); err != nil {
 		return ID{}, fmt.Errorf("identify the network namespace (is /proc mounted?): %w", err)
 	}
-	return ID{device: stat.Dev, inode: stat.Ino}, nil
+	return ID{device: uint64(stat.Dev), inode: stat.Ino}, nil //nolint:unconvert // Dev has 32 bits on MIPS
 }
 
 // A Namespace answers for one network namespace, whichever thread asks. It is

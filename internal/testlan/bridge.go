@@ -41,7 +41,7 @@ func Bridged(t TB, n int, opts ...Option) *LAN {
 
 	for i := range n {
 		host := newHost(t)
-		connect(config, host, hostLink, lan.Switch, portName(i))
+		connect(config, host, lan.Switch, portName(i))
 		lan.Switch.configure(portName(i), "bridge", func(port netlink.Link) error {
 			return netlink.LinkSetMaster(port, bridge)
 		})

@@ -39,22 +39,22 @@ func newLinkConfig(opts []Option) linkConfig {
 	return config
 }
 
-// connect joins two hosts by a veth pair, and returns once it carries frames.
-func connect(config linkConfig, a *Host, aName string, b *Host, bName string) {
+// connect joins a's eth0 to a link of b by a veth pair, and returns once it carries frames.
+func connect(config linkConfig, a, b *Host, bName string) {
 	a.t.Helper()
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MTU = aName, config.mtu
+	attrs.Name, attrs.MTU = hostLink, config.mtu
 	attrs.NumRxQueues, attrs.NumTxQueues = config.queues, config.queues
 	veth := netlink.NewVeth(attrs)
 	veth.PeerName, veth.PeerNamespace = bName, netlink.NsFd(b.namespace)
 	a.must("add a veth pair", func() error { return netlink.LinkAdd(veth) })
 	if config.wire {
-		a.configure(aName, "turn off segmentation on", disableSegmentation)
+		a.configure(hostLink, "turn off segmentation on", disableSegmentation)
 		b.configure(bName, "turn off segmentation on", disableSegmentation)
 	}
-	a.configure(aName, "bring up", netlink.LinkSetUp)
+	a.configure(hostLink, "bring up", netlink.LinkSetUp)
 	b.configure(bName, "bring up", netlink.LinkSetUp)
-	a.await(aName, "a carrier", isRunning)
+	a.await(hostLink, "a carrier", isRunning)
 	b.await(bName, "a carrier", isRunning)
 }
 
