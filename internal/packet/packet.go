@@ -1,0 +1,117 @@
+// Package packet is the one interface between the engine and whatever moves its
+// packets: AF_XDP, a UDP socket or the simulator.
+package packet
+
+import (
+	"errors"
+	"net/netip"
+)
+
+// ErrNoPath is wrapped by the error for a path that the user demanded and that
+// cannot be set up.
+var ErrNoPath = errors.New("path unavailable")
+
+// Addr names both ends of a conversation.
+type Addr struct {
+	// Local is our own address, or zero to let the kernel choose.
+	Local  netip.Addr
+	Remote netip.AddrPort
+}
+
+// Medium is what carried a packet between this process and the network.
+type Medium uint8
+
+// The media.
+const (
+	Socket Medium = iota
+	XDP
+	// Media is their number.
+	Media
+)
+
+// In is a received datagram. It holds one packet, or several where a
+// segmentation batch arrived whole.
+type In struct {
+	Addr
+	// Data may be overwritten by the receiver, which must not keep it.
+	Data   []byte
+	Medium Medium
+	// Congested is the ECN mark.
+	Congested bool
+}
+
+// Fault is word that a packet did not arrive, from ICMP or from our own kernel.
+type Fault struct {
+	Remote netip.AddrPort
+	// Quote is the start of the packet.
+	Quote []byte
+	Err   error
+	Kind  FaultKind
+}
+
+// FaultKind says how much a Fault means.
+type FaultKind uint8
+
+const (
+	// Unreachable is trouble on the way, which may pass.
+	Unreachable FaultKind = iota
+	// PortClosed means that nothing listens at the far end.
+	PortClosed
+	// Unsendable means that our own kernel would not send the packet.
+	Unsendable
+)
+
+// Lane is the engine's wish for how a packet travels.
+type Lane uint8
+
+const (
+	// Kernel packets leave by the socket.
+	Kernel Lane = iota
+	// Direct packets take the fast path if there is one.
+	Direct
+	// Bulk packets are part of a train, and take whichever is cheapest for that.
+	Bulk
+)
+
+// Limits of a train: a run of equal packets that UDP_SEGMENT takes in one call.
+const (
+	MaxTrainPackets = 64
+	MaxTrainBytes   = 65507
+)
+
+// Network sends the engine's packets. Like any network it may lose them. The
+// engine calls it, and its Routes, from one goroutine at a time.
+type Network interface {
+	// Send queues a copy of a packet that belongs to no session, on the Kernel lane.
+	Send(to Addr, packet []byte)
+	// Route prepares for a session's packets. It fails only with ErrNoPath.
+	Route(to Addr) (Route, error)
+	// Capacity is how many bytes can arrive, unread, before any is dropped.
+	Capacity() int
+	// Flush sends what is queued. The Faults are valid until the next call of
+	// any method. If again is set, some packets are still queued: call it soon.
+	Flush() (faults []Fault, again bool)
+}
+
+// Route is the way to one peer.
+type Route interface {
+	// Info describes the route as it is now. It is cheap.
+	Info() *RouteInfo
+	// Reserve returns size bytes in which to build a packet, or nil if there is
+	// no room for now. Commit must follow before any other call.
+	Reserve(lane Lane, size int) []byte
+	// Commit queues the reserved packet and says what will carry it.
+	Commit() Medium
+	// Close releases the route. Packets already queued are still sent.
+	Close()
+}
+
+// RouteInfo describes a Route. It is never modified, only replaced.
+type RouteInfo struct {
+	// MaxSize is the largest packet that can leave this host.
+	MaxSize int
+	// Medium carries the Direct lane.
+	Medium Medium
+	// Reason says why, for people.
+	Reason string
+}
