@@ -1,0 +1,211 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/wire"
+)
+
+const (
+	// busyPing is how often a session that bypasses the kernel shows it a packet,
+	// to keep conntrack and neighbour entries fresh.
+	busyPing = time.Second
+	// maxRetry is the longest wait between pings, and so the longest that a
+	// session sleeps after a partition heals.
+	maxRetry = 400 * time.Millisecond
+	// stallPings is how many unanswered pings put the lane in doubt.
+	stallPings = 2
+	// leastPings must go unanswered before a peer is given up. Otherwise a
+	// process that was suspended would drop its peers as it woke.
+	leastPings = 3
+
+	// longGrace is how long the peer gets to disprove bad news that anyone who
+	// sees our packets could have forged, and shortGrace news signed with the
+	// key, which another endpoint of the group might have been tricked into.
+	longGrace  = time.Second
+	shortGrace = 500 * time.Millisecond
+
+	nothingListens = "nothing is listening on that port"
+)
+
+// liveness finds out whether the peer is still there.
+type liveness struct {
+	heardAt Time
+	// kernelAt is when we last sent through the kernel, and bypassed is set if
+	// we have sent past it since.
+	kernelAt Time
+	bypassed bool
+	// unanswered counts the timeouts since the last acknowledgement.
+	unanswered int
+	// pingNow has transmit send a ping, through the kernel if viaKernel.
+	pingNow, viaKernel bool
+	// trouble is the last Fault since the peer was heard.
+	trouble error
+
+	// A doubt ends the session with suspicion at doubtEndsAt, unless the peer
+	// acknowledges a packet after doubtedAt first.
+	doubtEndsAt Time
+	doubtedAt   number
+	suspicion   error
+	evidence    string
+}
+
+func (l *liveness) sent(now Time, lane packet.Lane) {
+	l.bypassed = lane != packet.Kernel
+	if !l.bypassed {
+		l.kernelAt = now
+	}
+}
+
+// answered notes that the peer has acknowledged packet n.
+func (l *liveness) answered(n number) {
+	l.unanswered = 0
+	if n > l.doubtedAt {
+		l.doubtEndsAt = Never
+	}
+}
+
+func (s *Session) retryLimit() time.Duration {
+	if s.life.doubtEndsAt != Never {
+		// Enough tries within a grace to outlast heavy loss.
+		return shortGrace / 32
+	}
+	return min(maxRetry, s.engine.config.KeepAlive/2)
+}
+
+// pingDeadline is when to ask the peer for an acknowledgement. While one is
+// outstanding, this is the tail probe.
+func (s *Session) pingDeadline() Time {
+	keepAlive := s.engine.config.KeepAlive
+	if s.life.bypassed || s.mayYield() {
+		keepAlive = min(keepAlive, busyPing)
+	}
+	// Rounding down puts the keepalives of many sessions on shared wake-ups.
+	at := s.life.kernelAt.Add(keepAlive)
+	at &^= Time(s.engine.keepAliveGrid)
+	if s.flight.packets.len() > 0 {
+		return min(at, s.flight.lastSentAt.Add(s.backoff(s.life.unanswered, s.retryLimit())))
+	}
+	return at
+}
+
+func (s *Session) pingTimeout(asOf Time) {
+	l := &s.life
+	overdue := s.flight.packets.len() > 0 && asOf.Sub(s.flight.lastSentAt) >= s.backoff(l.unanswered, s.retryLimit())
+	if overdue {
+		l.unanswered++
+	} else if s.flight.packets.len() == 0 {
+		s.trim()
+	}
+	if l.unanswered > stallPings {
+		s.path.doubtLane(asOf)
+	}
+	l.pingNow, l.viaKernel = true, !overdue || l.unanswered > stallPings
+}
+
+// trim gives back memory that an idle session no longer needs.
+func (s *Session) trim() {
+	if s.life.bypassed {
+		return
+	}
+	s.flight.packets.trim()
+	s.out.lost.trim()
+	s.out.buffer.pages.trim()
+	s.in.buffer.pages.trim()
+	if len(s.engine.unacknowledged) == 0 {
+		s.engine.pages.trim()
+	}
+}
+
+func (s *Session) silenceDeadline() Time {
+	if s.life.unanswered < leastPings {
+		return s.life.doubtEndsAt
+	}
+	return min(s.life.doubtEndsAt, s.life.heardAt.Add(s.engine.config.PeerTimeout))
+}
+
+func (s *Session) giveUp(now Time) {
+	l := &s.life
+	if l.doubtEndsAt != Never {
+		s.fail(now, l.suspicion, l.evidence)
+		return
+	}
+	detail := fmt.Sprintf("no answer for %v", s.engine.config.PeerTimeout)
+	if l.trouble != nil {
+		detail += fmt.Sprintf(" (%v)", l.trouble)
+	}
+	s.fail(now, ErrTimeout, detail)
+}
+
+// doubt takes news that the session is over. Even with no grace it acts only at
+// the next Expire, because the peer's last packets may wait in another medium.
+func (s *Session) doubt(now Time, grace time.Duration, cause error, detail string) {
+	l := &s.life
+	if s.state == stateClosing {
+		// All that we sent is settled, so a forgery can do no harm.
+		s.end(now)
+		return
+	}
+	at := now.Add(grace) + 1
+	if at >= l.doubtEndsAt {
+		return
+	}
+	l.doubtEndsAt, l.doubtedAt, l.suspicion, l.evidence = at, s.last, cause, detail
+	if s.state == stateOpening {
+		s.opening.retryAt = min(s.opening.retryAt, now.Add(s.retryLimit()))
+	} else if grace > 0 {
+		l.pingNow, l.viaKernel = true, true
+	}
+	s.touch()
+}
+
+// Fault takes word that a packet of ours did not arrive. It is believed only if
+// it quotes a session id, which a stranger cannot guess.
+func (e *Engine) Fault(now Time, f *packet.Fault) {
+	var quoted wire.Header
+	p := e.peers[f.Remote]
+	if quoted.Parse(f.Quote) != nil || p == nil {
+		return
+	}
+	s := p.knownAs(quoted.Session)
+	if s == nil {
+		s = p.opening()
+		repeatedAccept := quoted.Type == wire.TypeAccept && e.offers.find(f.Remote, quoted.Session) != nil
+		if s == nil || quoted.Session != s.id && !repeatedAccept {
+			return
+		}
+	} else if !quoted.Type.InSession() {
+		return
+	}
+	var grace time.Duration
+	if e.config.Key != nil {
+		grace = longGrace
+	}
+	switch {
+	case f.Kind == packet.PortClosed && s.state == stateOpening:
+		s.doubt(now, grace, ErrRefused, nothingListens)
+	case f.Kind == packet.PortClosed:
+		s.doubt(now, grace, ErrRefused, "the peer's port has closed: it exited or was killed")
+	case f.Kind == packet.Unsendable && s.state == stateOpening:
+		s.doubt(now, 0, ErrUnreachable, f.Err.Error())
+	default:
+		s.life.trouble = f.Err
+	}
+}
+
+func (e *Engine) receiveReset(now Time, a *arrival, trust trust) {
+	s := e.peers[a.Remote].knownAs(a.header.Session)
+	if s == nil {
+		e.counters.Drops[DropStray]++
+		return
+	}
+	var grace time.Duration
+	if trust == foreign {
+		grace = longGrace
+	} else if e.config.Key != nil {
+		grace = shortGrace
+	}
+	s.doubt(now, grace, ErrReset, "the peer restarted, or gave up on this session")
+}

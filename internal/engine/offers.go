@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"container/list"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"hash"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/seal"
+	"github.com/srcp/srcp/internal/wire"
+)
+
+const (
+	// freeOffers is how many openings are answered on trust. Beyond it an opener
+	// must first show, with a cookie, that its address is real.
+	freeOffers = 128
+	// offersPerAddress covers a peer that restarts, or opens to several of our
+	// addresses, before it confirms.
+	offersPerAddress = 4
+	// cookiePeriod is the least time for which a cookie is good, and half the most.
+	cookiePeriod = 30 * time.Second
+)
+
+// offer is an opening that we have accepted and the opener has not confirmed.
+// It is not yet a session: nothing is delivered from it or replaced by it.
+type offer struct {
+	addr       packet.Addr
+	id, peerID wire.SessionID
+	maxMessage uint32
+	// accept is the body of our answer.
+	accept    []byte
+	cipher    *seal.Cipher
+	expiresAt Time
+	element   *list.Element
+}
+
+type offerTable struct {
+	byID map[wire.SessionID]*offer
+	// byAddress and byAge hold the oldest first.
+	byAddress map[netip.AddrPort][]*offer
+	byAge     *list.List
+}
+
+func newOfferTable() offerTable {
+	return offerTable{map[wire.SessionID]*offer{}, map[netip.AddrPort][]*offer{}, list.New()}
+}
+
+// add makes room for o if there are limit offers already.
+func (t *offerTable) add(o *offer, limit int) {
+	if rivals := t.byAddress[o.addr.Remote]; len(rivals) >= offersPerAddress {
+		t.remove(rivals[0])
+	} else if len(t.byID) >= limit {
+		t.remove(t.oldest())
+	}
+	t.byID[o.id] = o
+	t.byAddress[o.addr.Remote] = append(t.byAddress[o.addr.Remote], o)
+	o.element = t.byAge.PushBack(o)
+}
+
+func (t *offerTable) remove(o *offer) {
+	delete(t.byID, o.id)
+	t.byAge.Remove(o.element)
+	rest := slices.DeleteFunc(t.byAddress[o.addr.Remote], func(other *offer) bool { return other == o })
+	if len(rest) == 0 {
+		delete(t.byAddress, o.addr.Remote)
+	} else {
+		t.byAddress[o.addr.Remote] = rest
+	}
+}
+
+// removeThrough removes o and the older offers between the same two addresses,
+// so that a late packet from the peer's predecessor cannot confirm one.
+func (t *offerTable) removeThrough(o *offer) {
+	for _, other := range slices.Clone(t.byAddress[o.addr.Remote]) {
+		if other.addr == o.addr {
+			t.remove(other)
+		}
+		if other == o {
+			return
+		}
+	}
+}
+
+func (t *offerTable) find(remote netip.AddrPort, peerID wire.SessionID) *offer {
+	for _, o := range t.byAddress[remote] {
+		if o.peerID == peerID {
+			return o
+		}
+	}
+	return nil
+}
+
+// oldest needs the table not to be empty.
+func (t *offerTable) oldest() *offer {
+	o, _ := t.byAge.Front().Value.(*offer)
+	return o
+}
+
+func (t *offerTable) deadline() Time {
+	if t.byAge.Len() == 0 {
+		return Never
+	}
+	return t.oldest().expiresAt
+}
+
+func (t *offerTable) expire(now Time) {
+	for t.deadline() <= now {
+		t.remove(t.oldest())
+	}
+}
+
+func newCookieMAC(random *rand.ChaCha8) hash.Hash {
+	secret := make([]byte, sha256.Size)
+	_, _ = random.Read(secret) // ChaCha8 cannot fail.
+	return hmac.New(sha256.New, secret)
+}
+
+// cookie returns what an opener must present during the period around at.
+func (e *Engine) cookie(at Time, remote netip.AddrPort, opener wire.SessionID) wire.Cookie {
+	b := binary.BigEndian.AppendUint64(e.control[:0], uint64(at/Time(cookiePeriod)))
+	b = remote.AppendTo(binary.BigEndian.AppendUint64(b, uint64(opener)))
+	e.cookies.Reset()
+	e.cookies.Write(b)
+	e.control = e.cookies.Sum(b[:0])
+	return wire.Cookie(e.control)
+}
+
+func (e *Engine) cookieValid(now Time, a *arrival, presented wire.Cookie) bool {
+	for _, at := range [...]Time{now, now.Add(-cookiePeriod)} {
+		if want := e.cookie(at, a.Remote, a.header.Session); hmac.Equal(want[:], presented[:]) {
+			return true
+		}
+	}
+	return false
+}

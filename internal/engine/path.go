@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/wire"
+)
+
+// Packet sizes, without UDP and IP headers.
+const (
+	// minPacket fits the 576 bytes that every IPv4 host accepts.
+	minPacket = 548
+	// basePacket fits IPv6's least MTU, and is assumed until a probe says otherwise.
+	basePacket = 1200
+	// maxPacket fills a jumbo frame. On loopback, larger ones would only make the
+	// windows coarser.
+	maxPacket = 8972
+	// sizePrecision ends the search for the largest size that works.
+	sizePrecision = 8
+)
+
+const (
+	// A lane that is wrongly left is soon taken again, but a size is not. At 30%
+	// loss these numbers of misses mislead once in 120 and once in 20 million trials.
+	laneMisses = 4
+	sizeMisses = 14
+	// suspectLosses is how many rounds of loss, with no packet as large delivered,
+	// put the size on trial.
+	suspectLosses = 3
+
+	minLaneRetry = 10 * time.Millisecond
+	maxLaneRetry = 2 * time.Second
+	sizeRetry    = 30 * time.Second
+)
+
+// path is what a session knows of the way to its peer: whether packets arrive
+// without the via-kernel bit, and how large they can be.
+type path struct {
+	route packet.Route
+	info  *packet.RouteInfo
+
+	// direct is set while the Direct lane is believed to work. If it failed, it
+	// is tried again after laneRetry, at laneRetryAt.
+	direct      bool
+	laneRetry   time.Duration
+	laneRetryAt Time
+
+	// size is believed to work, and tooLarge not to.
+	size, tooLarge int
+	// trainPayload is the data in a full train of that size.
+	trainPayload int
+	sizeRetryAt  Time
+	// lossRounds counts the losses since a packet of lostSize or more arrived.
+	lossRounds, lostSize int
+
+	trials [wire.Questions]trial
+	echoes [wire.Questions]echo
+}
+
+func newPath() path {
+	p := path{size: basePacket, trainPayload: basePacket}
+	for i := range p.trials {
+		p.trials[i].dueAt = Never
+	}
+	return p
+}
+
+func (p *path) lane() packet.Lane {
+	if p.direct {
+		return packet.Direct
+	}
+	return packet.Kernel
+}
+
+func (p *path) ceiling() int { return max(minPacket, min(p.info.MaxSize, maxPacket)) }
+
+func (p *path) deadline() Time {
+	return min(p.trials[wire.QuestionLane].dueAt, p.trials[wire.QuestionSize].dueAt)
+}
+
+func (p *path) describe() (packet.Medium, string) {
+	switch {
+	case p.info == nil:
+		return packet.Socket, "the session is opening"
+	case p.direct || p.laneRetry == 0 || p.info.Medium == packet.Socket:
+		return p.info.Medium, p.info.Reason
+	}
+	return packet.Socket, "the fast path is attached, but probes over it go unanswered"
+}
+
+// followRoute starts afresh if the route has changed, and gives a lane that is
+// not in use its next trial.
+func (s *Session) followRoute(now Time) {
+	p := &s.path
+	if info := p.route.Info(); info != p.info {
+		if info.Medium != p.info.Medium {
+			p.direct, p.laneRetry, p.laneRetryAt = false, 0, now
+			p.trials[wire.QuestionLane].stop()
+		}
+		resized := info.MaxSize != p.info.MaxSize
+		p.info = info
+		if resized {
+			p.size, p.sizeRetryAt = min(p.size, p.ceiling()), now
+			p.trials[wire.QuestionSize].stop()
+		}
+	}
+	if !p.direct && now >= p.laneRetryAt {
+		p.trials[wire.QuestionLane].start(now, 0)
+	}
+}
+
+// doubtLane puts the lane on trial. It stays in use meanwhile.
+func (p *path) doubtLane(now Time) {
+	if p.direct {
+		p.trials[wire.QuestionLane].start(now, 0)
+	}
+}
+
+// wantLarger is called for a full packet. Sessions that send none never search.
+func (p *path) wantLarger(now Time) {
+	if now >= p.sizeRetryAt && !p.trials[wire.QuestionSize].running() {
+		p.tooLarge, p.sizeRetryAt = p.ceiling()+1, Never
+		if p.size < p.ceiling() {
+			p.trials[wire.QuestionSize].start(now, p.ceiling())
+		}
+	}
+}
+
+func (p *path) delivered(size int) {
+	if size >= p.lostSize {
+		p.lossRounds = 0
+	}
+}
+
+// lost takes a round of losses, the smallest of which had size bytes.
+func (p *path) lost(now Time, size int) {
+	p.lostSize = size
+	if p.lossRounds++; p.lossRounds >= suspectLosses && !p.trials[wire.QuestionSize].running() {
+		p.lossRounds = 0
+		p.trials[wire.QuestionSize].start(now, p.size)
+	}
+}
+
+// verdict acts on a finished trial.
+func (p *path) verdict(now Time, q wire.Question, arrives bool) {
+	t := &p.trials[q]
+	t.stop()
+	if q == wire.QuestionLane {
+		p.direct = arrives
+		if p.laneRetry = min(max(2*p.laneRetry, minLaneRetry), maxLaneRetry); arrives {
+			p.laneRetry = 0
+		}
+		p.laneRetryAt = now.Add(p.laneRetry)
+		return
+	}
+	switch {
+	case arrives && t.size <= p.size:
+		return
+	case arrives:
+		p.size = t.size
+	case t.size <= p.size:
+		p.size, p.tooLarge = minPacket, t.size
+	default:
+		p.tooLarge = t.size
+	}
+	if p.tooLarge-p.size > sizePrecision {
+		t.start(now, (p.size+p.tooLarge)/2)
+	} else {
+		p.sizeRetryAt = now.Add(sizeRetry)
+	}
+}

@@ -1,0 +1,38 @@
+package engine
+
+// queue is a FIFO that allocates only to grow. The zero value is empty.
+type queue[T any] struct {
+	slots      []T // a power of two long
+	head, size int
+}
+
+func (q *queue[T]) len() int { return q.size }
+
+// at returns the item i places from the front.
+func (q *queue[T]) at(i int) *T { return &q.slots[(q.head+i)&(len(q.slots)-1)] }
+
+func (q *queue[T]) push(item T) {
+	if q.size == len(q.slots) {
+		slots := make([]T, max(2, 2*q.size))
+		copy(slots[copy(slots, q.slots[q.head:]):], q.slots[:q.head])
+		q.slots, q.head = slots, 0
+	}
+	*q.at(q.size) = item
+	q.size++
+}
+
+func (q *queue[T]) pop() T {
+	var zero T
+	item := q.slots[q.head]
+	q.slots[q.head] = zero
+	q.head, q.size = (q.head+1)&(len(q.slots)-1), q.size-1
+	return item
+}
+
+// trim gives back the memory of an empty queue that once was long.
+func (q *queue[T]) trim() {
+	const harmless = 4
+	if q.size == 0 && len(q.slots) > harmless {
+		*q = queue[T]{}
+	}
+}

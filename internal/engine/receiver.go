@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/srcp/srcp/internal/wire"
+)
+
+// receiver is a session's incoming ordered bytes:
+//
+//	taken │ whole records │ part of one │ holes and ranges │
+//	    read           parsed       received
+type receiver struct {
+	buffer                 buffer
+	read, parsed, received position
+	// needed is how far received must get before another record can be whole.
+	needed position
+	// ranges are the bytes held beyond received, in order and apart.
+	ranges []span
+	// newest is the highest packet number seen.
+	newest number
+
+	// complete counts the messages below parsed, and taken those that the
+	// application has read to their end.
+	complete, taken int64
+	// rest is what a stream has left of the message that it is reading.
+	rest int
+	// ended and receipt are set once those records have arrived.
+	ended, receipt bool
+	// discarding is set once the application will read no more.
+	discarding bool
+	// announce and farewell are the events still to deliver.
+	announce, farewell bool
+}
+
+func (r *receiver) highest() position {
+	if n := len(r.ranges); n > 0 {
+		return r.ranges[n-1].end
+	}
+	return r.received
+}
+
+func (r *receiver) queued() int { return int(r.highest() - r.read) }
+
+// store takes a payload that lies within the credit.
+func (s *Session) store(now Time, start position, payload []byte) {
+	r := &s.in
+	end := start + position(len(payload))
+	if end <= r.received {
+		s.counters.Drops[DropDuplicate]++
+		return
+	}
+	if start > r.received {
+		if !r.addRange(span{start, end}) {
+			s.counters.Drops[DropOverflow]++
+			return
+		}
+		r.buffer.write(start, payload)
+		return
+	}
+	r.buffer.write(r.received, payload[r.received-start:])
+	r.received = end
+	if len(r.ranges) > 0 {
+		joined := 0
+		for ; joined < len(r.ranges) && r.ranges[joined].start <= r.received; joined++ {
+			r.received = max(r.received, r.ranges[joined].end)
+		}
+		r.ranges = slices.Delete(r.ranges, 0, joined)
+	}
+	if r.received >= r.needed {
+		s.parse(now)
+	}
+}
+
+// addRange merges s into the ranges, unless that would make too many.
+func (r *receiver) addRange(s span) bool {
+	first := sort.Search(len(r.ranges), func(i int) bool { return r.ranges[i].end >= s.start })
+	last := first
+	for ; last < len(r.ranges) && r.ranges[last].start <= s.end; last++ {
+		s = span{min(s.start, r.ranges[last].start), max(s.end, r.ranges[last].end)}
+	}
+	if first == last && len(r.ranges) == wire.MaxRanges {
+		return false
+	}
+	r.ranges = slices.Replace(r.ranges, first, last, s)
+	return true
+}
+
+// parse moves past the records that have become whole.
+func (s *Session) parse(now Time) {
+	r := &s.in
+	before := r.parsed
+	for {
+		r.needed = r.received + 1
+		if r.parsed == r.received {
+			break
+		}
+		record, prefix, err := r.buffer.record(span{r.parsed, r.received})
+		if err == nil && prefix == 0 {
+			break
+		}
+		size, isMessage := record.MessageSize()
+		if err != nil || !s.mayFollow(record) {
+			s.reject(now, wire.StatusViolation, ErrProtocol, "a malformed record")
+			return
+		}
+		if !isMessage {
+			s.takeMark(record)
+			r.parsed += position(prefix)
+			continue
+		}
+		if limit := s.engine.config.MaxMessage; size > int64(limit) {
+			detail := fmt.Sprintf("a message of %d bytes; the receiver's Config.MaxMessage is %d", size, limit)
+			s.reject(now, wire.StatusTooLarge, ErrTooLarge, detail)
+			return
+		}
+		if r.needed = r.parsed + position(prefix) + position(size); r.needed > r.received {
+			break
+		}
+		r.parsed = r.needed
+		r.complete++
+		s.counters.MessagesReceived++
+	}
+	if r.parsed == before {
+		return
+	}
+	if r.discarding || r.taken == r.complete {
+		s.consume(r.parsed)
+	}
+	s.deliverable()
+}
+
+// mayFollow reports whether record is allowed at this point. The marks are for
+// streams, and come once each.
+func (s *Session) mayFollow(record wire.Record) bool {
+	stream := s.engine.config.Kind == wire.Stream
+	switch record {
+	case wire.RecordEnd:
+		return stream && !s.in.ended
+	case wire.RecordReceipt:
+		return stream && s.out.ended && !s.in.receipt
+	}
+	return !s.in.ended
+}
+
+func (s *Session) takeMark(record wire.Record) {
+	if record == wire.RecordEnd {
+		s.in.ended = true
+		return
+	}
+	s.in.receipt = true
+	s.progress()
+}
+
+// consume frees the bytes below read.
+func (s *Session) consume(read position) {
+	r := &s.in
+	r.read = read
+	r.buffer.keep(span{read, r.highest()})
+	s.consumed()
+}
+
+// discardUnread gives up what the application has not read, now and from now on.
+func (s *Session) discardUnread() {
+	r := &s.in
+	r.discarding, r.announce, r.farewell = true, false, false
+	if !s.retired {
+		s.consume(r.parsed)
+		s.retireIfDone()
+	}
+}
+
+// dropPartial gives up the bytes that can no longer become a message.
+func (s *Session) dropPartial() {
+	r := &s.in
+	r.received, r.ranges = r.parsed, nil
+	r.buffer.cut(span{r.read, r.parsed})
+	s.stopCredit()
+}

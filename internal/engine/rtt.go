@@ -1,0 +1,36 @@
+package engine
+
+import "time"
+
+// initialRTT stands in until there is a sample. Too low a guess costs only pings.
+const initialRTT = time.Millisecond
+
+// roundTrip estimates the round-trip time as RFC 6298 does.
+type roundTrip struct {
+	latest, smoothed, variation time.Duration
+}
+
+func (r *roundTrip) sample(rtt time.Duration) {
+	rtt = max(rtt, time.Microsecond)
+	r.latest = rtt
+	if r.smoothed == 0 {
+		r.smoothed, r.variation = rtt, rtt/2
+		return
+	}
+	r.variation += ((r.smoothed - rtt).Abs() - r.variation) / 4
+	r.smoothed += (rtt - r.smoothed) / 8
+}
+
+// current is the round trip without the outliers that a descheduled peer leaves
+// in the average long after it is back.
+func (r *roundTrip) current() time.Duration { return min(r.smoothed, r.latest) }
+
+// patience is how long an acknowledgement can take if nothing is lost.
+func (r *roundTrip) patience() time.Duration {
+	if r.smoothed == 0 {
+		return 2 * initialRTT
+	}
+	// A peer's timer is late by about what waking a thread takes.
+	const timerSlack = 100 * time.Microsecond
+	return min(r.smoothed+4*r.variation, 4*r.latest) + ackDelay + timerSlack
+}

@@ -1,0 +1,252 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/srcp/srcp/internal/wire"
+)
+
+const (
+	// Sends count as back to back if they start within burstGap of the last one's
+	// packet. The first burstStart of them leave at once, so that a request made
+	// of a few messages is not delayed.
+	burstGap   = 20 * time.Microsecond
+	burstStart = 4
+	// holdTime is the longest that a message waits for others to share its packet.
+	holdTime = 50 * time.Microsecond
+)
+
+// sender is a session's outgoing ordered bytes:
+//
+//	acknowledged │ in flight │ not yet sent │
+//	           acked        next           end
+type sender struct {
+	buffer           buffer
+	acked, next, end position
+	// abandoned is where acked stood when the session stopped.
+	abandoned position
+	// limit is the end of the peer's credit. After a Yield, only acknowledgements
+	// of packet yielded or later may raise it.
+	limit   position
+	yielded number
+	// lost is what must be sent again, oldest first.
+	lost queue[span]
+
+	messages, confirmed int64
+	maxMessage          int
+	// ended and receipted are set once those records are queued.
+	ended, receipted bool
+
+	// heldUntil is when the bytes that do not fill a train will be sent anyway.
+	heldUntil Time
+	// retryAt is when the pacer, or a Network with no room, allows another try.
+	retryAt Time
+	// hurry asks for an acknowledgement of the queue's last packet.
+	hurry bool
+	// unasked counts the bytes sent since a packet asked for an acknowledgement.
+	unasked int
+	stall   stall
+	// index is the session's place in Engine.unacknowledged.
+	index int
+}
+
+func (o *sender) queued() int { return int(o.end - o.acked) }
+
+// burst tells a run of sends, whose messages may be held to share packets, from
+// a conversation.
+type burst struct {
+	length int
+	lastAt Time
+	held   []*Session
+}
+
+// Queue adds a copy of msg, or nothing if it returns an error. Submit must
+// follow one or more of these. The session must not have been closed or Stopped.
+func (s *Session) Queue(msg []byte) error {
+	o, e := &s.out, s.engine
+	switch queued := o.queued(); {
+	case len(msg) > e.config.MaxMessage:
+		return tooLarge(len(msg), "this endpoint's", e.config.MaxMessage)
+	case len(msg) > o.maxMessage:
+		return tooLarge(len(msg), "the peer's", o.maxMessage)
+	case o.ended:
+		return ErrEnded
+	case queued+len(msg) < allowance:
+	case queued >= sendQueue:
+		return ErrFull
+	case e.memory.sending >= e.config.MaxMemory:
+		return ErrNoMemory
+	}
+	s.enqueue(wire.MessageRecord(len(msg)), msg)
+	o.messages++
+	s.counters.MessagesSent++
+	return nil
+}
+
+// Submit has the queued messages sent: at once, or during a burst when they
+// fill a train or have waited for holdTime.
+func (s *Session) Submit(now Time) {
+	o, e := &s.out, s.engine
+	b := &e.burst
+	if now.Sub(b.lastAt) > burstGap {
+		e.Push()
+	}
+	b.length, b.lastAt = b.length+1, now
+	switch {
+	case b.length <= burstStart || e.config.NoHold || now >= o.heldUntil:
+		s.release()
+	case o.heldUntil == Never:
+		o.heldUntil = now.Add(holdTime)
+		if !s.listedAsHeld {
+			s.listedAsHeld, b.held = true, append(b.held, s)
+		}
+		s.touch()
+	case o.stall.obstacle == noObstacle && int(o.end-o.next) >= s.path.trainPayload:
+		s.touch()
+	}
+}
+
+// sendQueue is how much a session takes before Queue reports ErrFull, apart from
+// the message that crosses the line.
+const sendQueue = maxWindow
+
+func tooLarge(size int, whose string, limit int) error {
+	return fmt.Errorf("%w: %d bytes, and %s Config.MaxMessage is %d", ErrTooLarge, size, whose, limit)
+}
+
+// Resume says that the sender was busy transmitting until now, which does not
+// interrupt a burst.
+func (e *Engine) Resume(now Time) { e.burst.lastAt = now }
+
+// Push ends a burst and releases the messages that were held.
+func (e *Engine) Push() {
+	e.burst.length = 0
+	if len(e.burst.held) > 0 {
+		e.releaseHeld()
+	}
+}
+
+func (e *Engine) releaseHeld() {
+	b := &e.burst
+	for i, s := range b.held {
+		s.listedAsHeld, b.held[i] = false, nil
+		s.release()
+	}
+	b.held = b.held[:0]
+}
+
+func (s *Session) release() {
+	s.out.heldUntil = Never
+	s.touch()
+}
+
+// Hurry releases what is held and asks the peer to acknowledge it promptly.
+func (s *Session) Hurry() {
+	s.out.hurry = s.out.queued() > 0
+	s.release()
+}
+
+// End queues the end of the stream.
+func (s *Session) End() { s.mark(wire.RecordEnd, &s.out.ended) }
+
+// SendReceipt tells the peer that its whole stream has been dealt with.
+func (s *Session) SendReceipt() { s.mark(wire.RecordReceipt, &s.out.receipted) }
+
+func (s *Session) mark(r wire.Record, done *bool) {
+	if !*done && s.state < stateClosing {
+		*done = true
+		s.enqueue(r, nil)
+		s.release()
+	}
+}
+
+func (s *Session) enqueue(r wire.Record, msg []byte) {
+	o, e := &s.out, s.engine
+	if o.queued() == 0 {
+		o.index, e.unacknowledged = len(e.unacknowledged), append(e.unacknowledged, s)
+	}
+	size := len(msg)
+	if room := o.buffer.room(o.end); len(room) >= wire.MaxRecordSize+size {
+		size = len(append(r.Append(room[:0]), msg...))
+	} else {
+		var encoded [wire.MaxRecordSize]byte
+		prefix := r.Append(encoded[:0])
+		o.buffer.write(o.end, prefix)
+		o.buffer.write(o.end+position(len(prefix)), msg)
+		size += len(prefix)
+	}
+	o.end += position(size)
+	e.memory.sending += size
+}
+
+// dequeue frees the bytes below acked.
+func (s *Session) dequeue(acked position) {
+	o, e := &s.out, s.engine
+	if acked == o.acked {
+		return
+	}
+	e.memory.sending -= int(acked - o.acked)
+	o.acked = acked
+	o.buffer.keep(span{acked, o.end})
+	if o.queued() == 0 {
+		last := len(e.unacknowledged) - 1
+		moved := e.unacknowledged[last]
+		e.unacknowledged[o.index], moved.out.index = moved, o.index
+		e.unacknowledged[last], e.unacknowledged = nil, e.unacknowledged[:last]
+		o.hurry = false
+	}
+	s.progress()
+}
+
+func (s *Session) dropQueue(now Time) {
+	o := &s.out
+	o.abandoned = min(o.abandoned, o.acked)
+	s.dequeue(o.end)
+	o.next, o.lost, o.buffer.pages = o.end, queue[span]{}, queue[*page]{}
+	o.stall.set(now, noObstacle, &s.counters)
+}
+
+// Mark is a point in what a session has queued.
+type Mark struct {
+	Session *Session
+	end     position
+	// messages is how many had been queued.
+	messages int64
+}
+
+// Mark returns the present end of the queue, and hurries towards it.
+func (s *Session) Mark() Mark {
+	s.Hurry()
+	return Mark{s, s.out.end, s.out.messages}
+}
+
+// Marks appends a Mark for every session with something unacknowledged.
+func (e *Engine) Marks(marks []Mark) []Mark {
+	for _, s := range e.unacknowledged {
+		marks = append(marks, s.Mark())
+	}
+	return marks
+}
+
+// Passed reports whether all before the mark is acknowledged, or Lost.
+func (m Mark) Passed() bool { return m.Session.out.acked >= m.end }
+
+// Lost reports whether the session has failed with something before the mark
+// unconfirmed.
+func (m Mark) Lost() bool {
+	f := m.Session.ending.failure
+	o := &m.Session.out
+	return f != nil && (o.abandoned < m.end || o.messages-int64(f.Unconfirmed) < m.messages)
+}
+
+// Unsent reports whether some session may have bytes that are held, or that
+// wait for an acknowledgement to make room.
+func (e *Engine) Unsent() bool {
+	// Among many sessions, looking costs more than a wrong yes.
+	const few = 4
+	return len(e.unacknowledged) > few || slices.ContainsFunc(e.unacknowledged, func(s *Session) bool {
+		return s.out.next < s.out.end
+	})
+}

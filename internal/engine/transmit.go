@@ -1,0 +1,236 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/wire"
+)
+
+// bulkPackets is the shortest train that goes on the Bulk lane. Below it, the
+// fast path's lower latency outweighs its cost per packet.
+const bulkPackets = 4
+
+// transmit sends what is due, at most one train, and reports whether the
+// session could send more at once.
+func (s *Session) transmit(now Time) (more bool) {
+	if s.ending.draining && s.state == stateOpen && s.proven && s.out.queued() == 0 {
+		s.startClosing(now, wire.StatusDone, "")
+	}
+	switch s.state {
+	case stateOpening:
+		s.transmitOpening(now)
+		return false
+	case stateClosing:
+		s.transmitClosing(now)
+		return false
+	case stateOpen, stateEnded:
+	}
+	s.out.retryAt = Never
+	s.followRoute(now)
+	s.reviewCredit(now)
+	if s.acks.viaKernel && s.acks.due(now) {
+		s.sendData(now, packet.Kernel, span{s.out.next, s.out.next}, 0)
+	}
+	if s.transmitTrain(now) {
+		return true
+	}
+	s.transmitEmpty(now)
+	s.transmitProbes(now)
+	return false
+}
+
+// transmitTrain sends lost bytes and then new ones, as far as the windows, the
+// pacer and holding allow. It reports whether it stopped only because the train
+// was full.
+func (s *Session) transmitTrain(now Time) (full bool) {
+	o, c := &s.out, &s.congestion
+	if now >= o.heldUntil {
+		o.heldUntil = Never
+	}
+	if o.next == o.end && o.lost.len() == 0 {
+		o.stall.set(now, noObstacle, &s.counters)
+		return false
+	}
+	overhead := s.overhead() + wire.DataSize + len(s.in.ranges)*wire.RangeSize
+	payload := s.path.size - overhead
+	cars := min(packet.MaxTrainPackets, packet.MaxTrainBytes/s.path.size)
+	s.path.trainPayload = cars * payload
+	end := o.end
+	if o.heldUntil != Never && int(end-o.next) < s.path.trainPayload {
+		end = o.next
+	}
+	lane := s.path.lane()
+	fresh := min(int(min(end, o.limit)-o.next), c.room(s.flight.bytes, s.path.size))
+	if lane == packet.Direct && fresh+o.lost.len()*payload > (bulkPackets-1)*payload {
+		lane = packet.Bulk
+	}
+
+	obstacle := noObstacle
+	for ; cars > 0; cars-- {
+		next, again := s.nextSpan(end, payload)
+		if next.size() == 0 {
+			if o.next < end {
+				obstacle = peerWindow
+			}
+			break
+		}
+		size := overhead + next.size()
+		room := c.room(s.flight.bytes, s.path.size)
+		if room < size || now < c.sendAt {
+			obstacle = congestionWindow
+			if room >= size {
+				o.retryAt = c.sendAt
+			}
+			break
+		}
+		if !s.sendData(now, lane, next, s.dataFlags(next, again, size)) {
+			break
+		}
+		s.noteSent(now, next, again, size)
+	}
+	o.stall.set(now, obstacle, &s.counters)
+	if cars == 0 && o.heldUntil != Never && int(o.end-o.next) < s.path.trainPayload {
+		// What is left came with the last message or so; its wait starts now.
+		o.heldUntil = now.Add(holdTime)
+	}
+	return cars == 0
+}
+
+// nextSpan returns at most payload bytes to send, and whether they were sent before.
+func (s *Session) nextSpan(end position, payload int) (next span, again bool) {
+	o := &s.out
+	for o.lost.len() > 0 {
+		lost := o.lost.at(0)
+		lost.start = max(lost.start, o.acked)
+		if lost.size() > 0 && !s.flight.covers(*lost, o.acked) {
+			return span{lost.start, min(lost.end, lost.start+position(payload))}, true
+		}
+		o.lost.pop()
+	}
+	next = span{o.next, min(end, o.next+position(payload))}
+	if next.end > o.limit {
+		// A sliver of credit is used only if no acknowledgement will widen it.
+		next.end = o.limit
+		if s.flight.bytes > 0 {
+			next.end = o.next
+		}
+	}
+	return next, false
+}
+
+// dataFlags decides what a packet of size bytes that carries next asks of the peer.
+func (s *Session) dataFlags(next span, again bool, size int) wire.Flags {
+	o := &s.out
+	var flags wire.Flags
+	if max(next.end, o.next) < o.end {
+		flags = wire.More
+	}
+	// A window that holds two groups brings acknowledgements by itself. A smaller
+	// one must ask, early enough to stay open.
+	window := min(s.congestion.window, int(o.limit-o.acked))
+	small := window < 2*ackGroup*s.path.size
+	fills := s.flight.bytes+2*size > window
+	halfUsed := flags != 0 && o.unasked+size >= window/2
+	lastRepair := again && o.lost.len() == 1 && o.lost.at(0).end == next.end
+	if small && (halfUsed || fills && o.unasked+size >= window/4) || lastRepair || o.hurry && next.end == o.end {
+		flags |= wire.AckNow
+	}
+	return flags
+}
+
+func (s *Session) noteSent(now Time, sent span, again bool, size int) {
+	o := &s.out
+	if again {
+		if o.lost.at(0).start = sent.end; o.lost.at(0).size() == 0 {
+			o.lost.pop()
+		}
+		s.counters.Retransmissions++
+	} else {
+		o.next = sent.end
+		o.hurry = o.hurry && o.next < o.end
+	}
+	s.counters.DataPackets++
+	s.flight.add(sentPacket{number: s.last, sentAt: now, span: sent, size: int32(size), again: again})
+	s.congestion.pace(now, size, s.rtt.current())
+	if size == s.path.size {
+		s.path.wantLarger(now)
+	}
+}
+
+// transmitEmpty sends a ping or a standalone acknowledgement if one is due.
+func (s *Session) transmitEmpty(now Time) {
+	o, l := &s.out, &s.life
+	lane, nothing := s.path.lane(), span{o.next, o.next}
+	if o.hurry && o.next == o.end {
+		o.hurry, l.pingNow = false, l.pingNow || o.unasked > 0
+	}
+	if !l.pingNow {
+		if s.acks.due(now) {
+			s.sendData(now, lane, nothing, 0)
+		}
+		return
+	}
+	flags := wire.AckNow
+	if l.viaKernel {
+		lane = packet.Kernel
+		if s.mayYield() {
+			flags |= wire.Yield
+			o.limit, o.yielded = o.next+allowance, s.last+1
+		}
+	}
+	if l.unanswered > stallPings {
+		flags |= wire.Stalled
+	}
+	if s.sendData(now, lane, nothing, flags) {
+		l.pingNow, l.viaKernel = false, false
+		s.flight.add(sentPacket{number: s.last, sentAt: now, span: nothing})
+	}
+}
+
+// mayYield reports whether the session sits on credit that others could use.
+func (s *Session) mayYield() bool {
+	return s.out.queued() == 0 && s.out.limit > s.out.next+allowance
+}
+
+// sendData sends one data packet with the bytes of payload, which may be none,
+// and the present acknowledgement. It reports whether the Network had room.
+func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.Flags) bool {
+	in, d := &s.in, &s.engine.outgoing
+	fixed := wire.DataSize + len(in.ranges)*wire.RangeSize
+	b := s.begin(now, wire.TypeData, lane, fixed+payload.size())
+	if b == nil {
+		return false
+	}
+	d.Flags, d.Position = flags, wire.Low(payload.start)
+	d.Marks, d.Largest = s.acks.marks, wire.Low(s.acks.reported)
+	d.Delay = uint16(min(now.Sub(s.acks.reportedAt)/time.Microsecond, math.MaxUint16))
+	d.Received, d.Window = wire.Low(in.received), uint32(s.credit.limit-in.received)
+	d.Messages = wire.Low(s.engine.config.Origin + in.complete)
+	d.Ranges = d.Ranges[:0]
+	for _, r := range in.ranges {
+		d.Ranges = append(d.Ranges, wire.Range{Start: uint32(r.start - in.received), End: uint32(r.end - in.received)})
+	}
+	d.Append(body(b))
+	s.out.buffer.read(payload.start, b[wire.HeaderSize+fixed:][:payload.size()])
+	s.finish(b)
+
+	switch {
+	case payload.size() > 0:
+		s.out.unasked += len(b)
+		if s.acks.dueAt != Never {
+			s.counters.PiggybackedAcks++
+		}
+	case flags&wire.AckNow != 0:
+		s.counters.Pings++
+	default:
+		s.counters.StandaloneAcks++
+	}
+	if flags&wire.AckNow != 0 {
+		s.out.unasked = 0
+	}
+	s.acks.sent(lane)
+	s.credit.advertised = s.credit.limit
+	return true
+}
