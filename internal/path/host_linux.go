@@ -1,0 +1,100 @@
+//go:build linux && !android && !srcp_portable
+
+package path
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/srcp/srcp/internal/netinfo"
+)
+
+// lingerTime is how long a dialled stream's attachment outlasts it. Attaching
+// takes some 50 ms, which a client that dials in a loop would pay every time.
+const lingerTime = 200 * time.Millisecond
+
+// host is what the Sets of one network namespace share.
+type host struct {
+	namespace *netinfo.Namespace
+	zones     *zones
+	// users belongs to hosts.mu.
+	users int
+	// generation grows with every change to links, routes and neighbours, once
+	// something is attached. It only tells a hop to look again.
+	generation atomic.Uint64
+
+	// mu is held while attaching, which takes tens of milliseconds.
+	mu          sync.Mutex
+	watching    bool
+	attachments map[int]*attachment // by interface index
+}
+
+var hosts = struct {
+	mu   sync.Mutex
+	byID map[netinfo.ID]*host
+}{byID: map[netinfo.ID]*host{}}
+
+// openHost returns the host of the calling thread's namespace.
+func openHost() (*host, error) {
+	id, err := netinfo.CurrentID()
+	if err != nil {
+		return nil, err
+	}
+	hosts.mu.Lock()
+	defer hosts.mu.Unlock()
+	h := hosts.byID[id]
+	if h == nil {
+		namespace, err := netinfo.Open()
+		if err != nil {
+			return nil, err
+		}
+		h = &host{namespace: namespace, zones: newZones(namespace), attachments: map[int]*attachment{}}
+		hosts.byID[id] = h
+	}
+	h.users++
+	return h, nil
+}
+
+func (h *host) release() {
+	hosts.mu.Lock()
+	defer hosts.mu.Unlock()
+	if h.users--; h.users == 0 {
+		delete(hosts.byID, h.namespace.ID())
+		_ = h.namespace.Close()
+	}
+}
+
+// attach returns the interface's attachment, making it if this is its first user.
+func (h *host) attach(link netinfo.Link, modes attachModes) (*attachment, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	a := h.attachments[link.Index]
+	if a == nil {
+		err := h.namespace.Do(func() (err error) {
+			a, err = openAttachment(link, modes)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if !h.watching {
+			if err := h.namespace.Watch(func() { h.generation.Add(1) }); err != nil {
+				a.close()
+				return nil, err
+			}
+		}
+		h.attachments[link.Index], h.watching = a, true
+	}
+	a.users++
+	return a, nil
+}
+
+func (h *host) detach(a *attachment) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if a.users--; a.users == 0 {
+		delete(h.attachments, a.link.Index)
+		a.close()
+	}
+}

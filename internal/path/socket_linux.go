@@ -1,0 +1,117 @@
+//go:build linux && !android && !srcp_portable
+
+package path
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// ect0 marks our packets as understanding ECN.
+const ect0 = 0b10
+
+// socket is the UDP socket, kept out of Go's poller.
+type socket struct {
+	fd   int
+	ipv6 bool
+	// wildcard sockets must be told which address to send from.
+	wildcard bool
+	// capacity is the payload that the receive buffer holds.
+	capacity int
+	// segments is cleared if UDP_SEGMENT turns out not to work.
+	segments bool
+	zones    *zones
+	// faulted is set, by sender or receiver, when the error queue needs reading.
+	faulted atomic.Bool
+
+	outbox
+}
+
+func openSocket(conn *net.UDPConn, bound binding, zones *zones) (*socket, error) {
+	s := &socket{ipv6: bound.local.Addr().Is6(), wildcard: bound.local.Addr().IsUnspecified(), zones: zones}
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	if failed := raw.Control(func(fd uintptr) { s.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); failed != nil || err != nil {
+		return nil, fmt.Errorf("duplicating the UDP socket: %w", errors.Join(failed, err))
+	}
+	if err := s.configure(); err != nil {
+		s.close()
+		return nil, fmt.Errorf("setting up the UDP socket: %w", err)
+	}
+	return s, nil
+}
+
+func (s *socket) configure() (err error) {
+	set := func(level, option, value int) error { return unix.SetsockoptInt(s.fd, level, option, value) }
+	// An IPv6 socket needs the IPv4 options too, for its IPv4 peers. PROBE sets
+	// the don't-fragment bit and leaves finding the MTU to the engine.
+	err = errors.Join(
+		set(unix.SOL_SOCKET, unix.SO_BROADCAST, 0),
+		set(unix.IPPROTO_IP, unix.IP_RECVERR, 1),
+		set(unix.IPPROTO_IP, unix.IP_RECVTOS, 1),
+		set(unix.IPPROTO_IP, unix.IP_TOS, ect0),
+		set(unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_PROBE))
+	if s.ipv6 {
+		err = errors.Join(err,
+			set(unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1),
+			set(unix.IPPROTO_IPV6, unix.IPV6_RECVERR, 1),
+			set(unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, 1),
+			set(unix.IPPROTO_IPV6, unix.IPV6_TCLASS, ect0),
+			set(unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_PROBE))
+	} else {
+		err = errors.Join(err, set(unix.IPPROTO_IP, unix.IP_PKTINFO, 1))
+	}
+	if err != nil {
+		return err
+	}
+
+	// The rest costs only speed where it is missing.
+	s.segments = set(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil
+	_ = set(unix.IPPROTO_UDP, unix.UDP_GRO, 1)
+	for _, o := range [...]struct{ forced, capped int }{{unix.SO_RCVBUFFORCE, unix.SO_RCVBUF}, {unix.SO_SNDBUFFORCE, unix.SO_SNDBUF}} {
+		if set(unix.SOL_SOCKET, o.forced, socketBuffer) != nil {
+			_ = set(unix.SOL_SOCKET, o.capped, socketBuffer)
+		}
+	}
+	size, err := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	// The kernel charges a full Ethernet frame about twice its payload.
+	s.capacity = size / 2
+	return err
+}
+
+func (s *socket) close() { _ = unix.Close(s.fd) }
+
+// freeList shares large buffers among all sockets, so that an idle one has none.
+// Unlike a sync.Pool it keeps them through garbage collections, which a spinning
+// receiver would otherwise pay for in latency.
+type freeList[T any] struct {
+	mu    sync.Mutex
+	items []*T
+}
+
+// get returns nil if the list is empty.
+func (l *freeList[T]) get() (item *T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if last := len(l.items) - 1; last >= 0 {
+		item, l.items = l.items[last], l.items[:last]
+	}
+	return item
+}
+
+func (l *freeList[T]) put(item *T) {
+	// Enough for as many sockets as are likely to be in a call at one moment.
+	const keep = 16
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.items) < keep {
+		l.items = append(l.items, item)
+	}
+}

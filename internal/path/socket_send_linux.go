@@ -1,0 +1,152 @@
+//go:build linux && !android && !srcp_portable
+
+package path
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/srcp/srcp/internal/packet"
+)
+
+const (
+	// sendSlots is how many trains, to as many peers, one call takes.
+	sendSlots = 64
+	// sendTries tells an error of this train from an earlier one's ICMP error,
+	// which fails whichever call comes next.
+	sendTries = 3
+)
+
+// train is a run of packets to one peer. All but the last have the same size.
+type train struct {
+	to         packet.Addr
+	start, end int
+	size       int
+}
+
+// batch is the memory for one sendmmsg. It has room for one full train, which
+// thus leaves while it is still in the processor's cache.
+type batch struct {
+	headers   [sendSlots]mmsghdr
+	envelopes [sendSlots]envelope
+	trains    [sendSlots]train
+	bytes     [packet.MaxTrainBytes]byte
+	// Trains from sent up to count are yet to leave, and end at byte used.
+	sent, count, used int
+}
+
+var batches freeList[batch]
+
+// outbox is the sending half of a socket.
+type outbox struct {
+	// batch is nil while nothing is queued.
+	batch  *batch
+	faults []packet.Fault
+}
+
+// reserve queues a packet and returns its bytes, to be filled before the next
+// call. It returns nil if the socket has no room.
+func (s *socket) reserve(to packet.Addr, size int) []byte {
+	if b := s.batch; b != nil && (b.count == sendSlots || b.used+size > len(b.bytes)) && !s.flush() {
+		return nil
+	}
+	if s.batch == nil {
+		if s.batch = batches.get(); s.batch == nil {
+			s.batch = new(batch)
+		}
+	}
+	b := s.batch
+	start := b.used
+	b.used += size
+	if b.count > b.sent && s.segments && b.trains[b.count-1].takes(to, size) {
+		b.trains[b.count-1].end = b.used
+	} else {
+		b.trains[b.count] = train{to, start, b.used, size}
+		b.count++
+	}
+	return b.bytes[start:b.used]
+}
+
+func (t *train) takes(to packet.Addr, size int) bool {
+	length := t.end - t.start
+	return size <= t.size && length%t.size == 0 && length < packet.MaxTrainPackets*t.size && t.to == to
+}
+
+// flush reports whether everything has left, or been given up.
+func (s *socket) flush() bool {
+	b := s.batch
+	if b == nil {
+		return true
+	}
+	for i := b.sent; i < b.count; i++ {
+		s.address(i, b.trains[i])
+	}
+	for tries := 1; b.sent < b.count; tries++ {
+		n, errno := mmsg(unix.SYS_SENDMMSG, s.fd, b.headers[b.sent:b.count], 0)
+		switch {
+		case errno == 0:
+			if b.sent += n; b.sent < b.count {
+				// The call does not say what stopped it.
+				s.faulted.Store(true)
+			}
+			tries = 0
+		case errno == unix.EAGAIN:
+			return false
+		case errno == unix.ENOBUFS:
+			// The interface's queue is full: ordinary loss.
+			b.sent, tries = b.sent+1, 0
+		case tries < sendTries:
+			s.faulted.Store(true)
+		default:
+			s.refused(b.sent, errno)
+			b.sent, tries = b.sent+1, 0
+		}
+	}
+	b.sent, b.count, b.used, s.batch = 0, 0, 0, nil
+	batches.put(b)
+	return true
+}
+
+// refused deals with a train that the kernel will not take.
+func (s *socket) refused(slot int, errno unix.Errno) {
+	b := s.batch
+	t := b.trains[slot]
+	if t.end-t.start > t.size {
+		// UDP_SEGMENT can fail this late, under IPsec or without checksum offload.
+		for start := t.start; start < t.end; start += t.size {
+			s.address(slot, train{t.to, start, min(start+t.size, t.end), t.size})
+			_, errno = mmsg(unix.SYS_SENDMMSG, s.fd, b.headers[slot:slot+1], 0)
+			if start == t.start && errno == 0 {
+				s.segments = false
+			}
+		}
+	}
+	// A packet above the MTU is plain loss, to be explained by the engine's probes.
+	if errno != 0 && errno != unix.EMSGSIZE {
+		s.faults = append(s.faults, unsendable(t.to.Remote, b.bytes[t.start:], errno))
+	}
+}
+
+// address fills in the slot's header for t.
+func (s *socket) address(slot int, t train) {
+	b := s.batch
+	e := &b.envelopes[slot]
+	nameLen := e.setName(t.to.Remote, s.ipv6, uint32(s.zones.index(t.to.Remote.Addr().Zone())))
+	var data []byte
+	used := 0
+	switch local := t.to.Local; {
+	case !s.wildcard || !local.IsValid():
+	case local.Is4():
+		data, used = e.appendControl(used, unix.IPPROTO_IP, unix.IP_PKTINFO, unix.SizeofInet4Pktinfo)
+		*(*[4]byte)(data[4:]) = local.As4()
+	default:
+		data, used = e.appendControl(used, unix.IPPROTO_IPV6, unix.IPV6_PKTINFO, unix.SizeofInet6Pktinfo)
+		*(*[16]byte)(data) = local.As16()
+	}
+	if t.end-t.start > t.size {
+		data, used = e.appendControl(used, unix.IPPROTO_UDP, unix.UDP_SEGMENT, 2)
+		binary.NativeEndian.PutUint16(data, uint16(t.size))
+	}
+	b.headers[slot].bind(e, b.bytes[t.start:t.end], nameLen, used)
+}
