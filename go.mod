@@ -22,6 +22,7 @@ require (
 	github.com/mitchellh/colorstring v0.0.0-20190213212951-d06e56a500db // indirect
 	github.com/rivo/uniseg v0.4.7 // indirect
 	golang.org/x/crypto v0.60.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
 )
 
 tool github.com/cilium/ebpf/cmd/bpf2go

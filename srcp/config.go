@@ -1,0 +1,211 @@
+package srcp
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/seal"
+	"github.com/srcp/srcp/internal/wire"
+)
+
+// Path is a way for packets to leave and reach this process. All share one wire
+// format, so each side chooses for itself.
+type Path string
+
+const (
+	// PathAuto uses AF_XDP if permitted, and the UDP socket where that is not
+	// possible or not faster. It never fails for want of a fast path; Stats says
+	// why it fell back.
+	PathAuto Path = "auto"
+	// PathXDP sends by AF_XDP every packet that can go that way. If AF_XDP cannot
+	// be set up, the error matches ErrNoPath and names the remedy.
+	PathXDP Path = "xdp"
+	// PathDaemon is reserved for srcpd, which this version does not have. It
+	// gives an error that matches ErrNoPath.
+	PathDaemon Path = "daemon"
+	// PathUDP uses the socket alone.
+	PathUDP Path = "udp"
+)
+
+// ParsePath returns the Path with the given name.
+func ParsePath(name string) (Path, error) {
+	switch p := Path(name); p {
+	case PathAuto, PathXDP, PathDaemon, PathUDP:
+		return p, nil
+	}
+	return "", fmt.Errorf("unknown path %q: use auto, xdp, daemon or udp", name)
+}
+
+// Attach says where the kernel runs the XDP program.
+type Attach uint8
+
+const (
+	// AttachAuto prefers driver mode, which allows zero-copy, with PathXDP or a
+	// named Interface. Otherwise it uses generic mode, since entering driver mode
+	// can interrupt a link. It also does on veth, where driver mode is slower.
+	AttachAuto Attach = iota
+	// AttachDriver uses driver mode only.
+	AttachDriver
+	// AttachGeneric uses generic mode only.
+	AttachGeneric
+)
+
+// Defaults for the fields of a Config.
+const (
+	DefaultMaxMessage  = 64 << 20
+	DefaultMaxPeers    = 16384
+	DefaultMaxMemory   = 256 << 20
+	DefaultPeerTimeout = 30 * time.Second
+)
+
+// Config holds the settings of an endpoint, listener or dialled stream. The zero
+// value works.
+type Config struct {
+	// Path defaults to $SRCP_PATH, or else PathAuto.
+	Path Path
+	// Interface is the one to use AF_XDP on. By default it is the one that holds
+	// the local address, or else the one that leads to the first remote peer.
+	// Peers behind any other are reached by UDP.
+	Interface string
+	// Attach takes effect for the first user of an interface in the process.
+	Attach Attach
+	// Key encrypts and authenticates all traffic, and keeps out peers that lack
+	// it. It defaults to the key in the file $SRCP_KEY_FILE, or else to none.
+	Key Key
+
+	// MaxMessage is the size of the largest message, up to 1 GiB. Between two
+	// endpoints the smaller limit holds. It does not apply to streams.
+	MaxMessage int
+	// MaxPeers limits the sessions at one time. Further peers are refused.
+	MaxPeers int
+	// MaxMemory limits the bytes queued in each direction, beyond 64 KiB for each
+	// peer and one message of MaxMessage.
+	MaxMemory int
+	// PeerTimeout is how long a peer may fail to answer before its session fails.
+	// A peer whose program is busy, or not reading, still answers.
+	PeerTimeout time.Duration
+	// KeepAlive is how often an idle peer is probed, and so how soon one that was
+	// killed is noticed. The default, and the most, is a third of PeerTimeout.
+	KeepAlive time.Duration
+
+	// NoDelay sends every message at once. Otherwise one that follows several
+	// back-to-back sends may wait about 50 µs for others to share its packet.
+	NoDelay bool
+	// Events makes Recv, RecvBatch and Borrow report sessions that open, close
+	// and fail, in order with each peer's messages.
+	Events bool
+
+	// IPVersion is 4 or 6 to use only that version of IP.
+	IPVersion int
+	// LocalAddr is the address, as "host:port", from which Dial and Probe send.
+	// Either part may be empty.
+	LocalAddr string
+	// Logger is told of each path and the reason for it. By default nothing is
+	// logged, unless $SRCP_LOG names a level, such as "info".
+	Logger *slog.Logger
+}
+
+// leastKeepAlive keeps probing from becoming a load of its own.
+const leastKeepAlive = time.Millisecond
+
+func (c *Config) engineConfig(kind wire.Kind, listen bool) (engine.Config, error) {
+	timeout := cmp.Or(c.PeerTimeout, DefaultPeerTimeout)
+	config := engine.Config{
+		Kind:        kind,
+		Listen:      listen,
+		MaxMessage:  cmp.Or(c.MaxMessage, DefaultMaxMessage),
+		MaxPeers:    cmp.Or(c.MaxPeers, DefaultMaxPeers),
+		MaxMemory:   cmp.Or(c.MaxMemory, DefaultMaxMemory),
+		PeerTimeout: timeout,
+		KeepAlive:   max(min(cmp.Or(c.KeepAlive, timeout), timeout/3), leastKeepAlive),
+		NoHold:      c.NoDelay,
+		Events:      c.Events && kind == wire.Messages,
+		Random:      rand.Reader,
+	}
+	// A century stands in for longer times, which would overflow the clock.
+	const century = 100 * 365 * 24 * time.Hour
+	config.PeerTimeout, config.KeepAlive = min(config.PeerTimeout, century), min(config.KeepAlive, century)
+	switch {
+	case c.MaxMessage < 0 || c.MaxMessage > wire.MaxMessage:
+		return config, fmt.Errorf("Config.MaxMessage is %d: it must be between 1 and %d", c.MaxMessage, wire.MaxMessage)
+	case c.MaxPeers < 0 || c.MaxMemory < 0 || c.PeerTimeout < 0 || c.KeepAlive < 0:
+		return config, fmt.Errorf("Config.MaxPeers, MaxMemory, PeerTimeout and KeepAlive must not be negative")
+	}
+	key, err := c.key()
+	if err == nil && key != nil {
+		config.Key, err = seal.NewKey(key)
+	}
+	return config, err
+}
+
+func (c *Config) key() (Key, error) {
+	name := os.Getenv("SRCP_KEY_FILE")
+	if c.Key != nil || name == "" {
+		return c.Key, nil
+	}
+	key, err := ReadKeyFile(name)
+	if err != nil {
+		return nil, fmt.Errorf("SRCP_KEY_FILE: %w", err)
+	}
+	return key, nil
+}
+
+func (c *Config) pathConfig(address string) (path.Config, error) {
+	config := path.Config{Address: address, Interface: c.Interface, Attach: path.Attach(c.Attach)}
+	var err error
+	if c.Attach > AttachGeneric {
+		return config, fmt.Errorf("Config.Attach is %d: use one of its constants", c.Attach)
+	}
+	if config.Network, err = c.network("udp"); err != nil {
+		return config, err
+	}
+	if config.Mode, err = c.mode(); err != nil {
+		return config, err
+	}
+	config.Logger, err = c.logger()
+	return config, err
+}
+
+// network narrows one of package net's network names to the IP version.
+func (c *Config) network(name string) (string, error) {
+	switch c.IPVersion {
+	case 0:
+		return name, nil
+	case 4, 6:
+		return fmt.Sprint(name, c.IPVersion), nil
+	}
+	return "", fmt.Errorf("Config.IPVersion is %d: it must be 4, 6 or 0 for both", c.IPVersion)
+}
+
+func (c *Config) mode() (path.Mode, error) {
+	p, err := ParsePath(cmp.Or(string(c.Path), os.Getenv("SRCP_PATH"), string(PathAuto)))
+	switch {
+	case err != nil && c.Path == "":
+		return 0, fmt.Errorf("SRCP_PATH: %w", err)
+	case p == PathDaemon:
+		return 0, fmt.Errorf("%w: this version has no srcpd: use the path auto, xdp or udp", ErrNoPath)
+	case p == PathXDP:
+		return path.XDP, nil
+	case p == PathUDP:
+		return path.UDP, nil
+	}
+	return path.Auto, err
+}
+
+func (c *Config) logger() (*slog.Logger, error) {
+	name := os.Getenv("SRCP_LOG")
+	if c.Logger != nil || name == "" {
+		return cmp.Or(c.Logger, slog.New(slog.DiscardHandler)), nil
+	}
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(name)); err != nil {
+		return nil, fmt.Errorf("SRCP_LOG is %q: use debug, info, warn or error", name)
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), nil
+}

@@ -1,0 +1,133 @@
+package srcp
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"syscall"
+
+	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/packet"
+)
+
+// The causes of a PeerError, for errors.Is.
+var (
+	// ErrRefused means that nothing listens at the peer's port, or no longer does,
+	// or that the peer turned the session down. It also matches syscall.ECONNREFUSED.
+	ErrRefused = engine.ErrRefused
+	// ErrUnreachable means that this host would not send to the peer: it has no
+	// route, or its firewall forbids it.
+	ErrUnreachable = engine.ErrUnreachable
+	// ErrPeerTimeout means that the peer did not answer for Config.PeerTimeout.
+	ErrPeerTimeout = engine.ErrTimeout
+	// ErrReset means that the peer restarted, or gave the session up. It also
+	// matches syscall.ECONNRESET.
+	ErrReset = engine.ErrReset
+	// ErrPeerClosed means that the peer closed before reading all that was sent.
+	ErrPeerClosed = engine.ErrPeerClosed
+	// ErrAborted means that one side's program aborted the session.
+	ErrAborted = engine.ErrAborted
+	// ErrKey means that the two sides have different keys, or only one has a key.
+	ErrKey = engine.ErrKey
+	// ErrProtocol means that one side broke the protocol.
+	ErrProtocol = engine.ErrProtocol
+)
+
+// Errors that a call returns directly. The first two can also cause a PeerError.
+var (
+	// ErrTooLarge means that a message exceeds either side's Config.MaxMessage.
+	ErrTooLarge = engine.ErrTooLarge
+	// ErrNoPath means that Config.Path cannot be set up.
+	ErrNoPath = packet.ErrNoPath
+	// ErrTooManyPeers means that a new session would exceed Config.MaxPeers.
+	ErrTooManyPeers = engine.ErrTooManyPeers
+	// ErrWouldBlock means that a message was not sent, for want of room.
+	ErrWouldBlock = errors.New("srcp: no room to queue the message")
+)
+
+// PeerError reports the failure of a session.
+type PeerError struct {
+	Peer netip.AddrPort
+	// Err is the cause: it matches one of this package's errors.
+	Err error
+	// Detail explains the cause to people, on one line. For ErrAborted it quotes
+	// the reason that was given.
+	Detail string
+	// Unconfirmed is how many of the last messages sent may not have reached the
+	// peer's program. All earlier ones reached its endpoint. A stream counts each
+	// Write, or each 32 KiB of a larger one, as a message.
+	Unconfirmed int
+}
+
+func (e *PeerError) Error() string {
+	text := fmt.Sprintf("srcp: peer %v: %v", e.Peer, e.Err)
+	if e.Detail != "" {
+		text += ": " + e.Detail
+	}
+	if e.Unconfirmed == 1 {
+		return text + " (1 message unconfirmed)"
+	}
+	return fmt.Sprintf("%s (%d messages unconfirmed)", text, e.Unconfirmed)
+}
+
+// Unwrap returns the cause.
+func (e *PeerError) Unwrap() error { return e.Err }
+
+// Is matches the errors that TCP gives in the same case.
+func (e *PeerError) Is(target error) bool {
+	return target == syscall.ECONNREFUSED && errors.Is(e.Err, ErrRefused) || target == syscall.ECONNRESET && errors.Is(e.Err, ErrReset)
+}
+
+// peerError returns nil for no failure.
+func peerError(f *engine.Failure) error {
+	if f == nil {
+		return nil
+	}
+	return &PeerError{Peer: f.Peer, Err: f.Cause, Detail: f.Detail, Unconfirmed: f.Unconfirmed}
+}
+
+// peerErrors returns a lone failure as a bare *PeerError, and several joined.
+func peerErrors(failures []*engine.Failure) error {
+	if len(failures) == 1 {
+		return peerError(failures[0])
+	}
+	var errs []error
+	for _, f := range failures {
+		errs = append(errs, peerError(f))
+	}
+	return errors.Join(errs...)
+}
+
+// stoppedError is why a session that has stopped takes no more messages.
+func stoppedError(s *engine.Session) error {
+	if f := s.Report(); f != nil {
+		return peerError(f)
+	}
+	return &PeerError{Peer: s.Addr().Remote, Err: ErrPeerClosed}
+}
+
+// ShortBufferError means that the next message does not fit the buffer. The
+// message stays, for a call with a larger one. It matches io.ErrShortBuffer.
+type ShortBufferError struct {
+	// Size is the message's.
+	Size int
+	From netip.AddrPort
+}
+
+func (e *ShortBufferError) Error() string {
+	return fmt.Sprintf("srcp: the message from %v needs a buffer of %d bytes", e.From, e.Size)
+}
+
+// Unwrap returns io.ErrShortBuffer.
+func (e *ShortBufferError) Unwrap() error { return io.ErrShortBuffer }
+
+// opError wraps an error as package net would, for code that looks for net.Error.
+func opError(op string, addr netip.AddrPort, err error) error {
+	wrapped := &net.OpError{Op: op, Net: "srcp", Err: err}
+	if addr.IsValid() {
+		wrapped.Addr = net.UDPAddrFromAddrPort(addr)
+	}
+	return wrapped
+}

@@ -1,0 +1,86 @@
+package srcp
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/srcp/srcp/internal/seal"
+)
+
+// Key is a secret of 32 random bytes, shared by all endpoints that may talk to
+// each other. Printing, logging or marshalling one shows a placeholder; Export
+// gives its text.
+type Key []byte
+
+const (
+	keyPrefix  = "srcp-key-"
+	keyVersion = "1:"
+	hiddenKey  = "[srcp key]"
+	// maxKeyFile stops a wrong name, such as /dev/zero, from being read for ever.
+	maxKeyFile = 4096
+)
+
+// NewKey returns a new random key.
+func NewKey() Key {
+	key := make(Key, seal.KeySize)
+	_, _ = rand.Read(key) // It never fails.
+	return key
+}
+
+// Export returns the key as the line of text that ParseKey reads.
+func (k Key) Export() string { return keyPrefix + keyVersion + hex.EncodeToString(k) }
+
+// ParseKey reads the text from Export. White space around it is ignored. Errors
+// never quote the text.
+func ParseKey(text string) (Key, error) {
+	rest, ours := strings.CutPrefix(strings.TrimSpace(text), keyPrefix)
+	if !ours {
+		return nil, errors.New(`not an SRCP key, which starts with "` + keyPrefix + `": make one with "srcpcat --new-key"`)
+	}
+	digits, known := strings.CutPrefix(rest, keyVersion)
+	if !known {
+		return nil, errors.New("the key is of a newer version than this program, or damaged")
+	}
+	key, err := hex.DecodeString(digits)
+	if err != nil || len(key) != seal.KeySize {
+		return nil, fmt.Errorf("the key is damaged: %q must be followed by %d hexadecimal digits and nothing else", keyPrefix+keyVersion, 2*seal.KeySize)
+	}
+	return key, nil
+}
+
+// ReadKeyFile reads a file that holds the text from Export.
+func ReadKeyFile(name string) (Key, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, fmt.Errorf("key file: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	// Windows editors and PowerShell's ">" start a file with a byte order mark.
+	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxKeyFile), unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, fmt.Errorf("key file: %w", err)
+	}
+	key, err := ParseKey(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("key file %q: %w", name, err)
+	}
+	return key, nil
+}
+
+// Format prints a placeholder, whatever the verb.
+func (Key) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hiddenKey) }
+
+// LogValue returns a placeholder.
+func (Key) LogValue() slog.Value { return slog.StringValue(hiddenKey) }
+
+// MarshalText returns a placeholder, so that a Config can be logged as JSON.
+func (Key) MarshalText() ([]byte, error) { return []byte(hiddenKey), nil }

@@ -1,0 +1,92 @@
+package srcp
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/srcp/srcp/internal/wire"
+)
+
+// portGrace is how long closing a Listener waits for streams that are already
+// closed, so that the port is normally free when it returns.
+const portGrace = 250 * time.Millisecond
+
+// Listener accepts streams, and is a net.Listener. It is safe for concurrent use.
+// Streams that wait to be accepted count against Config.MaxPeers.
+type Listener struct {
+	node      *node
+	accepting gate
+}
+
+var _ net.Listener = (*Listener)(nil)
+
+// ListenStream listens for streams at a UDP address such as ":7000".
+func ListenStream(address string, config Config) (*Listener, error) {
+	n, err := newNode(address, &config, wire.Stream, true)
+	if err != nil {
+		return nil, err
+	}
+	return &Listener{node: n, accepting: gate{op: "accept", addr: n.paths.LocalAddr()}}, nil
+}
+
+// Accept implements net.Listener. The net.Conn is a *Conn.
+func (l *Listener) Accept() (net.Conn, error) {
+	c, err := l.AcceptConn(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// AcceptConn waits for the next stream, or until ctx ends. Like Accept, it also
+// fails, with ErrNoPath, when a peer is turned away because PathXDP cannot be set
+// up on its interface.
+func (l *Listener) AcceptConn(ctx context.Context) (*Conn, error) {
+	n := l.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for {
+		if err := l.accepting.check(ctx); err != nil {
+			return nil, err
+		}
+		if s := n.engine.Accept(); s != nil {
+			n.users++
+			return newConn(n, s), nil
+		}
+		if err := n.engine.PathError(); err != nil {
+			return nil, opError("accept", l.AddrPort(), err)
+		}
+		n.await(ctx, &n.readers, &l.accepting)
+	}
+}
+
+// Close refuses further streams and aborts those not yet accepted. Accepted ones
+// carry on, and the port stays bound until the last of them has ended.
+func (l *Listener) Close() error {
+	n := l.node
+	n.mu.Lock()
+	if l.accepting.closed {
+		n.mu.Unlock()
+		return opError("close", l.AddrPort(), net.ErrClosed)
+	}
+	l.accepting.close()
+	n.engine.StopListening(clock())
+	n.release()
+	last := n.users == 0
+	n.mu.Unlock()
+	if last {
+		select {
+		case <-n.done:
+		case <-time.After(portGrace):
+		}
+	}
+	return nil
+}
+
+// AddrPort returns the listener's address.
+func (l *Listener) AddrPort() netip.AddrPort { return l.node.paths.LocalAddr() }
+
+// Addr returns the listener's address, as a *net.UDPAddr.
+func (l *Listener) Addr() net.Addr { return net.UDPAddrFromAddrPort(l.AddrPort()) }

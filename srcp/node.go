@@ -1,0 +1,257 @@
+package srcp
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/wire"
+)
+
+const (
+	// takeover is how soon after the last call the background goroutine takes over.
+	// Callers put its alarm off about once in this time, at some 3 µs each.
+	takeover = time.Millisecond
+	// urgentTakeover applies while messages are held or others are waiting.
+	urgentTakeover = 140 * time.Microsecond
+	// pollInterval is how often a caller that never blocks looks for packets.
+	pollInterval = 40 * time.Microsecond
+)
+
+// node joins an engine to its paths and drives them. Endpoints, listeners and
+// streams are views of one.
+//
+// Sleeping costs ten round trips, so callers do the driving: a send builds and
+// kicks its own packet, and a blocked call polls for a while. The background
+// goroutine does it only when no caller is around. A node is in one of two modes:
+//
+//	attended  A caller is polling or expected back. Packets wake nobody, and the
+//	          alarm is only the backstop for a caller that stays away.
+//	watched   Packets wake the background goroutine, and the alarm is the
+//	          engine's next deadline.
+type node struct {
+	paths *path.Set
+	// done is closed when everything has been released.
+	done chan struct{}
+	// deadline is the engine's, for a polling goroutine to compare without the lock.
+	deadline atomic.Int64
+
+	mu     sync.Mutex
+	engine *engine.Engine
+	// readers and writers are the engine's signals.
+	readers, writers signal
+	// users counts the views that are open. With none, and no session left, the
+	// node stops.
+	users   int
+	stopped bool
+
+	// polling is set while some goroutine has the right to poll the paths.
+	polling  bool
+	attended bool
+	// polledAt is when the paths were last polled, and calledAt when a caller
+	// last transmitted.
+	polledAt, calledAt engine.Time
+	alarmAt            engine.Time
+	// parked counts the sleeping callers that care for latency. woken counts
+	// wake-ups, and is atomic for the same reason as deadline.
+	parked  int
+	woken   atomic.Uint32
+	spinner spinner
+}
+
+func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node, error) {
+	engineConfig, err := config.engineConfig(kind, listen)
+	if err != nil {
+		return nil, fmt.Errorf("srcp: %w", err)
+	}
+	pathConfig, err := config.pathConfig(address)
+	if err != nil {
+		return nil, fmt.Errorf("srcp: %w", err)
+	}
+	n := &node{done: make(chan struct{}), users: 1, alarmAt: engine.Never}
+	n.deadline.Store(int64(engine.Never))
+	n.spinner.limit = int32(runtime.GOMAXPROCS(0))
+	if n.paths, err = path.Open(pathConfig); err != nil {
+		return nil, fmt.Errorf("srcp: %w", err)
+	}
+	if n.engine, err = engine.New(engineConfig, n.paths); err != nil {
+		n.paths.Close()
+		return nil, fmt.Errorf("srcp: %w", err)
+	}
+	if !listen {
+		n.paths.Linger()
+	}
+	n.readers.node, n.writers.node = n, n
+	// Nobody times an Accept in microseconds.
+	n.readers.patient = kind == wire.Stream
+	n.engine.Readers, n.engine.Writers = &n.readers, &n.writers
+	n.paths.Start(n)
+	go n.background()
+	return n, nil
+}
+
+// Deliver implements path.Handler.
+func (n *node) Deliver(datagrams []packet.In) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.stopped {
+		return
+	}
+	now := clock()
+	for i := range datagrams {
+		n.engine.Receive(now, &datagrams[i])
+	}
+	n.transmit(now)
+}
+
+// Report implements path.Handler.
+func (n *node) Report(fault *packet.Fault) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.stopped {
+		now := clock()
+		n.engine.Fault(now, fault)
+		n.transmit(now)
+	}
+}
+
+// transmit runs the engine's output and makes sure that someone will run its timers.
+func (n *node) transmit(now engine.Time) {
+	n.engine.Transmit(now)
+	n.deadline.Store(int64(n.engine.Deadline()))
+	n.setAlarm(now)
+}
+
+// setAlarm does nothing while someone polls, who will call it afterwards.
+func (n *node) setAlarm(now engine.Time) {
+	switch want := engine.Time(n.deadline.Load()); {
+	case n.polling:
+	case n.users == 0 && n.engine.Live() == 0:
+		n.ringAt(now, now)
+	case n.attended:
+		n.postponeAlarm(now, 4)
+	case want < n.alarmAt:
+		n.ringAt(now, want)
+	}
+}
+
+// postponeAlarm keeps the backstop within reach, and puts it off when less than
+// one part of its time is left.
+func (n *node) postponeAlarm(now engine.Time, parts time.Duration) {
+	wait := takeover
+	if n.parked > 0 || n.engine.Unsent() {
+		wait = urgentTakeover
+	}
+	if left := n.alarmAt.Sub(now); left > wait || left < wait/parts {
+		n.ringAt(now, now.Add(wait))
+	}
+}
+
+func (n *node) ringAt(now, at engine.Time) {
+	n.alarmAt = at
+	n.paths.SetAlarm(at.Sub(now))
+}
+
+// advance follows any call into the engine on the application's behalf. It may
+// release the lock for a moment.
+func (n *node) advance() {
+	if n.engine.Active() && !n.stopped {
+		n.advanceAt(clock())
+	}
+}
+
+// advanceAt returns the time at which it finished.
+func (n *node) advanceAt(now engine.Time) engine.Time {
+	busy := now.Sub(n.calledAt) < urgentTakeover
+	n.transmit(now)
+	// A busy caller may never block, and with one core nobody else will look
+	// for its acknowledgements.
+	if busy && path.Pollable && !n.polling && now.Sub(n.polledAt) > pollInterval {
+		n.polling = true
+		n.attend()
+		n.mu.Unlock()
+		n.poll(now)
+		n.mu.Lock()
+		n.stopPolling(now)
+	}
+	n.calledAt = clock()
+	return n.calledAt
+}
+
+func (n *node) attend() {
+	n.attended = true
+	n.paths.Unwatch()
+}
+
+// watch hands the node over to the background goroutine.
+func (n *node) watch(now engine.Time) {
+	n.attended = false
+	n.paths.Watch()
+	n.setAlarm(now)
+}
+
+func (n *node) stopPolling(now engine.Time) {
+	n.polling, n.polledAt = false, now
+	n.setAlarm(now)
+}
+
+// poll takes one turn at the packets and timers, and reports whether packets
+// came. It needs the right to poll, and not the lock.
+func (n *node) poll(now engine.Time) (found bool) {
+	if engine.Time(n.deadline.Load()) > now {
+		return n.paths.Poll(time.Duration(now))
+	}
+	n.drain(now)
+	return false
+}
+
+// drain takes in all that arrived before asOf, and then runs the timers.
+func (n *node) drain(asOf engine.Time) {
+	n.paths.Drain()
+	if engine.Time(n.deadline.Load()) <= asOf {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.engine.Expire(asOf)
+		n.transmit(clock())
+	}
+}
+
+func (n *node) background() {
+	for n.backgroundTurn(n.paths.Wait()) {
+	}
+	n.paths.Close()
+	close(n.done)
+}
+
+// backgroundTurn reports whether the node goes on.
+func (n *node) backgroundTurn(alarm bool) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if alarm {
+		n.alarmAt = engine.Never
+	}
+	if n.polling {
+		// That caller sees to the alarm, and the node is attended.
+		return true
+	}
+	n.polling = true
+	n.mu.Unlock()
+	n.drain(clock())
+	n.mu.Lock()
+	n.polling, n.polledAt = false, clock()
+	if n.stopped = n.users == 0 && n.engine.Live() == 0; !n.stopped {
+		n.watch(n.polledAt)
+	}
+	return !n.stopped
+}
+
+// release gives up a view. It may release the lock for a moment.
+func (n *node) release() {
+	n.users--
+	n.transmit(clock())
+}

@@ -1,0 +1,200 @@
+package srcp
+
+import (
+	"context"
+	"math"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"github.com/srcp/srcp/internal/engine"
+)
+
+// Event says what a Message is.
+type Event uint8
+
+// The events. All but EventData need Config.Events. A session's come in this
+// order, before any of its successor's, and end with EventClosed or EventFailed.
+// A session that this side aborts reports nothing further.
+const (
+	// EventData is a message.
+	EventData Event = iota
+	// EventOpened is a new session, whichever side began it.
+	EventOpened
+	// EventClosed is a peer that closed after reading everything.
+	EventClosed
+	// EventFailed is a session that failed, perhaps before it opened.
+	EventFailed
+)
+
+func (e Event) String() string {
+	if names := [...]string{"data", "opened", "closed", "failed"}; int(e) < len(names) {
+		return names[e]
+	}
+	return "unknown"
+}
+
+// Message is a received message, or an event.
+type Message struct {
+	Event Event
+	// Data is the message, for EventData.
+	Data []byte
+	From netip.AddrPort
+	// Session is where to reply, so as never to reach the sender's successor.
+	Session Session
+	// Err is the *PeerError, for EventFailed. Receiving it does not count as the
+	// one report that a send, Flush or Close gets.
+	Err error
+}
+
+// RecvFrom waits for the next message from any peer and copies it to buf. If buf
+// is too small, the error is a *ShortBufferError and the message stays. Peers
+// with messages waiting take turns. RecvFrom skips events, and never fails
+// because a peer does.
+func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
+	node := e.node
+	node.mu.Lock()
+	defer node.mu.Unlock()
+	for {
+		d, err := e.next(context.Background(), len(buf))
+		if err != nil {
+			return 0, netip.AddrPort{}, err
+		}
+		node.engine.Take(d, buf)
+		if d.Event == engine.EventMessage {
+			from = d.Session.Addr().Remote
+			node.advance()
+			return d.Size, from, nil
+		}
+	}
+}
+
+// ReadFrom is RecvFrom for net.PacketConn. The address is a *net.UDPAddr.
+func (e *Endpoint) ReadFrom(buf []byte) (int, net.Addr, error) {
+	n, from, err := e.RecvFrom(buf)
+	if err != nil {
+		return 0, nil, err
+	}
+	return n, net.UDPAddrFromAddrPort(from), nil
+}
+
+// Recv is RecvFrom with a context, sessions and events. The Message's Data is
+// the start of buf.
+func (e *Endpoint) Recv(ctx context.Context, buf []byte) (Message, error) {
+	var one [1]Message
+	_, err := e.RecvBatch(ctx, buf, one[:])
+	return one[0], err
+}
+
+// RecvBatch waits as Recv does, and then fills msgs with as many messages as are
+// there and fit in buf, which they share. It returns their number.
+func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (int, error) {
+	if len(msgs) == 0 {
+		return 0, nil
+	}
+	n := e.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	d, err := e.next(ctx, len(buf))
+	if err != nil {
+		return 0, err
+	}
+	count := 0
+	for more := true; more && d.Size <= len(buf); {
+		e.describe(&msgs[count], d, buf[:d.Size:d.Size])
+		n.engine.Take(d, buf)
+		buf = buf[d.Size:]
+		if count++; count == len(msgs) {
+			break
+		}
+		d, more = n.engine.Peek()
+	}
+	n.advance()
+	return count, nil
+}
+
+// Loan is a Message whose Data belongs to the endpoint.
+type Loan struct {
+	Message
+	inPlace engine.Loan
+	// joined holds a message that did not lie in one piece.
+	joined *[]byte
+}
+
+var joinBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Borrow is Recv without a buffer: it lends a message of any size, and most
+// small ones without a copy. The Data is valid until Release, even past Close.
+// Any number of loans may be out; they hold up no peer.
+func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
+	n := e.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	d, err := e.next(ctx, math.MaxInt)
+	if err != nil {
+		return loan, err
+	}
+	e.describe(&loan.Message, d, nil)
+	var lent bool
+	if loan.Data, loan.inPlace, lent = n.engine.Lend(d); !lent {
+		loan.joined, _ = joinBuffers.Get().(*[]byte)
+		*loan.joined = slices.Grow((*loan.joined)[:0], d.Size)
+		loan.Data = (*loan.joined)[:d.Size:d.Size]
+		n.engine.Take(d, loan.Data)
+	}
+	n.advance()
+	return loan, nil
+}
+
+// Release returns the Data for reuse. Releasing again does nothing, but a copy
+// of the Loan must not be released too. A loan that is never released is left to
+// the garbage collector.
+func (l *Loan) Release() {
+	if l.joined != nil {
+		joinBuffers.Put(l.joined)
+	} else if l.inPlace != (engine.Loan{}) {
+		n := l.Session.endpoint.node
+		n.mu.Lock()
+		n.engine.Repay(l.inPlace)
+		n.mu.Unlock()
+	}
+	l.Data, l.joined, l.inPlace = nil, nil, engine.Loan{}
+}
+
+// next waits for a Delivery that fits in room bytes. The caller must advance
+// the node after taking it.
+func (e *Endpoint) next(ctx context.Context, room int) (engine.Delivery, error) {
+	n := e.node
+	for {
+		if err := e.reading.check(ctx); err != nil {
+			return engine.Delivery{}, err
+		}
+		n.engine.Push()
+		if d, ok := n.engine.Peek(); ok && d.Size <= room {
+			return d, nil
+		} else if ok {
+			n.advance()
+			return d, &ShortBufferError{Size: d.Size, From: d.Session.Addr().Remote}
+		}
+		if err := n.engine.PathError(); err != nil {
+			n.advance()
+			return engine.Delivery{}, opError("read", e.AddrPort(), err)
+		}
+		n.await(ctx, &n.readers, &e.reading)
+	}
+}
+
+func (e *Endpoint) describe(m *Message, d engine.Delivery, data []byte) {
+	m.Event, m.Data, m.From, m.Session, m.Err = EventData, data, d.Session.Addr().Remote, Session{e, d.Session}, nil
+	switch d.Event {
+	case engine.EventMessage:
+	case engine.EventOpened:
+		m.Event = EventOpened
+	case engine.EventEnded:
+		m.Event = EventClosed
+		if m.Err = peerError(d.Session.Failure()); m.Err != nil {
+			m.Event = EventFailed
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package srcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/srcp/srcp/internal/engine"
+)
+
+// SendTo queues a copy of msg for a peer, all or nothing, and sends as much of
+// it as the network allows. It blocks only for want of room.
+//
+// A nil error does not mean that the message has arrived. If the session fails,
+// the next SendTo to that peer sends nothing and returns a *PeerError, unless
+// Flush has reported it first.
+func (e *Endpoint) SendTo(msg []byte, to netip.AddrPort) error {
+	return e.Send(context.Background(), msg, to)
+}
+
+// Send is SendTo, but stops waiting for room when ctx ends.
+func (e *Endpoint) Send(ctx context.Context, msg []byte, to netip.AddrPort) error {
+	_, err := e.send(ctx, [][]byte{msg}, to, true)
+	return err
+}
+
+// TrySendTo is SendTo, but returns ErrWouldBlock instead of waiting for room. So
+// one goroutine can serve many peers, of which some may have stopped reading.
+func (e *Endpoint) TrySendTo(msg []byte, to netip.AddrPort) error {
+	_, err := e.send(context.Background(), [][]byte{msg}, to, false)
+	return err
+}
+
+// SendBatch is Send for several messages to one peer, at less cost for each. It
+// returns how many it queued, which is all of them unless there is an error.
+func (e *Endpoint) SendBatch(ctx context.Context, msgs [][]byte, to netip.AddrPort) (int, error) {
+	return e.send(ctx, msgs, to, true)
+}
+
+// WriteTo is SendTo for net.PacketConn. The address must be a *net.UDPAddr.
+func (e *Endpoint) WriteTo(msg []byte, to net.Addr) (int, error) {
+	addr, ok := to.(*net.UDPAddr)
+	if !ok || addr == nil {
+		return 0, opError("write", e.AddrPort(), fmt.Errorf("the address must be a *net.UDPAddr, not %T", to))
+	}
+	if err := e.SendTo(msg, addr.AddrPort()); err != nil {
+		return 0, err
+	}
+	return len(msg), nil
+}
+
+func (e *Endpoint) send(ctx context.Context, msgs [][]byte, to netip.AddrPort, block bool) (int, error) {
+	n := e.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err := e.writing.check(ctx); err != nil || len(msgs) == 0 {
+		return 0, err
+	}
+	s, err := e.lookup(to)
+	if err != nil {
+		return 0, err
+	}
+	if s == nil {
+		if s, err = n.engine.Open(clock(), e.canonical, len(msgs[0])); err != nil {
+			return 0, opError("write", to, err)
+		}
+	}
+	return n.send(ctx, s, msgs, &e.writing, block)
+}
+
+// send queues msgs on a session, once the gate has let the call through.
+func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *gate, block bool) (sent int, err error) {
+	for !s.Stopped() {
+		before := sent
+		for err = nil; sent < len(msgs) && err == nil; {
+			if err = s.Queue(msgs[sent]); err == nil {
+				sent++
+			}
+		}
+		if sent > before {
+			n.submit(s)
+		}
+		if err == nil {
+			return sent, nil
+		}
+		if err = n.awaitRoom(ctx, s, g, err, block, sent > before); err != nil {
+			return sent, err
+		}
+	}
+	return sent, stoppedError(s)
+}
+
+// submit has queued messages sent or held. It may release the lock for a moment.
+func (n *node) submit(s *engine.Session) {
+	now := clock()
+	if s.Submit(now); n.engine.Active() {
+		n.engine.Resume(n.advanceAt(now))
+	}
+}
+
+// awaitRoom follows a Queue that failed with cause, and returns nil if it is
+// worth trying again. If the lock was released since, cause may be out of date.
+func (n *node) awaitRoom(ctx context.Context, s *engine.Session, g *gate, cause error, block, stale bool) error {
+	full := errors.Is(cause, engine.ErrFull)
+	switch {
+	case !full && !errors.Is(cause, engine.ErrNoMemory):
+		return opError("write", s.Addr().Remote, cause)
+	case stale:
+	case !block:
+		// The caller may never block, and acknowledgements may be waiting.
+		n.advanceAt(clock())
+		return ErrWouldBlock
+	case full:
+		n.await(ctx, n.writersOf(s), g)
+	default:
+		n.await(ctx, &n.writers, g)
+	}
+	return g.check(ctx)
+}

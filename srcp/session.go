@@ -1,0 +1,76 @@
+package srcp
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/srcp/srcp/internal/engine"
+)
+
+// Session is one conversation with a peer. A peer that restarts, or comes back
+// after a failure, has a new one, so what is sent to a Session never reaches its
+// successor. Sessions come with received messages, and can be map keys.
+type Session struct {
+	endpoint *Endpoint
+	session  *engine.Session
+}
+
+var errNoSession = errors.New("srcp: the Session did not come with a received message")
+
+// Peer returns the peer's address.
+func (s Session) Peer() netip.AddrPort {
+	if s.session == nil {
+		return netip.AddrPort{}
+	}
+	n := s.endpoint.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return s.session.Addr().Remote
+}
+
+// Send is Endpoint.Send to this session. Once the session is over, it always
+// returns a *PeerError.
+func (s Session) Send(ctx context.Context, msg []byte) error { return s.send(ctx, msg, true) }
+
+// TrySend is Send, but returns ErrWouldBlock instead of waiting for room.
+func (s Session) TrySend(msg []byte) error { return s.send(context.Background(), msg, false) }
+
+func (s Session) send(ctx context.Context, msg []byte, block bool) error {
+	if s.session == nil {
+		return errNoSession
+	}
+	e := s.endpoint
+	e.node.mu.Lock()
+	defer e.node.mu.Unlock()
+	err := e.writing.check(ctx)
+	if err == nil {
+		_, err = e.node.send(ctx, s.session, [][]byte{msg}, &e.writing, block)
+	}
+	return err
+}
+
+// Flush waits until every message sent to this session so far is acknowledged.
+func (s Session) Flush(ctx context.Context) error {
+	if s.session == nil {
+		return errNoSession
+	}
+	e := s.endpoint
+	e.node.mu.Lock()
+	defer e.node.mu.Unlock()
+	return e.node.flush(ctx, s.session, &e.waiting)
+}
+
+// Abort is Endpoint.Abort for this session.
+func (s Session) Abort(reason string) {
+	if s.session == nil {
+		return
+	}
+	n := s.endpoint.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !s.endpoint.waiting.closed {
+		s.session.Abort(clock(), reason)
+		n.advance()
+	}
+}

@@ -1,0 +1,122 @@
+package srcp
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/path"
+)
+
+const (
+	// spinTime is how long a caller polls after the last packet. It outlasts a
+	// round trip to a peer that sleeps, so two sleepers find their way back to
+	// spinning.
+	spinTime = 200 * time.Microsecond
+	// yieldInterval is how often a spinning caller offers its core to others,
+	// among whom may be the peer.
+	yieldInterval = 20 * time.Microsecond
+	// A yield longer than sharedYield let something else run, and one longer than
+	// crowdedYield gave the core to something that keeps it.
+	sharedYield  = 3 * time.Microsecond
+	crowdedYield = 250 * time.Microsecond
+	// maxRest is the longest that a crowded core stops a node from spinning.
+	maxRest = 500 * time.Millisecond
+	// maxFruitless caps the waits that are slept through after spins that found
+	// nothing, at 2^maxFruitless-1.
+	maxFruitless = 6
+)
+
+// spinning counts the callers that spin, in the whole process. It only rations
+// cores, and orders nothing.
+var spinning atomic.Int32
+
+// spinner decides whether spinning pays. It belongs to whoever may poll.
+type spinner struct {
+	// limit is the most callers that may spin at once.
+	limit int32
+	// fruitless counts the spins in a row that found nothing, and skip the waits
+	// still to sleep through because of them.
+	fruitless, skip int
+	// rest is how long spinning last stopped for a crowded core, until restUntil.
+	rest      time.Duration
+	restUntil engine.Time
+	// eager is set if the last reply came during a yield: the peer shares our core.
+	eager bool
+}
+
+// begin reports whether to spin now. If so, node.spin must follow.
+func (s *spinner) begin(now engine.Time) bool {
+	if s.skip > 0 {
+		s.skip--
+		return false
+	}
+	if !path.Pollable || now < s.restUntil {
+		return false
+	}
+	if spinning.Add(1) > s.limit {
+		spinning.Add(-1)
+		return false
+	}
+	return true
+}
+
+// yield offers the core to other goroutines and threads, and returns how long
+// they kept it.
+func (s *spinner) yield(now engine.Time) time.Duration {
+	runtime.Gosched()
+	yieldThread()
+	took := clock().Sub(now)
+	if took < crowdedYield {
+		s.rest /= 2
+		return took
+	}
+	s.rest = min(max(took, 4*s.rest), maxRest)
+	s.restUntil = now.Add(took + s.rest)
+	return took
+}
+
+// spin polls, without the lock, until s is raised or it is better to sleep. It
+// returns the time.
+func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint32, g *gate) engine.Time {
+	n.polling = true
+	n.attend()
+	// Nothing can have come yet, so this is the cheapest moment for a system call.
+	n.postponeAlarm(now, 2)
+	n.mu.Unlock()
+
+	sp, woken := &n.spinner, n.woken.Load()
+	giveUpAt, yieldAt := now.Add(spinTime), now.Add(yieldInterval)
+	if sp.eager {
+		yieldAt = now
+	}
+	for shared := false; ; now = clock() {
+		found := n.poll(now)
+		if s.raised.Load() != raised {
+			sp.fruitless, sp.eager = 0, shared || sp.eager && now == yieldAt
+			break
+		}
+		// A caller that we have woken needs a core more than we do.
+		if n.woken.Load() != woken || g.expired(now) || now < sp.restUntil || ctx.Err() != nil {
+			break
+		}
+		shared = false
+		if found {
+			giveUpAt, yieldAt = now.Add(spinTime), now.Add(yieldInterval)
+		} else if now >= giveUpAt {
+			sp.fruitless = min(sp.fruitless+1, maxFruitless)
+			sp.skip = 1<<sp.fruitless - 1
+			break
+		} else if now >= yieldAt {
+			took := sp.yield(now)
+			shared, yieldAt = took > sharedYield, now.Add(took+yieldInterval)
+		}
+	}
+
+	spinning.Add(-1)
+	n.mu.Lock()
+	n.stopPolling(now)
+	return now
+}

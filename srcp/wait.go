@@ -1,0 +1,112 @@
+package srcp
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/srcp/srcp/internal/engine"
+)
+
+// signal wakes the callers that wait for one condition, which they then check
+// again. It belongs to its node's lock.
+type signal struct {
+	node *node
+	// raised counts the calls of Raise. It is atomic so that a spinning caller
+	// can watch it without the lock.
+	raised   atomic.Uint32
+	sleepers []*sleeper
+	// patient sleepers neither spin nor hurry the background goroutine.
+	patient bool
+}
+
+// sleeper is a parked caller.
+type sleeper struct {
+	wake  chan struct{}
+	timer *time.Timer
+}
+
+var sleepers = sync.Pool{New: func() any { return &sleeper{wake: make(chan struct{}, 1)} }}
+
+// Raise implements engine.Signal.
+func (s *signal) Raise() {
+	s.raised.Add(1)
+	if len(s.sleepers) == 0 {
+		return
+	}
+	for _, sleeper := range s.sleepers {
+		sleeper.wake <- struct{}{}
+	}
+	s.node.woken.Add(1)
+	s.count(-len(s.sleepers))
+	clear(s.sleepers)
+	s.sleepers = s.sleepers[:0]
+}
+
+func (s *signal) count(sleepers int) {
+	if !s.patient {
+		s.node.parked += sleepers
+	}
+}
+
+// await returns when s is raised, g changes or expires, or ctx ends, and
+// sometimes sooner. It releases the lock meanwhile.
+func (n *node) await(ctx context.Context, s *signal, g *gate) {
+	raised := s.raised.Load()
+	now := clock()
+	if n.engine.Push(); n.engine.Active() {
+		n.transmit(now)
+	}
+	if !s.patient && !n.polling && n.spinner.begin(now) {
+		now = n.spin(ctx, now, s, raised, g)
+	}
+	if s.raised.Load() != raised || g.expired(now) || ctx.Err() != nil {
+		return
+	}
+	if !n.polling {
+		n.watch(now)
+	}
+	n.park(ctx, now, s, g)
+}
+
+func (n *node) park(ctx context.Context, now engine.Time, s *signal, g *gate) {
+	me, _ := sleepers.Get().(*sleeper)
+	s.sleepers = append(s.sleepers, me)
+	s.count(1)
+	var expiry <-chan time.Time
+	if deadline := engine.Time(g.deadline.Load()); deadline != 0 {
+		if me.timer == nil {
+			me.timer = time.NewTimer(deadline.Sub(now))
+		} else {
+			me.timer.Reset(deadline.Sub(now))
+		}
+		expiry = me.timer.C
+	}
+	changed := g.changes()
+
+	n.mu.Unlock()
+	woken := false
+	select {
+	case <-me.wake:
+		woken = true
+	case <-changed:
+	case <-expiry:
+	case <-ctx.Done():
+	}
+	n.mu.Lock()
+
+	if expiry != nil {
+		me.timer.Stop()
+	}
+	if !woken {
+		if i := slices.Index(s.sleepers, me); i >= 0 {
+			s.sleepers = slices.Delete(s.sleepers, i, i+1)
+			s.count(-1)
+		} else {
+			<-me.wake
+		}
+	}
+	sleepers.Put(me)
+}
