@@ -1,0 +1,101 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+	"runtime"
+	"runtime/pprof"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// jobVariable holds the job, as JSON, of a process that the benchmark starts.
+const jobVariable = "SRCP_BENCH_JOB"
+
+// anyCore leaves a process unpinned.
+const anyCore = -1
+
+// job is what one process does.
+type job struct {
+	Role      string
+	Contender string
+	Core      int
+	// Server is where the server listens, and Client the client's own address.
+	Server, Client netip.AddrPort
+	// Size is that of each message, and Peers the number of senders.
+	Size, Peers int
+	Duration    time.Duration
+	Profile     string
+}
+
+// figures are a process's measurements, by name. It prints each set as a line of
+// JSON; a server's first, which is empty, says that it is listening.
+type figures map[string]float64
+
+func (f figures) print() { _ = json.NewEncoder(os.Stdout).Encode(f) }
+
+var roles = map[string]func(*job) error{
+	"echo": echo, "ping": ping, "sink": sink, "source": source,
+	"hog": hog, "gather": gather, "flood": flood, "hub": hub, "crowd": crowd,
+}
+
+func childMain(encoded string) int {
+	var j job
+	err := json.Unmarshal([]byte(encoded), &j)
+	if err == nil {
+		err = j.run()
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "bench: %s %s: %v\n", j.Contender, j.Role, err)
+		return 1
+	}
+	return 0
+}
+
+func (j *job) run() error {
+	if j.Core != anyCore {
+		return j.restartOnCore()
+	}
+	if j.Profile != "" {
+		file, err := os.Create(j.Profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	return roles[j.Role](j)
+}
+
+// restartOnCore does what taskset would: the runtime must see the one core as it starts.
+func (j *job) restartOnCore() error {
+	runtime.LockOSThread()
+	var cores unix.CPUSet
+	cores.Set(j.Core)
+	if err := unix.SchedSetaffinity(0, &cores); err != nil {
+		return fmt.Errorf("moving to core %d: %w", j.Core, err)
+	}
+	j.Core = anyCore
+	return syscall.Exec("/proc/self/exe", os.Args, j.environment())
+}
+
+func (j *job) environment() []string {
+	encoded, _ := json.Marshal(j)
+	return []string{jobVariable + "=" + string(encoded)}
+}
+
+// cpuTime is the process's, in the kernel and out.
+func cpuTime() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t) // This clock always exists.
+	return time.Duration(t.Nano())
+}

@@ -1,0 +1,87 @@
+//go:build linux
+
+package main
+
+import "github.com/srcp/srcp/internal/testlan"
+
+// speedSuite is the direct pair, with a core at each end.
+func speedSuite(r *run) {
+	a, b := testlan.Pair(r)
+	at := placement{a, b, 0, 1}
+	for range r.repeats {
+		r.measure(roundTrips.name, roundTrips, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "bare xdp", "bare udp", "tcp spinning", "tcp", "quic-go")
+		r.measure(messages.name, messages, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "tcp", "quic-go")
+		r.measure(bulk.name, bulk, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "tcp", "quic-go")
+	}
+	r.report(
+		versus(roundTrips.name, medianFigure, "srcp xdp", "tcp spinning").max(0.75),
+		versus(messages.name, rateFigure, "srcp auto", "tcp").min(30),
+		versus(bulk.name, bandwidthFigure, "srcp auto", "tcp").min(0.5),
+	)
+}
+
+// lossSuite is a bridge that drops 1% of the frames each way, with offloads off.
+func lossSuite(r *run) {
+	const lossyTrips, lossyBulk, cleanBulk = "round trip, 1% loss", "bulk, 1% loss", "bulk, no loss"
+	lan := testlan.Bridged(r, 2, testlan.Wire())
+	at := placement{lan.Hosts[0], lan.Hosts[1], 0, 1}
+	ours := []string{"srcp auto", "srcp xdp", "srcp udp"}
+	for range r.repeats {
+		// The same rule, which then costs the same, but drops nothing.
+		lan.Lose(0)
+		r.measure(cleanBulk, bulk, at, append(ours, "tcp")...)
+		lan.Heal()
+		lan.Lose(10)
+		r.measure(lossyBulk, bulk, at, append(ours, "tcp", "quic-go")...)
+		r.measure(lossyTrips, roundTrips, at, append(ours, "tcp", "quic-go")...)
+		lan.Heal()
+	}
+	var targets []target
+	for _, c := range ours {
+		targets = append(targets,
+			versus(lossyTrips, tailFigure, c, "quic-go").max(1.0/30),
+			versus(lossyBulk, bandwidthFigure, c, "tcp").min(3),
+			target{of: cell{lossyBulk, c, bandwidthFigure}, over: cell{cleanBulk, c, bandwidthFigure}}.min(0.7))
+	}
+	r.report(targets...)
+}
+
+// crowdedSuite is round trips when the two ends do not have a core each.
+func crowdedSuite(r *run) {
+	a, b := testlan.Pair(r)
+	cases := []struct {
+		name             string
+		serverCore, hogs int
+	}{
+		{"both on one core", 0, anyCore},
+		{"hog on the client's core", 1, 0},
+		{"hog on the server's core", 1, 1},
+		{"both on one core with a hog", 0, 0},
+	}
+	var targets []target
+	for repeat := range r.repeats {
+		for _, c := range cases {
+			var hog *process
+			if c.hogs != anyCore {
+				hog = r.start(a, job{Role: "hog", Core: c.hogs})
+			}
+			r.measure(c.name, roundTrips, placement{a, b, 0, c.serverCore}, "srcp xdp", "srcp udp", "tcp")
+			if hog != nil {
+				hog.kill()
+			}
+			if repeat == 0 {
+				targets = append(targets, versus(c.name, tripsFigure, "srcp xdp", "tcp").min(0.5), versus(c.name, tripsFigure, "srcp udp", "tcp").min(0.5))
+			}
+		}
+	}
+	r.report(targets...)
+}
+
+// hog keeps a core busy until it is killed.
+func hog(*job) error {
+	for n := 0; ; n++ {
+		if n < 0 {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,137 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"text/tabwriter"
+)
+
+// cell names one figure of one contender at one kind of work.
+type cell struct{ work, contender, figure string }
+
+// table collects repeated measurements.
+type table struct {
+	// rows are cells without a figure, in the order first seen.
+	rows    []cell
+	samples map[cell][]float64
+	figures map[string][]string // by work
+}
+
+func (t *table) add(work, contender string, f figures) {
+	if t.samples == nil {
+		t.samples, t.figures = map[cell][]float64{}, map[string][]string{}
+	}
+	if row := (cell{work: work, contender: contender}); !slices.Contains(t.rows, row) {
+		t.rows = append(t.rows, row)
+	}
+	for _, figure := range slices.Sorted(maps.Keys(f)) {
+		if !slices.Contains(t.figures[work], figure) {
+			t.figures[work] = append(t.figures[work], figure)
+		}
+		c := cell{work, contender, figure}
+		t.samples[c] = append(t.samples[c], f[figure])
+	}
+}
+
+// median is NaN for a cell that was not measured.
+func (t *table) median(c cell) float64 {
+	return percentile(slices.Sorted(slices.Values(t.samples[c])), 50)
+}
+
+// percentile takes the nearest rank of sorted values.
+func percentile(sorted []float64, p float64) float64 {
+	if len(sorted) == 0 {
+		return math.NaN()
+	}
+	return sorted[max(0, int(math.Ceil(p/100*float64(len(sorted))))-1)]
+}
+
+// print gives each median with the least and greatest sample.
+func (t *table) print(out io.Writer) {
+	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	work := ""
+	for _, c := range t.rows {
+		if c.work != work {
+			work = c.work
+			fmt.Fprintf(w, "\n%s", work)
+			for _, figure := range t.figures[work] {
+				fmt.Fprintf(w, "\t%s", figure)
+			}
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintf(w, "  %s", c.contender)
+		for _, c.figure = range t.figures[work] {
+			if samples := t.samples[c]; len(samples) > 0 {
+				fmt.Fprintf(w, "\t%s (%s–%s)", short(t.median(c)), short(slices.Min(samples)), short(slices.Max(samples)))
+			} else {
+				fmt.Fprint(w, "\t")
+			}
+		}
+		fmt.Fprintln(w)
+	}
+	fmt.Fprintln(w)
+	_ = w.Flush()
+}
+
+// short gives three significant digits, and no exponent to a large number.
+func short(x float64) string {
+	if math.Abs(x) >= 100 {
+		return fmt.Sprintf("%.0f", x)
+	}
+	return fmt.Sprintf("%.3g", x)
+}
+
+// target is a bound on a cell's median, or on its ratio to another's.
+type target struct {
+	of, over        cell
+	atLeast, atMost float64
+}
+
+// report prints the table, and then each target whose cells were measured.
+func (r *run) report(targets ...target) {
+	r.table.print(r.out)
+	w := tabwriter.NewWriter(r.out, 0, 0, 2, ' ', 0)
+	for _, t := range targets {
+		value, name := r.table.median(t.of), t.of.contender
+		if t.over != (cell{}) {
+			value /= r.table.median(t.over)
+			name += " / " + t.over.contender
+			if t.over.work != t.of.work {
+				name += " at " + t.over.work
+			}
+		}
+		if math.IsNaN(value) {
+			continue
+		}
+		bound, met := "≥ "+short(t.atLeast), value >= t.atLeast
+		if t.atMost != 0 {
+			bound, met = "≤ "+short(t.atMost), value <= t.atMost
+		}
+		verdict := "MISSED"
+		if met {
+			verdict = "met"
+		}
+		fmt.Fprintf(w, "%s, %s\t%s\t%s\t%s\t%s\n", t.of.work, t.of.figure, name, short(value), bound, verdict)
+	}
+	_ = w.Flush()
+}
+
+// versus compares two contenders at the same work.
+func versus(work, figure, contender, peer string) target {
+	return target{of: cell{work, contender, figure}, over: cell{work, peer, figure}}
+}
+
+func (t target) min(bound float64) target {
+	t.atLeast = bound
+	return t
+}
+
+func (t target) max(bound float64) target {
+	t.atMost = bound
+	return t
+}
