@@ -34,6 +34,9 @@ func NewCipher(secrets Secrets) (*Cipher, error) {
 	if err := c.send.load(&c.secrets.Send, 0); err != nil {
 		return nil, err
 	}
+	if err := c.receive.load(&c.secrets.Receive, 0); err != nil {
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -52,7 +55,7 @@ func (c *Cipher) Seal(packet []byte, number int64) error {
 // is not, the body is destroyed.
 func (c *Cipher) Open(packet []byte, number int64) bool {
 	key := &c.receive
-	if key.aead != nil && key.number != number>>epochBits {
+	if key.number != number>>epochBits {
 		key = &c.other
 	}
 	if key.load(&c.secrets.Receive, number>>epochBits) != nil {

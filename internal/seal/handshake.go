@@ -1,7 +1,9 @@
 package seal
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 
 	"github.com/flynn/noise"
@@ -17,8 +19,10 @@ type Secrets struct{ Send, Receive [KeySize]byte }
 // Opening is the opener's half of a handshake.
 type Opening struct {
 	// Hello goes in the TypeOpen packet.
-	Hello []byte
-	state *noise.HandshakeState
+	Hello  []byte
+	key    *Key
+	opener wire.SessionID
+	state  *noise.HandshakeState
 }
 
 // Open starts a handshake for the opener's session id.
@@ -28,16 +32,26 @@ func (k *Key) Open(opener wire.SessionID, random io.Reader) (*Opening, error) {
 		return nil, err
 	}
 	hello, _, _, err := state.WriteMessage(nil, nil)
-	return &Opening{hello, state}, err
+	return &Opening{hello, k, opener, state}, err
 }
 
 // Finish reads the answer. After an error the Opening can take another.
 func (o *Opening) Finish(answer []byte) (Secrets, error) {
 	_, send, receive, err := o.state.ReadMessage(nil, answer)
 	if err != nil {
-		return Secrets{}, err
+		return Secrets{}, errors.Join(err, o.rewind())
 	}
 	return Secrets{send.UnsafeKey(), receive.UnsafeKey()}, nil
+}
+
+// rewind makes the same Hello again, because package noise does not undo every
+// failed read: a low-order public key stays in its transcript.
+func (o *Opening) rewind() error {
+	again, err := o.key.Open(o.opener, bytes.NewReader(o.state.LocalEphemeral().Private))
+	if err == nil {
+		o.state = again.state
+	}
+	return err
 }
 
 // Answer is the accepting side's whole handshake. The answer goes in the
