@@ -178,12 +178,6 @@ func (s *Session) fail(now Time, cause error, detail string) {
 	if !settled {
 		s.setFailure(s.failure(cause, detail, s.out.confirmed))
 	}
-	if s.state == stateOpening {
-		// The opening waited on these, and the next one must not.
-		for len(s.engine.offers.byAddress[s.addr.Remote]) > 0 {
-			s.engine.offers.remove(s.engine.offers.byAddress[s.addr.Remote][0])
-		}
-	}
 	s.end(now)
 }
 

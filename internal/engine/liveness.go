@@ -78,6 +78,10 @@ func (s *Session) retryLimit() time.Duration {
 // pingDeadline is when to ask the peer for an acknowledgement. While one is
 // outstanding, this is the tail probe.
 func (s *Session) pingDeadline() Time {
+	if s.life.pingNow {
+		// A ping that finds no room times out like one that is lost.
+		return s.overdueAt()
+	}
 	keepAlive := s.engine.config.KeepAlive
 	if s.life.bypassed || s.mayYield() {
 		keepAlive = min(keepAlive, busyPing)
@@ -86,14 +90,18 @@ func (s *Session) pingDeadline() Time {
 	at := s.life.kernelAt.Add(keepAlive)
 	at &^= Time(s.engine.keepAliveGrid)
 	if s.flight.packets.len() > 0 {
-		return min(at, s.flight.lastSentAt.Add(s.backoff(s.life.unanswered, s.retryLimit())))
+		return min(at, s.overdueAt())
 	}
 	return at
 }
 
+func (s *Session) overdueAt() Time {
+	return s.flight.lastSentAt.Add(s.backoff(s.life.unanswered, s.retryLimit()))
+}
+
 func (s *Session) pingTimeout(asOf Time) {
 	l := &s.life
-	overdue := s.flight.packets.len() > 0 && asOf.Sub(s.flight.lastSentAt) >= s.backoff(l.unanswered, s.retryLimit())
+	overdue := (s.flight.packets.len() > 0 || l.pingNow) && s.overdueAt() <= asOf
 	if overdue {
 		l.unanswered++
 	} else if s.flight.packets.len() == 0 {
@@ -102,7 +110,8 @@ func (s *Session) pingTimeout(asOf Time) {
 	if l.unanswered > stallPings {
 		s.path.doubtLane(asOf)
 	}
-	l.pingNow, l.viaKernel = true, !overdue || l.unanswered > stallPings
+	l.pingNow, l.viaKernel = true, l.pingNow && l.viaKernel || !overdue || l.unanswered > stallPings
+	s.flight.lastSentAt = asOf
 }
 
 // trim gives back memory that an idle session no longer needs.

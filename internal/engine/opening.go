@@ -167,7 +167,7 @@ func (s *Session) establish(now Time, t terms, route packet.Route) {
 	s.life = liveness{heardAt: now, kernelAt: now, doubtEndsAt: Never}
 	s.path.route, s.path.info = route, route.Info()
 	s.path.size = min(s.path.size, s.path.ceiling())
-	s.in.announce = s.engine.config.Events
+	s.in.announce = s.engine.config.Events && !s.in.discarding
 	s.touch()
 	s.progress()
 	s.deliverable()

@@ -19,8 +19,9 @@ type receiver struct {
 	needed position
 	// ranges are the bytes held beyond received, in order and apart.
 	ranges []span
-	// newest is the highest packet number seen.
-	newest number
+	// newest is the highest packet number seen, and newestData the highest of a
+	// data packet, which a probe in another medium may always overtake.
+	newest, newestData number
 
 	// complete counts the messages below parsed, and taken those that the
 	// application has read to their end.

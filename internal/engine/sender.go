@@ -43,6 +43,8 @@ type sender struct {
 	heldUntil Time
 	// retryAt is when the pacer, or a Network with no room, allows another try.
 	retryAt Time
+	// jammed is set if it was the Network.
+	jammed bool
 	// hurry asks for an acknowledgement of the queue's last packet.
 	hurry bool
 	// unasked counts the bytes sent since a packet asked for an acknowledgement.

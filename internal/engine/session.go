@@ -81,7 +81,7 @@ func (e *Engine) newSession(now Time, addr packet.Addr, id wire.SessionID) *Sess
 		},
 		flight:     flight{largest: first, lossAt: Never},
 		congestion: congestion{window: initialWindow, slowStart: true, recovery: first},
-		in:         receiver{buffer: empty, read: start, parsed: start, received: start, needed: start + 1, newest: first},
+		in:         receiver{buffer: empty, read: start, parsed: start, received: start, needed: start + 1, newest: first, newestData: first},
 		acks:       acknowledger{largest: first, reported: first, dueAt: Never, gapAt: Never},
 		credit:     credit{limit: start + allowance, advertised: start + allowance, reviewAt: start + creditStep},
 		path:       newPath(),
@@ -130,6 +130,10 @@ func (s *Session) schedule() {
 	case stateOpen:
 		s.deadline = min(s.out.heldUntil, s.out.retryAt, s.flight.lossAt, s.acks.deadline(),
 			s.path.deadline(), s.pingDeadline(), s.silenceDeadline())
+		if s.out.jammed {
+			// What is overdue stays so until the Network has room.
+			s.deadline = s.out.retryAt
+		}
 	case stateClosing:
 		s.deadline = s.ending.retryAt
 	case stateEnded:
@@ -216,17 +220,18 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	if end > s.credit.advertised {
 		return ErrProtocol
 	}
-	if n > s.in.newest {
-		// Each packet tells the peer's whole state, so only the newest counts.
+	if n > s.in.newestData {
+		// Each data packet tells the peer's whole state, so only the newest counts.
 		if err := s.acknowledged(now, d); err != nil {
 			return err
 		}
+		s.in.newestData = n
 		s.noteDemand(d.Flags, end)
 		if d.Flags&wire.Stalled != 0 {
 			s.path.doubtLane(now)
 		}
 	}
-	s.acks.note(now, n, n != s.in.newest+1, d, a)
+	s.acks.note(now, n, n > s.in.newest+1, d, a)
 	if len(d.Payload) > 0 {
 		s.store(now, start, d.Payload)
 	}
@@ -258,7 +263,7 @@ func (s *Session) begin(now Time, kind wire.Type, lane packet.Lane, bodySize int
 	s.engine.unflushed = true
 	b := s.path.route.Reserve(lane, h.Length)
 	if b == nil {
-		s.out.retryAt = now.Add(congestedRetry)
+		s.out.retryAt, s.out.jammed = now.Add(congestedRetry), true
 		return nil
 	}
 	h.Put(b)

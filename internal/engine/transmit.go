@@ -27,7 +27,7 @@ func (s *Session) transmit(now Time) (more bool) {
 		return false
 	case stateOpen, stateEnded:
 	}
-	s.out.retryAt = Never
+	s.out.retryAt, s.out.jammed = Never, false
 	s.followRoute(now)
 	s.reviewCredit(now)
 	if s.acks.viaKernel && s.acks.due(now) {
@@ -86,6 +86,8 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 			break
 		}
 		if !s.sendData(now, lane, next, s.dataFlags(next, again, size)) {
+			// If the Network never has room again, some timeout must notice.
+			s.life.pingNow = s.life.pingNow || s.flight.packets.len() == 0
 			break
 		}
 		s.noteSent(now, next, again, size)

@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/srcp/srcp/internal/wire"
+)
+
+// What the simulations need to see, beyond the exported API.
+
+const (
+	Allowance  = allowance
+	MaxWindow  = maxWindow
+	HoldTime   = holdTime
+	FreeOffers = freeOffers
+)
+
+func (s *Session) ID() wire.SessionID     { return s.id }
+func (s *Session) PeerID() wire.SessionID { return s.peerID }
+
+// Arrived counts the whole messages that the session has received.
+func (s *Session) Arrived() int { return int(s.in.complete) }
+
+// Unacknowledged is the bytes in the send queue.
+func (s *Session) Unacknowledged() int { return s.out.queued() }
+
+func (s *Session) Drops(reason Drop) uint64 { return s.counters.Drops[reason] }
+
+func (s *Session) String() string {
+	return fmt.Sprintf("%016x state %d; out: acked %d next %d end %d limit %d, %d in flight; in: read %d parsed %d received %d needed %d; credit %+v",
+		s.id, s.state, s.out.acked, s.out.next, s.out.end, s.out.limit, s.flight.bytes,
+		s.in.read, s.in.parsed, s.in.received, s.in.needed, s.credit)
+}
+
+// LiveSessions is in an order that repeats, and must not be kept.
+func (e *Engine) LiveSessions() []*Session { return e.timers }
+
+func (e *Engine) Offers() int { return len(e.offers.byID) }
+
+// Held counts the sessions that are live or have something unread.
+func (e *Engine) Held() int { return e.held }
+
+// Audit checks the engine's accounts against sessions, which must include all
+// that it ever had, and the bytes that they hold against the Config's bounds.
+// When all have gone, that means that every pool is back at its start.
+func (e *Engine) Audit(sessions []*Session) error {
+	start := newMemory(e.config)
+	var sending, borrowed, reserved, streaming, unacknowledged, held, beyondIn, beyondOut int
+	for _, s := range sessions {
+		sending += s.out.queued()
+		borrowed += s.credit.borrowed
+		reserved += s.credit.reserved.size()
+		streaming += count(s.credit.streaming)
+		unacknowledged += count(s.out.queued() > 0)
+		held += count(!s.retired)
+		beyondIn += max(0, s.in.queued()-allowance)
+		beyondOut += max(0, s.out.queued()-allowance-wire.MaxRecordSize)
+		if s.in.buffer.wasteful(s.in.queued()) || s.out.buffer.wasteful(s.out.queued()) {
+			return fmt.Errorf("pages are held for no bytes: %v", s)
+		}
+		if s.out.queued() > sendQueue+e.config.MaxMessage+wire.MaxRecordSize {
+			return fmt.Errorf("the send queue is beyond its bound: %v", s)
+		}
+	}
+	m := &e.memory
+	switch {
+	case m.sending != sending, m.windows != start.windows-borrowed, m.messages != start.messages-reserved,
+		m.streaming != streaming, len(e.unacknowledged) != unacknowledged:
+		return fmt.Errorf("the pools hold %+v of %+v; the sessions have %d queued, %d borrowed, %d reserved, %d streaming",
+			*m, start, sending, borrowed, reserved, streaming)
+	case m.windows < 0, m.messages < 0, beyondIn > start.windows+start.messages:
+		return fmt.Errorf("receiving holds %d bytes beyond the allowances, and leaves %+v of %+v", beyondIn, *m, start)
+	case beyondOut > e.config.MaxMemory+e.config.MaxMessage+wire.MaxRecordSize:
+		return fmt.Errorf("sending holds %d bytes beyond the allowances", beyondOut)
+	case e.held < held, e.held > e.config.MaxPeers+1, len(e.timers) != len(e.sessions):
+		return fmt.Errorf("%d sessions are counted, %d held, %d live and %d timed", e.held, held, len(e.sessions), len(e.timers))
+	case e.held == 0 && (borrowed > 0 || reserved > 0 || m.waiting.len() > 0 || len(e.peers) > e.failures.Len()):
+		return fmt.Errorf("with no session left there are %d peers, and the pools hold %+v of %+v", len(e.peers), *m, start)
+	}
+	return nil
+}
+
+// wasteful reports whether the buffer has more pages than size bytes can touch.
+func (b *buffer) wasteful(size int) bool {
+	needed := 0
+	if size > 0 {
+		needed = size/pageSize + 2
+	}
+	for i := needed; i < b.pages.len(); i++ {
+		if *b.pages.at(i) != nil {
+			return true
+		}
+	}
+	return false
+}
+
+func count(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

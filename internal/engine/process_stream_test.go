@@ -1,0 +1,79 @@
+package engine_test
+
+import (
+	"slices"
+
+	"github.com/srcp/srcp/internal/engine"
+)
+
+// chunks cuts writes into a stream's messages, none of which is empty.
+func chunks(sizes []int) (cut []int) {
+	for _, size := range sizes {
+		for ; size > 0; size -= engine.MaxChunk {
+			cut = append(cut, min(size, engine.MaxChunk))
+		}
+	}
+	return cut
+}
+
+// streamFor returns a stream to write to, or nil. A listener uses one that it
+// has accepted, and the others dial when their last has stopped.
+func (p *process) streamFor(to *site) *talk {
+	if p.site.config.Listen {
+		return p.anyTalk()
+	}
+	if i := slices.IndexFunc(p.talks, func(t *talk) bool { return !t.session.Ended() }); i >= 0 {
+		return p.talks[i]
+	}
+	t := p.open(to, 0)
+	if t != nil {
+		t.accepted = true
+	}
+	return t
+}
+
+func (p *process) endStream() {
+	if t := p.anyTalk(); t != nil && t.session.Opened() && !t.session.Stopped() {
+		p.logf("%v ends its stream", t)
+		t.ended = true
+		t.session.End()
+	}
+}
+
+func (p *process) readStreams() {
+	if p.readers.take() {
+		for s := p.engine.Accept(); s != nil; s = p.engine.Accept() {
+			p.talkOf(s).accepted = true
+		}
+	}
+	for _, t := range p.talks {
+		if t.accepted && !t.closed && t.readers.take() {
+			p.readStream(t)
+		}
+	}
+}
+
+func (p *process) readStream(t *talk) {
+	p.engine.Push()
+	for {
+		buf := p.scratch(1 + pick(p.schedule, upTo(p.schedule, 100_000), 10_000))
+		n := t.session.Read(buf)
+		if n == 0 {
+			break
+		}
+		p.logf("%v reads %d bytes", t, n)
+		p.checkBytes(t, buf[:n])
+		if p.readingTime > 0 {
+			t.readers.Raise()
+			p.pauseReading(p.readingTime)
+			return
+		}
+	}
+	if t.session.AtEnd() && !t.sawEnd {
+		t.sawEnd = true
+		p.checkEnd(t)
+		if t.receipted = p.oneIn(2); t.receipted {
+			t.session.SendReceipt()
+		}
+	}
+}

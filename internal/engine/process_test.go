@@ -1,0 +1,322 @@
+package engine_test
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/wire"
+)
+
+// signal is a wake-up. A process looks again only when it has had one, so that
+// one that the engine forgets is a hang.
+type signal struct{ raised bool }
+
+func (s *signal) Raise() { s.raised = true }
+
+func (s *signal) take() bool {
+	raised := s.raised
+	s.raised = false
+	return raised
+}
+
+// process is one run of a program, which uses its engine as package srcp does.
+type process struct {
+	*schedule
+	site             *site
+	engine           *engine.Engine
+	readers, writers signal
+
+	talks    []*talk
+	sessions []*engine.Session
+	writes   []*write
+	flushes  []flush
+	loans    []loan
+	// readingTime is what each read takes, and readAt when the next may start.
+	readingTime time.Duration
+	readAt      engine.Time
+	// closing is set once it has closed its endpoint, and gone once it has
+	// exited or crashed.
+	closing, gone bool
+
+	account
+}
+
+// write is a call that has messages left to queue, or a stream's bytes.
+type write struct {
+	to    *site
+	sizes []int
+	// talk is nil until the call has found its session.
+	talk *talk
+	// blockedOn is nil unless it waits for room.
+	blockedOn *signal
+}
+
+type flush struct {
+	mark engine.Mark
+	talk *talk
+	sent int
+}
+
+type loan struct {
+	engine.Loan
+	got, want []byte
+}
+
+func (s *schedule) start(site *site) {
+	s.logf("%v starts", site.Addr)
+	if err := site.Start(site.config); err != nil {
+		s.failf("%v", err)
+		return
+	}
+	p := &process{schedule: s, site: site, engine: site.Engine, account: newAccount()}
+	p.engine.Readers, p.engine.Writers = &p.readers, &p.writers
+	site.process, site.Application, site.Inspect = p, p.turn, p.inspect
+	if slices.ContainsFunc(s.processes, func(earlier *process) bool { return earlier.site == site }) {
+		site.restartedAt = s.world.Now()
+	}
+	s.processes = append(s.processes, p)
+}
+
+// turn does whatever the engine has signalled.
+func (p *process) turn() {
+	if p.gone {
+		return
+	}
+	if p.world.Now() >= p.readAt && !p.closing {
+		if p.kind == wire.Stream {
+			p.readStreams()
+		} else if p.readers.take() {
+			p.readMessages()
+		}
+	}
+	p.resumeWrites()
+	if p.writers.take() {
+		p.flushes = slices.DeleteFunc(p.flushes, p.checkFlush)
+		if p.closing && p.engine.Live() == 0 {
+			p.abandon()
+		}
+	}
+}
+
+func (p *process) idle() bool {
+	return !p.closing && len(p.writes)+len(p.flushes) == 0 && !slices.ContainsFunc(p.talks, (*talk).busy)
+}
+
+func (p *process) send(to *site, sizes []int) {
+	w := &write{to: to, sizes: sizes}
+	if p.kind == wire.Stream {
+		if w.talk = p.streamFor(to); w.talk == nil {
+			return
+		}
+		w.sizes = chunks(sizes)
+	}
+	p.writes = append(p.writes, w)
+}
+
+func (p *process) resumeWrites() {
+	var woken []*write
+	for _, w := range p.writes {
+		if w.blockedOn == nil || w.blockedOn.raised {
+			woken = append(woken, w)
+		}
+	}
+	for _, t := range p.talks {
+		t.writers.take()
+	}
+	for _, w := range woken {
+		if p.write(w) {
+			p.writes = slices.DeleteFunc(p.writes, func(other *write) bool { return other == w })
+		}
+	}
+}
+
+// write reports whether the call has returned.
+func (p *process) write(w *write) bool {
+	if w.talk == nil {
+		if w.talk = p.lookup(w.to, w.sizes[0]); w.talk == nil {
+			return true
+		}
+	}
+	t, now := w.talk, p.world.Now()
+	if t.session.Stopped() {
+		p.noteReport(t)
+	}
+	for ; len(w.sizes) > 0 && !t.session.Stopped() && !t.closed; w.sizes = w.sizes[1:] {
+		msg := t.compose(w.sizes[0])
+		switch err := t.session.Queue(msg.bytes); {
+		case errors.Is(err, engine.ErrFull):
+			w.blockedOn = &t.writers
+			return false
+		case errors.Is(err, engine.ErrNoMemory):
+			w.blockedOn = &p.writers
+			return false
+		case err != nil:
+			p.checkRejection(t, len(msg.bytes), err)
+			return true
+		}
+		p.logf("%v queues %d bytes", t, len(msg.bytes))
+		t.record(msg)
+		t.session.Submit(now)
+	}
+	return true
+}
+
+func (p *process) lookup(to *site, size int) *talk {
+	s, failure := p.engine.Lookup(to.Addr)
+	switch {
+	case failure != nil:
+		p.noteReported(failure)
+		return nil
+	case s == nil:
+		p.checkAllReported(to)
+		return p.open(to, size)
+	}
+	return p.talkOf(s)
+}
+
+func (p *process) open(to *site, size int) *talk {
+	s, err := p.engine.Open(p.world.Now(), to.Addr, size)
+	switch {
+	case err == nil:
+		return p.talkOf(s)
+	case errors.Is(err, engine.ErrTooLarge) && size > p.site.config.MaxMessage:
+	case errors.Is(err, engine.ErrTooManyPeers) && p.engine.Held() >= p.site.config.MaxPeers:
+	default:
+		p.failf("%v cannot open: %v", p.site.Addr, err)
+	}
+	return nil
+}
+
+func (p *process) readMessages() {
+	p.engine.Push()
+	for d, ok := p.engine.Peek(); ok; d, ok = p.engine.Peek() {
+		t := p.talkOf(d.Session)
+		if d.Event != engine.EventMessage {
+			p.engine.Take(d, nil)
+			p.checkEvent(t, d.Event)
+			continue
+		}
+		p.readMessage(t, d)
+		if p.readingTime > 0 {
+			p.readers.Raise()
+			p.pauseReading(p.readingTime)
+			return
+		}
+	}
+}
+
+func (p *process) readMessage(t *talk, d engine.Delivery) {
+	p.logf("%v reads %d bytes", t, d.Size)
+	if p.oneIn(4) {
+		if got, lent, ok := p.engine.Lend(d); ok {
+			p.loans = append(p.loans, loan{lent, got, p.checkMessage(t, got)})
+			if p.oneIn(2) {
+				p.repay()
+			}
+			return
+		}
+	}
+	buf := p.scratch(d.Size)
+	p.engine.Take(d, buf)
+	p.checkMessage(t, buf)
+}
+
+func (p *process) repay() {
+	p.checkLoan(p.loans[0])
+	p.engine.Repay(p.loans[0].Loan)
+	p.loans = p.loans[1:]
+}
+
+func (p *process) pauseReading(d time.Duration) {
+	p.readAt = max(p.readAt, p.world.Now().Add(d))
+	p.site.After(d, p.turn)
+}
+
+func (p *process) flush() {
+	for _, mark := range p.engine.Marks(nil) {
+		t := p.talkOf(mark.Session)
+		p.flushes = append(p.flushes, flush{mark, t, len(t.sent)})
+	}
+	if p.oneIn(2) {
+		p.noteReported(p.engine.Failures()...)
+	}
+}
+
+// anyTalk returns one that the program could still use, or nil.
+func (p *process) anyTalk() *talk {
+	usable := slices.DeleteFunc(slices.Clone(p.talks), func(t *talk) bool {
+		return t.closed || p.kind == wire.Stream && !t.accepted
+	})
+	if len(usable) == 0 {
+		return nil
+	}
+	return pick(p.schedule, usable...)
+}
+
+func (p *process) abortOne() {
+	if t := p.anyTalk(); t != nil {
+		p.logf("%v aborts", t)
+		t.closed, t.aborted = true, true
+		t.session.Abort(p.world.Now(), "enough")
+		t.writers.Raise()
+	}
+}
+
+// closeOne closes a stream. Messages have no such call.
+func (p *process) closeOne() {
+	if t := p.anyTalk(); t != nil && p.kind == wire.Stream {
+		p.logf("%v closes", t)
+		t.closed = true
+		t.session.Close()
+		t.writers.Raise()
+	}
+}
+
+func (p *process) shutDown() {
+	p.logf("%v shuts down", p.site.Addr)
+	p.closing, p.writes = true, nil
+	for _, t := range p.talks {
+		t.closed = true
+		t.aborted = t.aborted || p.kind == wire.Stream && !t.accepted
+	}
+	if p.kind == wire.Stream {
+		p.engine.StopListening(p.world.Now())
+	}
+	p.engine.Close()
+	p.writers.Raise()
+}
+
+// abandon ends a shutdown, whether or not it has drained. p may be nil.
+func (p *process) abandon() {
+	if p == nil || !p.closing {
+		return
+	}
+	p.logf("%v exits", p.site.Addr)
+	for _, t := range p.talks {
+		t.aborted = t.aborted || !t.session.Ended()
+	}
+	p.engine.Abandon(p.world.Now(), "out of time")
+	p.noteReported(p.engine.Failures()...)
+	p.engine.Transmit(p.world.Now())
+	for len(p.loans) > 0 {
+		p.repay()
+	}
+	p.inspect()
+	p.checkExit()
+	p.stop()
+}
+
+// crash does nothing if p is nil.
+func (p *process) crash() {
+	if p != nil {
+		p.logf("%v crashes", p.site.Addr)
+		p.stop()
+	}
+}
+
+func (p *process) stop() {
+	p.gone, p.site.process = true, nil
+	p.site.Stop()
+}

@@ -1,0 +1,111 @@
+package sim
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/packet"
+)
+
+// Device is how a host sends and receives. Set it before Start.
+type Device struct {
+	// MaxSize is the largest packet that can leave.
+	MaxSize int
+	// FastPath has XDP carry the Direct lane. The socket carries the rest.
+	FastPath bool
+	// Capacity is the bytes that each medium holds unread.
+	Capacity int
+	// Latency is how long a packet waits in each medium for the driver to look.
+	Latency [packet.Media]time.Duration
+	// RingSlots, unless zero, is how many packets fit between two flushes.
+	RingSlots int
+	// NoICMP keeps a closed port silent.
+	NoICMP bool
+}
+
+var ethernet = Device{MaxSize: 1472, FastPath: true, Capacity: 4 << 20}
+
+// port is one engine's packet.Network.
+type port struct {
+	host        *Host
+	info        *packet.RouteInfo
+	queued      []*Datagram
+	jammedUntil engine.Time
+	routes      int
+}
+
+func newPort(h *Host) *port {
+	info := &packet.RouteInfo{MaxSize: h.Device.MaxSize, Reason: "simulated"}
+	if h.Device.FastPath {
+		info.Medium = packet.XDP
+	}
+	return &port{host: h, info: info}
+}
+
+// JamRing keeps the running engine's transmit ring full for d.
+func (h *Host) JamRing(d time.Duration) { h.port.jammedUntil = h.world.now.Add(d) }
+
+// Routes is the number of routes that the running engine has not closed.
+func (h *Host) Routes() int { return h.port.routes }
+
+func (p *port) jammed() bool { return p.jammedUntil > p.host.world.now }
+
+func (p *port) queue(to netip.AddrPort, lane packet.Lane, size int) []byte {
+	d := p.host.world.datagram()
+	d.From, d.To, d.lane, d.Data = p.host.Addr, to, lane, slices.Grow(d.Data, size)[:size]
+	p.queued = append(p.queued, d)
+	return d.Data[:size:size]
+}
+
+func (p *port) Send(to packet.Addr, b []byte) { copy(p.queue(to.Remote, packet.Kernel, len(b)), b) }
+
+func (p *port) Route(to packet.Addr) (packet.Route, error) {
+	p.routes++
+	return &route{port: p, to: to.Remote}, nil
+}
+
+func (p *port) Capacity() int { return p.host.Device.Capacity }
+
+func (p *port) Flush() (faults []packet.Fault, again bool) {
+	if p.jammed() {
+		return nil, len(p.queued) > 0
+	}
+	w := p.host.world
+	for _, d := range p.queued {
+		if w.Tap != nil {
+			w.Tap(d)
+		}
+		w.carry(d)
+	}
+	p.queued = p.queued[:0]
+	return nil, false
+}
+
+type route struct {
+	port *port
+	to   netip.AddrPort
+	// medium is that of the reserved packet.
+	medium packet.Medium
+}
+
+func (r *route) Info() *packet.RouteInfo { return r.port.info }
+
+func (r *route) Reserve(lane packet.Lane, size int) []byte {
+	p := r.port
+	if size > p.info.MaxSize {
+		panic("sim: a packet is larger than its route allows")
+	}
+	if slots := p.host.Device.RingSlots; p.jammed() || slots > 0 && len(p.queued) >= slots {
+		return nil
+	}
+	if r.medium = packet.Socket; lane == packet.Direct {
+		r.medium = p.info.Medium
+	}
+	return p.queue(r.to, lane, size)
+}
+
+func (r *route) Commit() packet.Medium { return r.medium }
+
+func (r *route) Close() { r.port.routes-- }
