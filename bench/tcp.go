@@ -61,8 +61,10 @@ func spinOn(conn interface {
 func (s spinningSocket) Read(b []byte) (int, error) { return s.call(unix.SYS_RECVFROM, b) }
 
 func (s spinningSocket) Write(b []byte) (written int, err error) {
-	for n := 0; written < len(b) && err == nil; written += n {
+	for written < len(b) && err == nil {
+		var n int
 		n, err = s.call(unix.SYS_SENDTO, b[written:])
+		written += n
 	}
 	return written, err
 }
