@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 400, "how many random schedules TestSchedules runs")
+	schedules = flag.Uint64("schedules", 500, "how many random schedules TestSchedules runs")
 	firstSeed = flag.Uint64("first", 1, "the seed of the first of them")
 	replay    = flag.Uint64("replay", 0, "run only this seed, and print its trace")
 )
@@ -31,7 +31,7 @@ func TestSchedules(t *testing.T) {
 		return
 	}
 	// More failures than this are mostly repeats.
-	const enough = 40
+	const enough = 10
 	var started, failed atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {

@@ -123,8 +123,10 @@ func (e *Engine) receiveOutOfSession(now Time, a *arrival) {
 	case kind == wire.TypeRetry:
 		err = e.receiveRetry(now, a)
 	}
-	if err != nil {
+	if err != nil && trust == genuine {
 		e.counters.Drops[DropImpossible]++
+	} else if err != nil {
+		e.counters.Drops[DropCorrupt]++
 	}
 }
 

@@ -98,6 +98,7 @@ func (p *process) talkOf(s *engine.Session) *talk {
 	}
 	remote := slices.IndexFunc(p.sites, func(site *site) bool { return site.Addr == s.Addr().Remote })
 	t := &talk{owner: p, session: s, remote: p.sites[remote], startedAt: p.world.Now(), offset: p.random.IntN(1 << 20)}
+	t.readers.owner, t.writers.owner = p, p
 	s.Readers, s.Writers = &t.readers, &t.writers
 	t.readers.Raise()
 	p.talks, p.sessions = append(p.talks, t), append(p.sessions, s)

@@ -9,11 +9,17 @@ import (
 	"github.com/srcp/srcp/internal/wire"
 )
 
+// keyRefusals is how often a peer must say that the keys differ before that is
+// believed. It says the same of an opening that was damaged on its way.
+const keyRefusals = 5
+
 // opening is the state of a session that waits for its peer's answer.
 type opening struct {
 	cookie    wire.Cookie
 	handshake *seal.Opening
 	retryAt   Time
+	// refused counts towards keyRefusals.
+	refused int
 	// probe ends the session as soon as the peer accepts, unconfirmed.
 	probe bool
 }
@@ -194,10 +200,12 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
 		return nil
 	}
 	detail, cause := explainRefusal(refusal, e.config.Kind)
-	// A damaged opening also looks like one with the wrong key, so even a side
-	// without a key tries again before it believes that.
 	grace := longGrace
-	if trust == genuine && refusal != wire.RefuseKeyWrong && refusal != wire.RefuseKeyUnwanted {
+	if refusal == wire.RefuseKeyWrong || refusal == wire.RefuseKeyUnwanted {
+		if s.opening.refused++; s.opening.refused < keyRefusals {
+			return nil
+		}
+	} else if trust == genuine {
 		grace = 0
 	}
 	s.doubt(now, grace, cause, detail)

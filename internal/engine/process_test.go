@@ -11,9 +11,18 @@ import (
 
 // signal is a wake-up. A process looks again only when it has had one, so that
 // one that the engine forgets is a hang.
-type signal struct{ raised bool }
+type signal struct {
+	owner  *process
+	raised bool
+}
 
-func (s *signal) Raise() { s.raised = true }
+func (s *signal) Raise() {
+	s.raised = true
+	if p := s.owner; !p.waking {
+		p.waking = true
+		p.site.After(0, p.wake)
+	}
+}
 
 func (s *signal) take() bool {
 	raised := s.raised
@@ -39,6 +48,8 @@ type process struct {
 	// closing is set once it has closed its endpoint, and gone once it has
 	// exited or crashed.
 	closing, gone bool
+	// waking is set while a turn is on its way.
+	waking bool
 
 	account
 }
@@ -71,12 +82,18 @@ func (s *schedule) start(site *site) {
 		return
 	}
 	p := &process{schedule: s, site: site, engine: site.Engine, account: newAccount()}
+	p.readers.owner, p.writers.owner = p, p
 	p.engine.Readers, p.engine.Writers = &p.readers, &p.writers
-	site.process, site.Application, site.Inspect = p, p.turn, p.inspect
+	site.process, site.Inspect = p, p.inspect
 	if slices.ContainsFunc(s.processes, func(earlier *process) bool { return earlier.site == site }) {
 		site.restartedAt = s.world.Now()
 	}
 	s.processes = append(s.processes, p)
+}
+
+func (p *process) wake() {
+	p.waking = false
+	p.turn()
 }
 
 // turn does whatever the engine has signalled.

@@ -89,10 +89,22 @@ func (r *receiver) addRange(s span) bool {
 	return true
 }
 
-// parse moves past the records that have become whole.
+// parse hands on the records that have become whole, even if a bad one follows.
 func (s *Session) parse(now Time) {
 	r := &s.in
 	before := r.parsed
+	if s.passRecords(now); r.parsed == before {
+		return
+	}
+	if r.discarding || r.taken == r.complete {
+		s.consume(r.parsed)
+	}
+	s.deliverable()
+}
+
+// passRecords moves parsed past the whole records.
+func (s *Session) passRecords(now Time) {
+	r := &s.in
 	for {
 		r.needed = r.received + 1
 		if r.parsed == r.received {
@@ -124,13 +136,6 @@ func (s *Session) parse(now Time) {
 		r.complete++
 		s.counters.MessagesReceived++
 	}
-	if r.parsed == before {
-		return
-	}
-	if r.discarding || r.taken == r.complete {
-		s.consume(r.parsed)
-	}
-	s.deliverable()
 }
 
 // mayFollow reports whether record is allowed at this point. The marks are for

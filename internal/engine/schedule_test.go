@@ -70,13 +70,14 @@ func newSchedule(seed uint64, trace io.Writer) *schedule {
 }
 
 func (s *schedule) newSite(server bool) *site {
-	h := s.world.AddHost(sim.Link{Delay: pick[time.Duration](s, 2, 10, 10, 100, 2000) * time.Microsecond})
+	h := s.world.AddHost(sim.Link{Delay: pick(s, 2*us, 10*us, 10*us, 100*us, 2*ms)})
 	h.Device.MaxSize = pick(s, 1472, 1472, 1232, 8972)
 	h.Device.FastPath, h.Device.NoICMP = !s.oneIn(3), s.oneIn(3)
 	h.Device.Capacity = pick(s, 4<<20, 4<<20, 200<<10)
 	h.Device.RingSlots = pick(s, 0, 0, 0, 4, 64)
+	h.Device.DrainTime = pick(s, 0, 3*us, 80*us)
 	for medium := range h.Device.Latency {
-		h.Device.Latency[medium] = pick[time.Duration](s, 0, 1, 20, 100) * time.Microsecond
+		h.Device.Latency[medium] = pick(s, 0, us, 20*us, 100*us)
 	}
 	if s.oneIn(4) {
 		h.Link.Bottleneck = &sim.Bottleneck{
@@ -130,7 +131,7 @@ func (s *schedule) storm() {
 			s.work(site)
 		}
 		if !s.oneIn(3) {
-			s.world.Run(time.Microsecond * upTo(s, longest/time.Microsecond))
+			s.world.Run(time.Duration(upTo(s, int(longest/us))) * us)
 		}
 	}
 	s.world.Run(max(upTo(s, 5*time.Second), s.calmAt.Sub(s.world.Now())))
@@ -139,7 +140,9 @@ func (s *schedule) storm() {
 func (s *schedule) calm() {
 	s.logf("calm")
 	for _, site := range s.sites {
-		site.Link = sim.Link{Delay: site.Link.Delay, Bottleneck: site.Link.Bottleneck, MaxSize: site.Link.MaxSize, DeadFastPath: site.Link.DeadFastPath}
+		// A black hole or a dead fast path stays, and must be worked around.
+		l := &site.Link
+		l.Loss, l.Duplication, l.Corruption, l.Reordering = 0, 0, 0, 0
 	}
 	s.await("finish its work", (*process).idle)
 }
@@ -227,8 +230,7 @@ func (s *schedule) lasting(choices ...time.Duration) time.Duration {
 }
 
 func (s *schedule) fault(site *site) {
-	const ms = time.Millisecond
-	switch s.random.IntN(10) {
+	switch s.random.IntN(11) {
 	case 0:
 		s.spoilLink(site)
 	case 1:
@@ -256,6 +258,8 @@ func (s *schedule) fault(site *site) {
 			site.After(s.lasting(ms/10, 10*ms), func() { site.process.abandon() })
 		}
 		s.restart(site, s.lasting(ms, 100*ms, 2000*ms))
+	case 9:
+		s.act(site, func(*process) { s.reroute(site) })
 	default:
 		site.process.crash()
 		s.restart(site, s.lasting(0, ms/10, 10*ms, 3*s.timeout))
@@ -270,12 +274,19 @@ func (s *schedule) restart(site *site, d time.Duration) {
 	})
 }
 
+func (s *schedule) reroute(site *site) {
+	d := &site.Device
+	d.MaxSize, d.FastPath, d.FastRingStuck = pick(s, 1000, 1472, 8972), !s.oneIn(3), s.oneIn(3)
+	s.logf("%v has %+v", site.Addr, *d)
+	site.Reroute()
+}
+
 func (s *schedule) spoilLink(site *site) {
 	l := &site.Link
 	l.Loss = pick(s, 0, 0.01, 0.1, 0.3)
 	l.Duplication, l.Reordering = pick(s, 0, 0, 0.02, 0.3), pick(s, 0, 0, 0.02, 0.3)
 	l.Corruption = pick(s, 0, 0, 0, 0.05)
-	l.Lateness = pick[time.Duration](s, 20, 500, 30_000) * time.Microsecond
+	l.Lateness = pick(s, 20*us, 500*us, 30*ms)
 	l.MaxSize = pick(s, 0, 0, 0, 0, 548+s.random.IntN(1000))
 	l.DeadFastPath = s.oneIn(6)
 	shown := *l

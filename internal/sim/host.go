@@ -66,7 +66,8 @@ func (h *Host) Start(config engine.Config) error {
 	var seed [32]byte
 	binary.BigEndian.PutUint64(seed[:], h.world.Random.Uint64())
 	config.Random = rand.NewChaCha8(seed)
-	h.port = newPort(h)
+	h.port = &port{host: h}
+	h.Reroute()
 	var err error
 	h.Engine, err = engine.New(config, h.port)
 	return err
@@ -156,13 +157,17 @@ func (h *Host) drain(medium packet.Medium) {
 }
 
 func (h *Host) expire() {
-	if h.Engine == nil || h.Engine.Deadline() > h.world.now {
+	asOf := h.world.now.Add(-h.Device.DrainTime)
+	if h.Engine == nil || h.Engine.Deadline() > asOf {
 		return
 	}
 	for medium := range packet.Media {
-		h.drain(medium)
+		if len(h.inboxes[medium].datagrams) > 0 {
+			h.drain(medium)
+			h.Engine.Transmit(h.world.now)
+		}
 	}
-	h.Engine.Expire(h.world.now)
+	h.Engine.Expire(asOf)
 	h.inspect()
 	h.spins++
 }
@@ -176,10 +181,13 @@ func (h *Host) transmit() {
 	h.Engine.Transmit(w.now)
 	h.inspect()
 	deadline := h.Engine.Deadline()
-	if deadline > w.now {
+	if deadline > w.now.Add(-h.Device.DrainTime) {
 		h.spins = 0
 	}
-	deadline = max(deadline, w.now.Add(tick))
+	if deadline == engine.Never {
+		return
+	}
+	deadline = max(deadline.Add(h.Device.DrainTime), w.now.Add(tick))
 	if h.spins > maxSpins {
 		w.Fail(fmt.Errorf("at %v: busy loop: the deadline of %v does not advance", w.Elapsed(), h.Addr))
 	}

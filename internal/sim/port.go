@@ -9,7 +9,8 @@ import (
 	"github.com/srcp/srcp/internal/packet"
 )
 
-// Device is how a host sends and receives. Set it before Start.
+// Device is how a host sends and receives. The engine learns of a change to
+// MaxSize or FastPath from Start or Reroute.
 type Device struct {
 	// MaxSize is the largest packet that can leave.
 	MaxSize int
@@ -19,8 +20,12 @@ type Device struct {
 	Capacity int
 	// Latency is how long a packet waits in each medium for the driver to look.
 	Latency [packet.Media]time.Duration
+	// DrainTime passes between reading the clock for the timers and running them.
+	DrainTime time.Duration
 	// RingSlots, unless zero, is how many packets fit between two flushes.
 	RingSlots int
+	// FastRingStuck leaves no room, ever, for packets that XDP would carry.
+	FastRingStuck bool
 	// NoICMP keeps a closed port silent.
 	NoICMP bool
 }
@@ -36,12 +41,12 @@ type port struct {
 	routes      int
 }
 
-func newPort(h *Host) *port {
-	info := &packet.RouteInfo{MaxSize: h.Device.MaxSize, Reason: "simulated"}
+// Reroute tells the running engine of a change to the Device.
+func (h *Host) Reroute() {
+	h.port.info = &packet.RouteInfo{MaxSize: h.Device.MaxSize, Reason: "simulated"}
 	if h.Device.FastPath {
-		info.Medium = packet.XDP
+		h.port.info.Medium = packet.XDP
 	}
-	return &port{host: h, info: info}
 }
 
 // JamRing keeps the running engine's transmit ring full for d.
@@ -102,6 +107,9 @@ func (r *route) Reserve(lane packet.Lane, size int) []byte {
 	}
 	if r.medium = packet.Socket; lane == packet.Direct {
 		r.medium = p.info.Medium
+	}
+	if r.medium == packet.XDP && p.host.Device.FastRingStuck {
+		return nil
 	}
 	return p.queue(r.to, lane, size)
 }
