@@ -31,6 +31,16 @@ func TestBothSidesOpenAtOnce(t *testing.T) {
 	}
 }
 
+func TestUnansweredProbesDoNotHideADeath(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.add(), r.add()
+	a.Link.DeadFastPath, a.Device.NoICMP = true, true
+	a.post(b, 1)
+	r.until(ms, "message", func() bool { return b.messages == 1 })
+	a.Stop()
+	r.until(b.config.PeerTimeout+time.Second, "timeout", b.session(a).Ended)
+}
+
 func TestProbeLeavesNoTrace(t *testing.T) {
 	r := newRig(t, 1)
 	a, b := r.add(), r.add()

@@ -52,6 +52,8 @@ type liveness struct {
 	evidence    string
 }
 
+// sent notes a data packet. Probes do not count: they can go unanswered for
+// ever, and would put off the ping that finds the peer dead.
 func (l *liveness) sent(now Time, lane packet.Lane) {
 	l.bypassed = lane != packet.Kernel
 	if !l.bypassed {

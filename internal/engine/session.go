@@ -268,7 +268,6 @@ func (s *Session) begin(now Time, kind wire.Type, lane packet.Lane, bodySize int
 	}
 	h.Put(b)
 	s.last++
-	s.life.sent(now, lane)
 	return b
 }
 

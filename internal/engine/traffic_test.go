@@ -203,6 +203,18 @@ func TestStoppedReaderIsNotDead(t *testing.T) {
 	r.until(50*ms, "delivery", func() bool { return b.messages == count })
 }
 
+func TestStuckPeerHoldsUpNoOther(t *testing.T) {
+	r := newRig(t, 1)
+	a, stuck, other := r.add(func(c *engine.Config) { c.MaxMemory = 1 << 20 }), r.add(), r.add()
+	stuck.deaf = true
+	a.pour(stuck, math.MaxInt, 32<<10)
+	r.pass(100 * ms)
+	if queued := a.only().SendQueue; queued < a.config.MaxMemory {
+		t.Fatalf("the stuck peer has only %d bytes queued", queued)
+	}
+	a.transfer(other, 4<<20, 100*ms)
+}
+
 func TestNoAllocationOnceWarm(t *testing.T) {
 	for name, options := range map[string][]option{"plain": nil, "keyed": {withKey(1)}} {
 		for _, size := range []int{64, 100_000} {

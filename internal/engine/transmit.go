@@ -233,6 +233,7 @@ func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.
 		s.out.unasked = 0
 	}
 	s.acks.sent(lane)
+	s.life.sent(now, lane)
 	s.credit.advertised = s.credit.limit
 	return true
 }
