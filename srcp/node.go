@@ -141,13 +141,14 @@ func (n *node) setAlarm(now engine.Time) {
 }
 
 // postponeAlarm keeps the backstop within reach, and puts it off when less than
-// one part of its time is left.
+// one part of its time is left. Only polling earns that: a caller that just sends
+// now and then would otherwise keep packets and timers waiting indefinitely.
 func (n *node) postponeAlarm(now engine.Time, parts time.Duration) {
 	wait := takeover
 	if n.parked > 0 || n.engine.Unsent() {
 		wait = urgentTakeover
 	}
-	if left := n.alarmAt.Sub(now); left > wait || left < wait/parts {
+	if left := n.alarmAt.Sub(now); left > wait || left < wait/parts && now.Sub(n.polledAt) < wait {
 		n.ringAt(now, now.Add(wait))
 	}
 }

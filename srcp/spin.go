@@ -81,7 +81,7 @@ func (s *spinner) yield(now engine.Time) time.Duration {
 // spin polls, without the lock, until s is raised or it is better to sleep. It
 // returns the time.
 func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint32, g *gate) engine.Time {
-	n.polling = true
+	n.polling, n.polledAt = true, now
 	n.attend()
 	// Nothing can have come yet, so this is the cheapest moment for a system call.
 	n.postponeAlarm(now, 2)
