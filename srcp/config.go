@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"time"
 
@@ -131,6 +132,8 @@ func (c *Config) engineConfig(kind wire.Kind, listen bool) (engine.Config, error
 	// A century stands in for longer times, which would overflow the clock.
 	const century = 100 * 365 * 24 * time.Hour
 	config.PeerTimeout, config.KeepAlive = min(config.PeerTimeout, century), min(config.KeepAlive, century)
+	// Likewise for limits, to which the engine adds.
+	config.MaxPeers, config.MaxMemory = min(config.MaxPeers, math.MaxInt/4), min(config.MaxMemory, math.MaxInt/4)
 	switch {
 	case c.MaxMessage < 0 || c.MaxMessage > wire.MaxMessage:
 		return config, fmt.Errorf("Config.MaxMessage is %d: it must be between 1 and %d", c.MaxMessage, wire.MaxMessage)

@@ -145,7 +145,7 @@ func (c *Conn) SendReceipt() error {
 func (c *Conn) AwaitReceipt(ctx context.Context) error {
 	return c.do(func() error {
 		for !c.session.Receipt() {
-			if c.session.Stopped() {
+			if c.session.Stopped() && !c.waiting.closed {
 				return stoppedError(c.session)
 			}
 			if err := c.waiting.check(ctx); err != nil {

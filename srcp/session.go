@@ -58,6 +58,9 @@ func (s Session) Flush(ctx context.Context) error {
 	e := s.endpoint
 	e.node.mu.Lock()
 	defer e.node.mu.Unlock()
+	if e.waiting.closed {
+		return e.waiting.check(ctx)
+	}
 	return e.node.flush(ctx, s.session, &e.waiting)
 }
 

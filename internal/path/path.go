@@ -114,8 +114,6 @@ func (s *Set) Canonical(to netip.AddrPort) (netip.AddrPort, error) {
 		return to, errors.New("a peer needs an IP address and a port")
 	case addr.IsMulticast():
 		return to, errors.New("SRCP has no multicast")
-	case !s.dualStack && addr.Is4() != s.local.Addr().Is4():
-		return to, fmt.Errorf("the endpoint is bound to %v, which is of the other IP version", s.local)
 	case addr.IsUnspecified():
 		// As in package net, this means the local host. It is what a wildcard
 		// listener gives as its address.
@@ -125,6 +123,8 @@ func (s *Set) Canonical(to netip.AddrPort) (netip.AddrPort, error) {
 		} else if !s.dualStack && s.local.Addr().Is6() {
 			addr = netip.IPv6Loopback()
 		}
+	case !s.dualStack && addr.Is4() != s.local.Addr().Is4():
+		return to, fmt.Errorf("the endpoint is bound to %v, which is of the other IP version", s.local)
 	case addr.Is6() && addr.IsLinkLocalUnicast():
 		zone, err := s.zoneName(addr.Zone())
 		if err != nil {

@@ -8,7 +8,9 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/packet"
 )
 
 // port is a Set's share of an attachment.
@@ -26,6 +28,15 @@ type port struct {
 	// left some behind.
 	unsent int
 	stuck  bool
+}
+
+// noPath is the error for a user who demanded AF_XDP and cannot have it.
+func noPath(cause error) error {
+	remedy := "the path auto falls back to UDP"
+	if errors.Is(cause, bpf.ErrOccupied) {
+		remedy = "stop its owner, which bpftool net shows, or use the path auto, which falls back to UDP"
+	}
+	return fmt.Errorf("%w: %w; %s", packet.ErrNoPath, cause, remedy)
 }
 
 // attachEarly attaches now if the interface does not depend on the first peer.

@@ -55,7 +55,7 @@ func (s *Set) Route(to packet.Addr) (packet.Route, error) {
 	if h == nil {
 		h = &hop{hopKey: key}
 		if err := s.refresh(h); err != nil && s.config.Mode == XDP {
-			return nil, fmt.Errorf("%w: %w", packet.ErrNoPath, err)
+			return nil, noPath(err)
 		}
 		s.hops[key] = h
 	}

@@ -3,7 +3,6 @@
 package path
 
 import (
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -67,7 +66,7 @@ func Open(config Config) (*Set, error) {
 	}
 	if err := s.attachEarly(); err != nil && config.Mode == XDP {
 		s.Close()
-		return nil, fmt.Errorf("%w: %w", packet.ErrNoPath, err)
+		return nil, noPath(err)
 	}
 	return s, nil
 }
