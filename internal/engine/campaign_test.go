@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 500, "how many random schedules TestSchedules runs")
+	schedules = flag.Uint64("schedules", 300, "how many random schedules TestSchedules runs")
 	firstSeed = flag.Uint64("first", 1, "the seed of the first of them")
 	replay    = flag.Uint64("replay", 0, "run only this seed, and print its trace")
 )

@@ -148,6 +148,7 @@ func (p *process) checkRejection(t *talk, size int, err error) {
 }
 
 func (p *process) noteReported(failures ...*engine.Failure) {
+	p.summing()
 	for _, f := range failures {
 		if p.reported[f] {
 			p.failf("%v reported a failure twice: %+v", p.site.Addr, f)
@@ -156,10 +157,22 @@ func (p *process) noteReported(failures ...*engine.Failure) {
 	}
 }
 
+// summing reports whether more than MaxPeers failures are unreported. The engine
+// then keeps only the sum of the oldest, which checkExit holds it to.
+func (p *process) summing() bool {
+	unreported := 0
+	for _, t := range p.talks {
+		if f := t.session.Failure(); f != nil && !f.Local && !p.reported[f] {
+			unreported++
+		}
+	}
+	p.summed = p.summed || unreported > p.site.config.MaxPeers
+	return p.summed
+}
+
 // noteReport is a blocked call finding that its session has stopped.
 func (p *process) noteReport(t *talk) {
-	if p.site.config.MaxPeers <= len(p.talks) {
-		// It may be in a sum of forgotten failures, which would count it again.
+	if p.summing() {
 		return
 	}
 	if f := t.session.Report(); f != nil {
@@ -171,7 +184,7 @@ func (p *process) noteReport(t *talk) {
 func (p *process) checkAllReported(to *site) {
 	for _, t := range p.talks {
 		f := t.session.Failure()
-		if t.remote == to && f != nil && !f.Local && !p.reported[f] && p.site.config.MaxPeers > len(p.talks) {
+		if t.remote == to && f != nil && !f.Local && !p.reported[f] && !p.summing() {
 			p.failf("%v is succeeded before its failure is reported", t)
 		}
 	}

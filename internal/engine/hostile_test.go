@@ -28,7 +28,7 @@ func TestFloodOfForgedPackets(t *testing.T) {
 					}
 				}
 			}
-			const flood = 10_000
+			const flood = 16 * engine.FreeOffers
 			for i := range flood {
 				from := netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, 1}), uint16(1+i))
 				b := forgedPacket(r, server.config.Key, i%2 == 0)
@@ -233,7 +233,7 @@ func TestForgedBadNewsEndsNoKeyedSession(t *testing.T) {
 	r.until(2*time.Second, "belief in real bad news", s.Ended)
 }
 
-func TestKeysChangeAcrossAnEpoch(t *testing.T) {
+func TestSessionCrossesAChangeOfKeys(t *testing.T) {
 	// Package seal starts an epoch at each multiple of this.
 	const epoch, before = 1 << 22, 100
 	r := newRig(t, 1)

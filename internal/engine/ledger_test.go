@@ -51,12 +51,13 @@ type history struct {
 // account is a process's part of the ledger.
 type account struct {
 	reported map[*engine.Failure]bool
+	summed   bool
 	// lastRead is the serial of the last message from each address.
 	lastRead map[netip.AddrPort]int
 }
 
 func newAccount() account {
-	return account{map[*engine.Failure]bool{}, map[netip.AddrPort]int{}}
+	return account{reported: map[*engine.Failure]bool{}, lastRead: map[netip.AddrPort]int{}}
 }
 
 type message struct {
