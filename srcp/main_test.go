@@ -1,0 +1,61 @@
+package srcp_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) {
+	if role := os.Getenv(roleVariable); role != "" {
+		os.Exit(runChild(role, os.Args[1:]))
+	}
+	for _, name := range []string{"SRCP_PATH", "SRCP_KEY_FILE", "SRCP_LOG"} {
+		_ = os.Unsetenv(name)
+	}
+	time.Sleep(time.Millisecond) // This makes the runtime open its poller.
+	before, err := descriptors()
+	status := m.Run()
+	if status == 0 && err == nil {
+		err = awaitNoLeaks(before)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		status = 1
+	}
+	os.Exit(status)
+}
+
+// awaitNoLeaks allows for streams that are still draining.
+func awaitNoLeaks(before []string) (err error) {
+	for start := time.Now(); time.Since(start) < patience; time.Sleep(50 * time.Millisecond) {
+		if err = goleak.Find(); err != nil {
+			continue
+		}
+		var open []string
+		if open, err = descriptors(); err != nil {
+			return err
+		}
+		if open = slices.DeleteFunc(open, func(d string) bool { return slices.Contains(before, d) }); len(open) == 0 {
+			return nil
+		}
+		err = fmt.Errorf("leaked descriptors: %s", strings.Join(open, ", "))
+	}
+	return err
+}
+
+func descriptors() (open []string, err error) {
+	entries, err := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		// The directory's own descriptor has gone by now.
+		if target, err := os.Readlink("/dev/fd/" + entry.Name()); err == nil {
+			open = append(open, entry.Name()+"="+target)
+		}
+	}
+	return open, err
+}
