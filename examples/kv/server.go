@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+const maxMessage = 64 << 10
+
+type store struct {
+	values map[string]string
+	locks  map[string]srcp.Session
+}
+
+func serve(address string) error {
+	ep, err := srcp.Listen(address, srcp.Config{Events: true, MaxMessage: maxMessage, KeepAlive: time.Second})
+	if err != nil {
+		return err
+	}
+	defer ep.Close()
+	fmt.Println("serving at", ep.AddrPort())
+
+	s := store{map[string]string{}, map[string]srcp.Session{}}
+	for buf := make([]byte, maxMessage); ; {
+		m, err := ep.Recv(context.Background(), buf)
+		if err != nil {
+			return err
+		}
+		switch m.Event {
+		case srcp.EventData:
+			// A reply to the session cannot reach a new client at the same address.
+			// If the session has failed, an event follows.
+			err := m.Session.TrySend([]byte(s.execute(m.Session, string(m.Data))))
+			if errors.Is(err, srcp.ErrWouldBlock) || errors.Is(err, srcp.ErrTooLarge) {
+				m.Session.Abort("the client does not take its replies")
+				s.unlock(m.Session)
+			}
+		case srcp.EventClosed, srcp.EventFailed:
+			s.unlock(m.Session)
+			fmt.Println("client", m.Event, m.From)
+		}
+	}
+}
+
+func (s store) execute(client srcp.Session, command string) (reply string) {
+	verb, rest, _ := strings.Cut(command, " ")
+	key, value, _ := strings.Cut(rest, " ")
+	holder, locked := s.locks[key]
+	switch {
+	case verb == "get":
+		return s.values[key]
+	case verb != "set" && verb != "lock":
+		return "unknown command"
+	case locked && holder != client:
+		return "locked"
+	case verb == "set":
+		s.values[key] = value
+	default:
+		s.locks[key] = client
+	}
+	return "ok"
+}
+
+func (s store) unlock(client srcp.Session) {
+	maps.DeleteFunc(s.locks, func(_ string, holder srcp.Session) bool { return holder == client })
+}
