@@ -1,0 +1,48 @@
+package cat
+
+const helpText = `srcpcat joins its standard input and output to a reliable stream, as netcat does.
+
+Usage:
+  srcpcat [flags] HOST PORT          connect; also HOST:PORT and [::1]:7000
+  srcpcat -l [flags] [HOST] PORT     listen; also -l -p PORT
+  srcpcat -z [flags] HOST PORT...    see who listens; a PORT may be 7000-7010
+
+Examples:
+  srcpcat -l 7000 > copy             receive a file
+  srcpcat server 7000 < file         send it
+  srcpcat -lk 7000 >> log            collect from many senders, one at a time
+  srcpcat -zv -w 5 server 7000       check a listener without using it up
+  (umask 077; srcpcat --new-key > key)    make a key, for --key-file at both ends
+
+Flags as in netcat:
+  -l, --listen           wait for a connection
+  -k, --keep-open        with -l, serve senders in turn for ever
+  -z, --scan             only check that something listens
+  -v, --verbose          name the addresses, the path and the reason for it
+  -d, --no-stdin         never read standard input: send an empty stream
+  -n, --numeric          look up no host or service names
+  -N, --half-close       end the stream when standard input ends (the default)
+  -4, --ipv4             use only IPv4
+  -6, --ipv6             use only IPv6
+  -s, --source ADDRESS   the local address
+  -p, --port PORT        the local port
+  -w, --wait SECONDS     fail if connecting takes, or no data moves for, this long
+  -q, --quit SECONDS     listener: once the peer has sent data and finished, wait
+                         this long for a silent standard input (default 1)
+                         client: once standard input has ended, wait this long for
+                         the peer's data (default -1, for ever)
+
+Other flags:
+      --path PATH        auto, xdp, daemon or udp (default $SRCP_PATH, or auto)
+      --iface NAME       the interface for AF_XDP
+      --key-file FILE    encrypt with this key (default $SRCP_KEY_FILE)
+      --new-key          print a new key
+      --timeout DURATION give up a peer that stops answering (default 30s)
+      --progress[=false] show a bar with the rate (the default when standard error
+                         is a terminal and standard input a file)
+      --stats            at the end, print statistics as JSON on standard error
+  -h, --help             print this text
+      --version          print the version
+
+Exit status: 0 if the other side has written out every byte, 1 after a failure,
+2 for a wrong call.`
