@@ -162,7 +162,7 @@ func TestACutStreamNeverEnds(t *testing.T) {
 
 func TestConcurrentWritesStayWhole(t *testing.T) {
 	const writers, size = 4, 3 << 20
-	client, server := streamPair(t, srcp.Config{})
+	client, server := streamPair(t, srcp.Config{Key: srcp.NewKey()})
 	var calls []call
 	for i := range writers {
 		calls = append(calls, begin(func() error {

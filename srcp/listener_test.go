@@ -58,6 +58,14 @@ func TestProbeIsNotAccepted(t *testing.T) {
 	wantError(t, srcp.Probe(patient(t), vacantPort(t).String(), impatient), errGone)
 }
 
+func TestDialOverIPv6(t *testing.T) {
+	l := listenStreamAt(t, "[::1]:0", srcp.Config{})
+	client := dial(t, l.Addr().String(), srcp.Config{IPVersion: 6})
+	wantEqual(t, "the client's address", accept(t, l).RemoteAddr().String(), client.LocalAddr().String())
+	_, err := srcp.Dial(patient(t), l.Addr().String(), srcp.Config{IPVersion: 4})
+	wantText(t, fmt.Sprint(err), "other IP version")
+}
+
 func TestDialByName(t *testing.T) {
 	l := listenStreamAt(t, loopback, srcp.Config{})
 	for _, host := range []string{"localhost", ""} {

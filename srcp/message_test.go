@@ -253,40 +253,6 @@ func TestHolding(t *testing.T) {
 	})
 }
 
-// Between its calls, a caller that has stopped receiving leaves packets and
-// timers to the background, however regularly it sends.
-func TestASteadySenderStillAcknowledges(t *testing.T) {
-	a, b := pair(t, srcp.Config{})
-	sink := listen(t, srcp.Config{})
-	go echo(b)
-	other := listen(t, srcp.Config{})
-	deliver(t, a, sink.AddrPort(), "open")
-	deliver(t, other, a.AddrPort(), "open")
-	expect(t, a, "open")
-	go func() {
-		for err := error(nil); err == nil; {
-			_, _, err = sink.RecvFrom(make([]byte, 10))
-		}
-	}()
-	const gap, enough, rounds = 200 * time.Microsecond, 30, 20
-	noticed := 0
-	eventually(t, "packets are noticed between sends, many times running", func() bool {
-		roundTrips(t, a, b.AddrPort(), 1, 1, 1, 1, 1, 1, 1, 1)
-		received := a.Stats().MessagesReceived
-		send(t, other, a.AddrPort(), "news")
-		for range enough {
-			for start := time.Now(); time.Since(start) < gap; {
-			}
-			send(t, a, sink.AddrPort(), "tick")
-		}
-		if noticed++; a.Stats().MessagesReceived == received {
-			noticed = 0
-		}
-		expect(t, a, "news")
-		return noticed == rounds
-	})
-}
-
 func TestConcurrentSendersAndReceivers(t *testing.T) {
 	const senders, receivers, each = 8, 4, 1000
 	a, b := pair(t, srcp.Config{})

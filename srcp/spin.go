@@ -92,6 +92,7 @@ func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint
 	if sp.eager {
 		yieldAt = now
 	}
+polling:
 	for shared := false; ; now = clock() {
 		found := n.poll(now)
 		if s.raised.Load() != raised {
@@ -103,13 +104,14 @@ func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint
 			break
 		}
 		shared = false
-		if found {
+		switch {
+		case found:
 			giveUpAt, yieldAt = now.Add(spinTime), now.Add(yieldInterval)
-		} else if now >= giveUpAt {
+		case now >= giveUpAt:
 			sp.fruitless = min(sp.fruitless+1, maxFruitless)
 			sp.skip = 1<<sp.fruitless - 1
-			break
-		} else if now >= yieldAt {
+			break polling
+		case now >= yieldAt:
 			took := sp.yield(now)
 			shared, yieldAt = took > sharedYield, now.Add(took+yieldInterval)
 		}
