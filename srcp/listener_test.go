@@ -60,7 +60,7 @@ func TestProbeIsNotAccepted(t *testing.T) {
 
 func TestDialOverIPv6(t *testing.T) {
 	l := listenStreamAt(t, "[::1]:0", srcp.Config{})
-	client := dial(t, l.Addr().String(), srcp.Config{IPVersion: 6})
+	client := dial(t, l.Addr().String(), srcp.Config{IPVersion: 6, LocalAddr: "[::1]:"})
 	wantEqual(t, "the client's address", accept(t, l).RemoteAddr().String(), client.LocalAddr().String())
 	_, err := srcp.Dial(patient(t), l.Addr().String(), srcp.Config{IPVersion: 4})
 	wantText(t, fmt.Sprint(err), "other IP version")
