@@ -79,6 +79,7 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 	if n.paths, err = path.Open(pathConfig); err != nil {
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
+	engineConfig.Port = n.paths.LocalAddr().Port()
 	if n.engine, err = engine.New(engineConfig, n.paths); err != nil {
 		n.paths.Close()
 		return nil, fmt.Errorf("srcp: %w", err)

@@ -74,13 +74,16 @@ func (s *Session) overrules(now Time, a *arrival) bool {
 		// peer has accepted. A restarted peer resets us and is heard after that.
 		return opener == s.peerID || !s.proven
 	case opener == s.id:
-		s.openToSelf(now, a.Addr)
+		// Unless it is from our own address, something has reflected it.
+		if a.Remote.Port() == s.engine.config.Port && (a.Remote.Addr().WithZone("") == a.Local || !a.Local.IsValid()) {
+			s.openToSelf(now, a.Addr)
+		}
 		return true
 	case !s.engine.config.Listen:
 		return false
 	}
 	// Of two openings that cross, the one with the higher id goes ahead.
-	return opener < s.id && len(s.engine.offers.byAddress[a.Remote]) == 0
+	return opener < s.id
 }
 
 // admit says why there can be no new session with addr, if so.

@@ -145,7 +145,14 @@ func (s *Session) receiveClose(now Time, body []byte) error {
 	if s.ending.failure == nil {
 		s.out.confirmed = taken
 	}
-	s.end(now)
+	switch {
+	case c.Status != wire.StatusDone || !s.in.discarding || s.in.taken == s.in.complete:
+		s.end(now)
+	case s.state == stateOpen:
+		// Only our count tells the peer that its messages went unread, and a reset
+		// would not. So the reply is repeated like a status, until the peer has gone.
+		s.startClosing(now, wire.StatusReply, "")
+	}
 	return nil
 }
 

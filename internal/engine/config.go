@@ -11,6 +11,8 @@ import (
 // Config is an Engine's settings. There are no defaults at this level.
 type Config struct {
 	Kind wire.Kind
+	// Port is the endpoint's own.
+	Port uint16
 	// Listen admits sessions that others open.
 	Listen bool
 	// Key is nil for plain text.

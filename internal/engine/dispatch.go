@@ -70,6 +70,10 @@ func (e *Engine) receiveWithoutSession(now Time, a *arrival) {
 		return
 	}
 	e.counters.Drops[DropStray]++
+	if !a.header.ViaKernel {
+		// It may have passed no firewall, and an answer would open a stateful one.
+		return
+	}
 	// The reset is signed only if the packet was, so it is never the longer.
 	e.sendControl(a.Addr, wire.Header{Type: wire.TypeReset, Keyed: a.header.Keyed, Session: a.header.Session}, nil)
 }
@@ -110,12 +114,12 @@ func (e *Engine) receiveOutOfSession(now Time, a *arrival) {
 	switch kind := a.header.Type; {
 	case kind == wire.TypeOpen:
 		err = e.receiveOpen(now, a, trust)
+	case kind == wire.TypeReset:
+		e.receiveReset(now, a, trust)
 	case trust == foreign && a.header.Keyed:
 		e.counters.Drops[DropCorrupt]++
 	case kind == wire.TypeRefuse:
 		err = e.receiveRefuse(now, a, trust)
-	case kind == wire.TypeReset:
-		e.receiveReset(now, a, trust)
 	case trust == foreign:
 		e.counters.Drops[DropCorrupt]++
 	case kind == wire.TypeAccept:

@@ -89,7 +89,9 @@ func (s *Session) acknowledged(now Time, d *wire.Data) error {
 	if largest >= o.yielded {
 		o.limit = max(acked+position(d.Window), o.next)
 	}
-	if acked == o.acked && largest == f.largest && len(d.Ranges) == 0 {
+	if acked > o.acked {
+		s.life.futile = 0
+	} else if largest == f.largest && len(d.Ranges) == 0 {
 		return nil
 	}
 
@@ -160,6 +162,7 @@ func (s *Session) settleDelivered(now Time, outcome *ackOutcome) {
 		outcome.packets++
 		outcome.bytes += int(p.size)
 		outcome.newest = p.number
+		s.life.futile = 0
 		s.path.delivered(int(p.size))
 	}
 }
@@ -167,7 +170,7 @@ func (s *Session) settleDelivered(now Time, outcome *ackOutcome) {
 func (s *Session) settleLost(now Time) {
 	f, o := &s.flight, &s.out
 	wait := max(s.rtt.smoothed, s.rtt.latest)*9/8 + f.reorderWait
-	smallest := int32(math.MaxInt32)
+	smallest, inFlight := int32(math.MaxInt32), f.bytes
 	for i := range f.packets.len() {
 		p := f.packets.at(i)
 		if p.number > f.largest {
@@ -195,6 +198,9 @@ func (s *Session) settleLost(now Time) {
 		if f.reorderLosses = max(0, f.reorderLosses-1); f.reorderLosses == 0 {
 			f.reorderWait = 0
 		}
+	}
+	if f.bytes < inFlight {
+		s.life.lost(now)
 	}
 	if smallest != math.MaxInt32 {
 		s.path.lost(now, int(smallest))

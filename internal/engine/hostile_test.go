@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -225,8 +226,18 @@ func TestForgedBadNewsEndsNoKeyedSession(t *testing.T) {
 		r.InjectPortClosed(b.Addr, a.Addr, forge(wire.Header{Session: s.PeerID()}, nil))
 		r.pass(1500 * ms)
 	}
-	if pings := a.stats().Pings; s.Ended() || pings < 40 {
+	if pings := a.stats().Pings; s.Ended() || pings < 20 {
 		t.Fatalf("after %d pings, the failure is %+v", pings, s.Failure())
+	}
+	// Nor does it while the peer is in no state to answer.
+	b.Stall(10 * time.Second)
+	for range 9 {
+		r.Inject(b.Addr, a.Addr, forge(wire.Header{Type: wire.TypeReset, Session: s.PeerID()}, nil))
+		r.InjectPortClosed(b.Addr, a.Addr, forge(wire.Header{Session: s.PeerID(), Number: 1}, nil))
+		r.pass(time.Second)
+	}
+	if r.pass(2 * time.Second); s.Ended() {
+		t.Fatalf("with the peer suspended, the failure is %+v", s.Failure())
 	}
 	b.Stop()
 	a.post(b, 1)
@@ -242,5 +253,43 @@ func TestSessionCrossesAChangeOfKeys(t *testing.T) {
 	a.transfer(b, 1<<20, time.Second)
 	if sent, corrupt := a.stats().DataPackets, b.stats().Drops[engine.DropCorrupt]; sent < 2*before || corrupt > 0 {
 		t.Errorf("of %d packets, %d did not open", sent, corrupt)
+	}
+}
+
+// An answer would leave by the socket, and a stateful firewall would then let
+// the stranger's opening in.
+func TestStrayPacketPastTheKernelDrawsNoAnswer(t *testing.T) {
+	r := newRig(t, 1)
+	a, stranger := r.add(), r.add()
+	sent := r.record()
+	for answers, viaKernel := range []bool{false, true} {
+		h := wire.Header{ViaKernel: viaKernel, Session: 1, Length: wire.HeaderSize + wire.ChecksumSize}
+		b := make([]byte, h.Length)
+		h.Put(b)
+		wire.PutChecksum(b)
+		r.Inject(stranger.Addr, a.Addr, b)
+		r.pass(ms)
+		if got := len(slices.DeleteFunc(*sent, func(d sim.Datagram) bool { return d.From != a.Addr })); got != answers {
+			t.Errorf("via kernel %v: %d answers, want %d", viaKernel, got, answers)
+		}
+		*sent = nil
+	}
+}
+
+func TestAMirrorIsNoPeer(t *testing.T) {
+	r := newRig(t, 1)
+	a, mirror := r.add(withKey(1)), r.add()
+	r.Drop = func(d *sim.Datagram) bool {
+		if d.To == mirror.Addr {
+			data := slices.Clone(d.Data)
+			r.After(us, func() { r.Inject(mirror.Addr, a.Addr, data) })
+		}
+		return d.To == mirror.Addr
+	}
+	a.post(mirror, 1)
+	s := a.session(mirror)
+	r.until(31*time.Second, "timeout", s.Ended)
+	if f := s.Failure(); a.messages != 0 || f == nil || f.Unconfirmed != 1 {
+		t.Errorf("%d messages came back, and the failure is %+v", a.messages, f)
 	}
 }

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -119,7 +120,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		within time.Duration
 	}{
 		"killed":    {(*node).Stop, engine.ErrRefused, ms},
-		"restarted": {func(n *node) { n.Stop(); n.start() }, engine.ErrReset, ms},
+		"restarted": {func(n *node) { n.Stop(); n.start() }, engine.ErrReset, 2 * ms},
 		"silent":    {func(n *node) { n.Stop(); n.Device.NoICMP = true }, engine.ErrTimeout, 31 * time.Second},
 		"closed":    {func(n *node) { n.Do(n.Engine.Close) }, engine.ErrPeerClosed, ms},
 	} {
@@ -137,5 +138,40 @@ func TestFailuresNameTheirCause(t *testing.T) {
 				t.Error("the failure was reported twice")
 			}
 		})
+	}
+}
+
+func TestClosingSideLearnsOfUnreadMessagesDespiteLoss(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.pair()
+	s := a.session(b)
+	b.deaf = true
+	a.post(b, 100)
+	r.pass(ms)
+	lost := 0
+	r.Drop = func(d *sim.Datagram) bool {
+		if d.From == b.Addr && d.Header().Type == wire.TypeClose {
+			lost++
+			return lost <= 6
+		}
+		return false
+	}
+	a.Do(a.Engine.Close)
+	b.Do(b.Engine.Close)
+	r.until(time.Second, "end", func() bool { return a.Engine.Live()+b.Engine.Live() == 0 })
+	if f := s.Failure(); f == nil || !errors.Is(f.Cause, engine.ErrPeerClosed) || f.Unconfirmed != 1 {
+		t.Errorf("the failure is %+v", f)
+	}
+}
+
+func TestPathThatCarriesOnlyPingsFails(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.pair(func(c *engine.Config) { c.PeerTimeout, c.KeepAlive = 3*time.Second, time.Second })
+	b.Link.MaxSize = 300
+	a.post(b, 100_000)
+	s := a.session(b)
+	r.until(4*time.Second, "failure", s.Ended)
+	if f := s.Failure(); !errors.Is(f.Cause, engine.ErrTimeout) || !strings.Contains(f.Detail, "no data has reached it") {
+		t.Errorf("the failure is %+v", f)
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -20,6 +21,9 @@ const (
 	// leastPings must go unanswered before a peer is given up. Otherwise a
 	// process that was suspended would drop its peers as it woke.
 	leastPings = 3
+	// leastFutile is the same for rounds of data that are all lost, on a path
+	// that carries pings.
+	leastFutile = 64
 
 	// longGrace is how long the peer gets to disprove bad news that anyone who
 	// sees our packets could have forged, and shortGrace news signed with the
@@ -41,12 +45,16 @@ type liveness struct {
 	unanswered int
 	// pingNow has transmit send a ping, through the kernel if viaKernel.
 	pingNow, viaKernel bool
+	// futile counts the rounds of loss since data was last delivered.
+	futile      int
+	futileSince Time
 	// trouble is the last Fault since the peer was heard.
 	trouble error
 
 	// A doubt ends the session with suspicion at doubtEndsAt, unless the peer
-	// acknowledges a packet after doubtedAt first.
+	// acknowledges a packet after doubtedAt first, or it is still hearsay.
 	doubtEndsAt Time
+	hearsay     bool
 	doubtedAt   number
 	suspicion   error
 	evidence    string
@@ -65,7 +73,14 @@ func (l *liveness) sent(now Time, lane packet.Lane) {
 func (l *liveness) answered(n number) {
 	l.unanswered = 0
 	if n > l.doubtedAt {
-		l.doubtEndsAt = Never
+		l.doubtEndsAt, l.hearsay = Never, false
+	}
+}
+
+// lost notes a round of losses.
+func (l *liveness) lost(now Time) {
+	if l.futile++; l.futile == 1 {
+		l.futileSince = now
 	}
 }
 
@@ -130,24 +145,44 @@ func (s *Session) trim() {
 	}
 }
 
+// failureDeadline is when the session fails unless better news comes.
+func (s *Session) failureDeadline() Time {
+	return min(s.life.doubtDeadline(), s.silenceDeadline(), s.futileDeadline())
+}
+
+func (l *liveness) doubtDeadline() Time {
+	if l.hearsay {
+		return Never
+	}
+	return l.doubtEndsAt
+}
+
 func (s *Session) silenceDeadline() Time {
 	if s.life.unanswered < leastPings {
-		return s.life.doubtEndsAt
+		return Never
 	}
-	return min(s.life.doubtEndsAt, s.life.heardAt.Add(s.engine.config.PeerTimeout))
+	return s.life.heardAt.Add(s.engine.config.PeerTimeout)
+}
+
+func (s *Session) futileDeadline() Time {
+	if s.life.futile < leastFutile {
+		return Never
+	}
+	return s.life.futileSince.Add(s.engine.config.PeerTimeout)
 }
 
 func (s *Session) giveUp(now Time) {
-	l := &s.life
-	if l.doubtEndsAt != Never {
+	l, timeout := &s.life, s.engine.config.PeerTimeout
+	switch {
+	case l.doubtEndsAt != Never:
 		s.fail(now, l.suspicion, l.evidence)
-		return
+	case s.silenceDeadline() > now:
+		s.fail(now, ErrTimeout, fmt.Sprintf("the peer answers, but no data has reached it for %v: check that the path carries packets of %d bytes", timeout, minPacket))
+	case l.trouble != nil:
+		s.fail(now, ErrTimeout, fmt.Sprintf("no answer for %v (%v)", timeout, l.trouble))
+	default:
+		s.fail(now, ErrTimeout, fmt.Sprintf("no answer for %v", timeout))
 	}
-	detail := fmt.Sprintf("no answer for %v", s.engine.config.PeerTimeout)
-	if l.trouble != nil {
-		detail += fmt.Sprintf(" (%v)", l.trouble)
-	}
-	s.fail(now, ErrTimeout, detail)
 }
 
 // doubt takes news that the session is over. Even with no grace it acts only at
@@ -159,6 +194,7 @@ func (s *Session) doubt(now Time, grace time.Duration, cause error, detail strin
 		s.end(now)
 		return
 	}
+	l.hearsay = l.hearsay && errors.Is(cause, l.suspicion)
 	at := now.Add(grace) + 1
 	if at >= l.doubtEndsAt {
 		return
@@ -190,15 +226,15 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 	} else if !quoted.Type.InSession() {
 		return
 	}
-	var grace time.Duration
-	if e.config.Key != nil {
-		grace = longGrace
-	}
-	switch {
+	switch grace := e.grace(longGrace); {
 	case f.Kind == packet.PortClosed && s.state == stateOpening:
 		s.doubt(now, grace, ErrRefused, nothingListens)
 	case f.Kind == packet.PortClosed:
+		l := &s.life
+		first := l.doubtEndsAt == Never
 		s.doubt(now, grace, ErrRefused, "the peer's port has closed: it exited or was killed")
+		// With a key, one report only starts probes. It takes another, about one of those.
+		l.hearsay = grace > 0 && (first || l.hearsay && wire.Expand(quoted.Number, s.last) <= l.doubtedAt)
 	case f.Kind == packet.Unsendable && s.state == stateOpening:
 		s.doubt(now, 0, ErrUnreachable, f.Err.Error())
 	default:
@@ -212,11 +248,20 @@ func (e *Engine) receiveReset(now Time, a *arrival, trust trust) {
 		e.counters.Drops[DropStray]++
 		return
 	}
-	var grace time.Duration
 	if trust == foreign {
-		grace = longGrace
-	} else if e.config.Key != nil {
-		grace = shortGrace
+		s.life.trouble = errForeignReset
+		return
 	}
-	s.doubt(now, grace, ErrReset, "the peer restarted, or gave up on this session")
+	s.doubt(now, e.grace(shortGrace), ErrReset, "the peer restarted, or gave up on this session")
+}
+
+var errForeignReset = errors.New("something without our key reset the session; the peer may have restarted with another")
+
+// grace returns keyed if we have a key. Without one, whoever could forge bad
+// news could as well forge anything else.
+func (e *Engine) grace(keyed time.Duration) time.Duration {
+	if e.config.Key == nil {
+		return 0
+	}
+	return keyed
 }

@@ -206,7 +206,7 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
 			return nil
 		}
 	} else if trust == genuine {
-		grace = 0
+		grace = e.grace(shortGrace)
 	}
 	s.doubt(now, grace, cause, detail)
 	return nil

@@ -126,10 +126,10 @@ func (s *Session) progress() {
 func (s *Session) schedule() {
 	switch s.state {
 	case stateOpening:
-		s.deadline = min(s.opening.retryAt, s.silenceDeadline())
+		s.deadline = min(s.opening.retryAt, s.failureDeadline())
 	case stateOpen:
 		s.deadline = min(s.out.heldUntil, s.out.retryAt, s.flight.lossAt, s.acks.deadline(),
-			s.path.deadline(), s.pingDeadline(), s.silenceDeadline())
+			s.path.deadline(), s.pingDeadline(), s.failureDeadline())
 		if s.out.jammed {
 			// What is overdue stays so until the Network has room.
 			s.deadline = s.out.retryAt
@@ -147,7 +147,7 @@ func (s *Session) schedule() {
 // expire runs the timers that draw a conclusion from silence. Those that only
 // send something are noticed by transmit.
 func (s *Session) expire(asOf Time) {
-	if s.state != stateClosing && s.silenceDeadline() <= asOf {
+	if s.state != stateClosing && s.failureDeadline() <= asOf {
 		s.giveUp(asOf)
 		return
 	}

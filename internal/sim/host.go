@@ -65,6 +65,7 @@ func (w *World) AddHost(link Link) *Host {
 func (h *Host) Start(config engine.Config) error {
 	var seed [32]byte
 	binary.BigEndian.PutUint64(seed[:], h.world.Random.Uint64())
+	config.Port = h.Addr.Port()
 	config.Random = rand.NewChaCha8(seed)
 	h.port = &port{host: h}
 	h.Reroute()
