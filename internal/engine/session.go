@@ -195,7 +195,20 @@ func (s *Session) receive(now Time, a *arrival, n number) {
 		s.heard(now, n)
 	}
 	s.counters.Received[a.Medium].count(len(a.bytes))
-	s.touch()
+	switch {
+	case s.active:
+	case a.header.Type == wire.TypeData && s.quiet(now):
+		s.schedule()
+	default:
+		s.touch()
+	}
+}
+
+// quiet reports whether a data packet has left nothing to send yet, as is usual
+// for a request or a reply.
+func (s *Session) quiet(now Time) bool {
+	return s.state == stateOpen && s.out.queued() == 0 && s.acks.dueAt > now && !s.ending.draining &&
+		!s.credit.hungry && s.in.needed <= s.credit.limit
 }
 
 // heard notes the newest packet yet.

@@ -24,6 +24,9 @@ type poller struct {
 	raw          syscall.RawConn
 	epoll, timer int
 	sources      []int
+	// listed counts the sources that are in the set. Calls of arm and disarm must
+	// not overlap.
+	listed int
 	// armed is cleared by the waiting goroutine when a source fires.
 	armed atomic.Bool
 
@@ -65,30 +68,45 @@ func (p *poller) register() (err error) {
 		return err
 	}
 	// Edge-triggered, so that the timer need not be read.
-	err = p.control(unix.EPOLL_CTL_ADD, p.timer, unix.EPOLLIN|unix.EPOLLET)
-	for _, fd := range p.sources {
-		err = errors.Join(err, p.control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLONESHOT))
-	}
-	return err
+	return p.control(unix.EPOLL_CTL_ADD, p.timer, unix.EPOLLIN|unix.EPOLLET)
 }
 
 func (p *poller) control(op, fd int, events uint32) error {
 	return unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
 }
 
-// arm makes the next readable source end a wait, once, and disarm undoes that.
-func (p *poller) arm()    { p.setArmed(true, unix.EPOLLIN) }
-func (p *poller) disarm() { p.setArmed(false, 0) }
-
-func (p *poller) setArmed(armed bool, events uint32) {
-	if p.armed.Load() == armed {
+// arm makes the next readable source end a wait, once.
+func (p *poller) arm() {
+	if p.armed.Load() {
 		return
 	}
-	p.armed.Store(armed)
-	for _, fd := range p.sources {
-		// Changing a registered descriptor allocates nothing, and cannot fail.
-		_ = p.control(unix.EPOLL_CTL_MOD, fd, events|unix.EPOLLONESHOT)
+	p.armed.Store(true)
+	for i, fd := range p.sources {
+		op := unix.EPOLL_CTL_MOD
+		if i == p.listed {
+			op = unix.EPOLL_CTL_ADD
+		}
+		if p.control(op, fd, unix.EPOLLIN|unix.EPOLLONESHOT) != nil {
+			// The kernel is out of memory for watches. Until it has some, look often.
+			p.armed.Store(false)
+			_ = p.file.SetReadDeadline(time.Now().Add(time.Millisecond))
+			return
+		}
+		p.listed = max(p.listed, i+1)
 	}
+}
+
+// disarm takes the sources out of the set. Even a disabled entry would have the
+// kernel take the set's lock for every packet, on both the sender's core and ours.
+func (p *poller) disarm() {
+	if p.listed == 0 {
+		return
+	}
+	for _, fd := range p.sources[:p.listed] {
+		_ = p.control(unix.EPOLL_CTL_DEL, fd, 0) // It is there, so this cannot fail.
+	}
+	p.listed = 0
+	p.armed.Store(false)
 }
 
 func (p *poller) setAlarm(d time.Duration) {
@@ -98,8 +116,8 @@ func (p *poller) setAlarm(d time.Duration) {
 
 // wait reports false once the poller is closed.
 func (p *poller) wait() (w wakeup, open bool) {
-	if p.raw.Read(p.collect) != nil {
-		return w, false
+	if err := p.raw.Read(p.collect); err != nil {
+		return w, errors.Is(err, os.ErrDeadlineExceeded) && p.file.SetReadDeadline(time.Time{}) == nil
 	}
 	for _, event := range p.events[:p.ready] {
 		if int(event.Fd) == p.timer {

@@ -106,13 +106,10 @@ func (s *Set) Close() {
 func (s *Set) Poll(now time.Duration) (found bool) {
 	p := s.fast.Load()
 	if p != nil {
-		found = p.attachment.poll()
+		quiet := now-s.socketReadAt < socketInterval
+		found = (!quiet || p.attachment.pending()) && p.attachment.poll()
 		// The socket's turn comes while the ring is empty, but not never.
-		interval := socketInterval
-		if found {
-			interval = socketBusy
-		}
-		if now > s.socketBusyUntil && now-s.socketReadAt < interval {
+		if now > s.socketBusyUntil && (quiet || found && now-s.socketReadAt < socketBusy) {
 			return found
 		}
 	}

@@ -17,6 +17,10 @@ import (
 // one group of acknowledgement, and one kick on kernels with a fixed budget.
 const frameBatch = 32
 
+// releaseBatch is how many frames go back to the fill ring together. Writing to
+// it takes a cache line from the core that delivers, which a reply would wait for.
+const releaseBatch = 16
+
 // attachment is the XDP program and the AF_XDP sockets on one interface, and the
 // port switch through which a process's Sets share them. Whoever polls it
 // delivers every port's packets, straight from UMEM.
@@ -52,6 +56,8 @@ type portTable map[netip.AddrPort]Handler
 type queue struct {
 	*xsk.Socket
 	sending sync.Mutex
+	// held counts the frames received since the last Release.
+	held int
 }
 
 // claim steers the packets for local to h.
@@ -111,9 +117,10 @@ func (a *attachment) pending() bool {
 }
 
 // poll delivers a batch from each queue, unless someone else is at it, and
-// reports whether there was any.
+// reports whether there was any. Even with nothing pending, it wakes a zero-copy
+// driver that has run out of frames.
 func (a *attachment) poll() (found bool) {
-	if !a.pending() || !a.receiving.TryLock() {
+	if !a.receiving.TryLock() {
 		return false
 	}
 	defer a.receiving.Unlock()
@@ -159,7 +166,10 @@ func (a *attachment) receive(q *queue) int {
 		})
 	}
 	a.deliver(local, run)
-	q.Release()
+	if q.held += n; q.held >= releaseBatch {
+		q.held = 0
+		q.Release()
+	}
 	return n
 }
 
