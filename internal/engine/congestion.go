@@ -82,12 +82,11 @@ func (c *congestion) delivered(a *ackOutcome, inFlight, packetSize int) {
 		return
 	}
 	// TCP adds a packet each round trip. Many small windows doing that overflow
-	// a shared queue every time, so below fullSpeed packets the step shrinks.
-	// The root keeps the step's share of the window falling as the window
-	// grows, which is what makes flows converge.
-	const fullSpeed = 256
+	// a shared queue every time, so below fullSpeed packets the step shrinks with
+	// the window. Flows still converge, since a larger one meets more losses.
+	const fullSpeed, leastStep = 16, 1.0 / 16
 	window := float64(max(c.window, packetSize))
-	step := float64(packetSize) * min(1, math.Sqrt(window/float64(packetSize)/fullSpeed))
+	step := float64(packetSize) * min(1, max(leastStep, (window/float64(packetSize)-1)/fullSpeed))
 	whole, fraction := math.Modf(c.growth + step*float64(a.bytes)/window)
 	c.window, c.growth = min(c.window+int(whole), maxWindow), fraction
 }
