@@ -29,8 +29,8 @@ func TestEveryContenderGivesFigures(t *testing.T) {
 			t.Errorf("%s has a median round trip of %v", name, median)
 		}
 	}
-	if verdicts := strings.Count(out.String(), " met\n") + strings.Count(out.String(), " MISSED\n"); verdicts != 3 {
-		t.Errorf("%d verdicts, want 3, in:\n%s", verdicts, &out)
+	if verdicts := strings.Count(out.String(), " met\n") + strings.Count(out.String(), " MISSED\n"); verdicts != 4 {
+		t.Errorf("%d verdicts, want 4, in:\n%s", verdicts, &out)
 	}
 }
 

@@ -34,6 +34,7 @@ var contenders = map[string]contender{
 	"srcp udp":      srcpContender{Path: srcp.PathUDP},
 	"srcp auto key": srcpContender{Path: srcp.PathAuto, Key: benchKey},
 	"tcp":           tcpContender{},
+	"tcp cubic":     tcpContender{congestion: "cubic"},
 	"tcp spinning":  tcpContender{spin: true},
 	"quic-go":       quicContender{},
 	"bare udp":      floor(openBareUDP),

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/srcp/srcp/internal/testlan"
@@ -31,7 +33,7 @@ const (
 
 // incastSuite is many senders, and then one beside TCP, into one slow port.
 func incastSuite(r *run) {
-	const many, beside = "16 senders", "beside TCP"
+	const many = "16 senders"
 	lan := testlan.Bridged(r, incastSenders+1, testlan.Wire())
 	lan.Bottleneck(lan.Hosts[0], portRate, portQueue)
 	var targets []target
@@ -40,15 +42,20 @@ func incastSuite(r *run) {
 			if r.only.MatchString(many + "/" + c) {
 				r.table.add(many, c, r.converge(lan, flow{c, lan.Hosts[1:]})[0])
 			}
-			if r.only.MatchString(beside + "/" + c) {
-				f := r.converge(lan, flow{c, lan.Hosts[1:2]}, flow{"tcp", lan.Hosts[2:3]})
-				ours, total := f[0][goodputFigure], f[0][goodputFigure]+f[1][goodputFigure]
-				r.table.add(beside, c, figures{goodputFigure: total, shareFigure: 100 * ours / total})
+			if repeat == 0 {
+				targets = append(targets, target{of: cell{many, c, goodputFigure}}.min(90),
+					target{of: cell{many, c, fairnessFigure}}.min(0.9), target{of: cell{many, c, resentFigure}}.max(5))
 			}
-			if share := (target{of: cell{beside, c, shareFigure}}); repeat == 0 {
-				targets = append(targets,
-					target{of: cell{many, c, goodputFigure}}.min(90), target{of: cell{many, c, fairnessFigure}}.min(0.9),
-					target{of: cell{many, c, resentFigure}}.max(5), share.min(20), share.max(80))
+			for _, rival := range []string{"tcp", "tcp cubic"} {
+				beside := "beside " + rival
+				if r.only.MatchString(beside + "/" + c) {
+					f := r.converge(lan, flow{c, lan.Hosts[1:2]}, flow{rival, lan.Hosts[2:3]})
+					ours, total := f[0][goodputFigure], f[0][goodputFigure]+f[1][goodputFigure]
+					r.table.add(beside, c, figures{goodputFigure: total, shareFigure: 100 * ours / total})
+				}
+				if share := (target{of: cell{beside, c, shareFigure}}); repeat == 0 {
+					targets = append(targets, share.min(20), share.max(80))
+				}
 			}
 		}
 	}
@@ -98,6 +105,12 @@ func (r *run) converge(lan *testlan.LAN, flows ...flow) []figures {
 			sent, resent = sent+f["sent"], resent+f["resent"]
 		}
 		results[i][resentFigure] = 100 * resent / max(sent, 1)
+	}
+	// Whichever goes first, the others would report it.
+	for _, signal := range []os.Signal{syscall.SIGSTOP, os.Kill} {
+		for _, p := range all {
+			r.check(p.cmd.Process.Signal(signal))
+		}
 	}
 	for _, p := range all {
 		p.kill()

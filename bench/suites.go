@@ -9,14 +9,15 @@ func speedSuite(r *run) {
 	a, b := testlan.Pair(r)
 	at := placement{a, b, 0, 1}
 	for range r.repeats {
-		r.measure(roundTrips.name, roundTrips, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "bare xdp", "bare udp", "tcp spinning", "tcp", "quic-go")
+		r.measure(roundTrips.name, roundTrips, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "bare xdp", "bare udp", "tcp spinning", "tcp", "tcp cubic", "quic-go")
 		r.measure(messages.name, messages, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "tcp", "quic-go")
-		r.measure(bulk.name, bulk, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "tcp", "quic-go")
+		r.measure(bulk.name, bulk, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "tcp", "tcp cubic", "quic-go")
 	}
 	r.report(
 		versus(roundTrips.name, medianFigure, "srcp xdp", "tcp spinning").max(0.75),
 		versus(messages.name, rateFigure, "srcp auto", "tcp").min(30),
 		versus(bulk.name, bandwidthFigure, "srcp auto", "tcp").min(0.5),
+		versus(bulk.name, bandwidthFigure, "srcp auto", "tcp cubic").min(0.5),
 	)
 }
 
@@ -32,7 +33,7 @@ func lossSuite(r *run) {
 		r.measure(cleanBulk, bulk, at, append(ours, "tcp")...)
 		lan.Heal()
 		lan.Lose(10)
-		r.measure(lossyBulk, bulk, at, append(ours, "tcp", "quic-go")...)
+		r.measure(lossyBulk, bulk, at, append(ours, "tcp", "tcp cubic", "quic-go")...)
 		r.measure(lossyTrips, roundTrips, at, append(ours, "tcp", "quic-go")...)
 		lan.Heal()
 	}

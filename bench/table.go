@@ -55,7 +55,10 @@ func percentile(sorted []float64, p float64) float64 {
 func (t *table) print(out io.Writer) {
 	w := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	work := ""
-	for _, c := range t.rows {
+	rows := slices.Clone(t.rows)
+	first := func(c cell) int { return slices.IndexFunc(t.rows, func(row cell) bool { return row.work == c.work }) }
+	slices.SortStableFunc(rows, func(a, b cell) int { return first(a) - first(b) })
+	for _, c := range rows {
 		if c.work != work {
 			work = c.work
 			fmt.Fprintf(w, "\n%s", work)

@@ -4,8 +4,11 @@ package main
 
 import (
 	"bufio"
+	"context"
+	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"syscall"
 	"unsafe"
 
@@ -14,7 +17,11 @@ import (
 
 // tcpContender is TCP with Go's defaults, which include TCP_NODELAY. To spin, it
 // takes the socket away from Go's poller and makes raw system calls.
-type tcpContender struct{ spin bool }
+type tcpContender struct {
+	spin bool
+	// congestion names the sender's algorithm, or is empty for the system's.
+	congestion string
+}
 
 func (c tcpContender) listen(j *job) (func() (link, error), error) {
 	l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(j.Server))
@@ -25,7 +32,16 @@ func (c tcpContender) listen(j *job) (func() (link, error), error) {
 }
 
 func (c tcpContender) dial(j *job) (link, error) {
-	return c.link(net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(j.Server)))
+	var dialer net.Dialer
+	if c.congestion != "" {
+		dialer.Control = func(_, _ string, raw syscall.RawConn) (err error) {
+			failed := raw.Control(func(fd uintptr) {
+				err = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, c.congestion)
+			})
+			return errors.Join(failed, err)
+		}
+	}
+	return c.link(dialer.DialTCP(context.Background(), "tcp", netip.AddrPort{}, j.Server))
 }
 
 func (c tcpContender) link(conn *net.TCPConn, err error) (link, error) {
