@@ -19,6 +19,9 @@ const (
 	takeover = time.Millisecond
 	// urgentTakeover applies while messages are held or others are waiting.
 	urgentTakeover = 140 * time.Microsecond
+	// rollCallNap is how long the socket goes unwatched while the answers to a
+	// batch of keepalives come in. The fast path stays watched.
+	rollCallNap = 400 * time.Microsecond
 	// pollInterval is how often a caller that never blocks looks for packets.
 	pollInterval = 40 * time.Microsecond
 )
@@ -242,11 +245,18 @@ func (n *node) backgroundTurn(alarm bool) bool {
 		return true
 	}
 	n.polling = true
+	rollCall, woken := n.engine.RollCall(), n.woken.Load()
 	n.mu.Unlock()
 	n.drain(clock())
 	n.mu.Lock()
 	n.polling, n.polledAt = false, clock()
-	if n.stopped = n.users == 0 && n.engine.Live() == 0; !n.stopped {
+	switch {
+	case n.users == 0 && n.engine.Live() == 0:
+		n.stopped = true
+	case n.engine.RollCall() != rollCall && n.woken.Load() == woken && !n.attended:
+		// Waking for each of thousands of answers would cost more than all the rest.
+		n.ringAt(n.polledAt, min(n.polledAt.Add(rollCallNap), engine.Time(n.deadline.Load())))
+	default:
 		n.watch(n.polledAt)
 	}
 	return !n.stopped

@@ -63,6 +63,8 @@ type Engine struct {
 	timers timers
 	// keepAliveGrid is one less than a power of two, a small part of any keepalive interval.
 	keepAliveGrid time.Duration
+	// keptAlive is the RollCall.
+	keptAlive uint64
 	// active is the sessions that may have something to send, served in turn.
 	active queue[*Session]
 	// unflushed is set while the Network has packets queued, and flushAt if it

@@ -97,6 +97,9 @@ func (s *Session) acknowledged(now Time, d *wire.Data) error {
 
 	outcome := ackOutcome{sample: largest > f.largest, delay: time.Duration(d.Delay) * time.Microsecond}
 	if outcome.sample {
+		if s.life.idle && len(s.engine.sessions) >= crowd {
+			s.engine.keptAlive++
+		}
 		s.life.answered(largest)
 	}
 	// A saturated delay says only that it was long.

@@ -16,6 +16,11 @@ const (
 	// maxRetry is the longest wait between pings, and so the longest that a
 	// session sleeps after a partition heals.
 	maxRetry = 400 * time.Millisecond
+	// idleRetry is the least wait for the answer to a keepalive, which nothing
+	// depends on and which may have to wake the peer.
+	idleRetry = 25 * time.Millisecond
+	// crowd is the number of sessions that makes an endpoint a hub.
+	crowd = 64
 	// stallPings is how many unanswered pings put the lane in doubt.
 	stallPings = 2
 	// leastPings must go unanswered before a peer is given up. Otherwise a
@@ -43,6 +48,8 @@ type liveness struct {
 	bypassed bool
 	// unanswered counts the timeouts since the last acknowledgement.
 	unanswered int
+	// idle is set while a keepalive is out.
+	idle bool
 	// pingNow has transmit send a ping, through the kernel if viaKernel.
 	pingNow, viaKernel bool
 	// futile counts the rounds of loss since data was last delivered.
@@ -71,7 +78,7 @@ func (l *liveness) sent(now Time, lane packet.Lane) {
 
 // answered notes that the peer has acknowledged packet n.
 func (l *liveness) answered(n number) {
-	l.unanswered = 0
+	l.unanswered, l.idle = 0, false
 	if n > l.doubtedAt {
 		l.doubtEndsAt, l.hearsay = Never, false
 	}
@@ -83,6 +90,10 @@ func (l *liveness) lost(now Time) {
 		l.futileSince = now
 	}
 }
+
+// RollCall returns a number that grows as a hub's keepalives are answered. More
+// answers will follow each one closely, and none is urgent.
+func (e *Engine) RollCall() uint64 { return e.keptAlive }
 
 func (s *Session) retryLimit() time.Duration {
 	if s.life.doubtEndsAt != Never {
@@ -104,8 +115,12 @@ func (s *Session) pingDeadline() Time {
 		keepAlive = min(keepAlive, busyPing)
 	}
 	// Rounding down puts the keepalives of many sessions on shared wake-ups.
-	at := s.life.kernelAt.Add(keepAlive)
-	at &^= Time(s.engine.keepAliveGrid)
+	at, grid := s.life.kernelAt.Add(keepAlive), Time(s.engine.keepAliveGrid)
+	if len(s.engine.sessions) >= crowd {
+		// By asking first, in batches, a hub is not woken by each peer in turn.
+		at -= 2 * grid
+	}
+	at &^= grid
 	if s.flight.packets.len() > 0 {
 		return min(at, s.overdueAt())
 	}
@@ -113,7 +128,11 @@ func (s *Session) pingDeadline() Time {
 }
 
 func (s *Session) overdueAt() Time {
-	return s.flight.lastSentAt.Add(s.backoff(s.life.unanswered, s.retryLimit()))
+	wait := s.backoff(s.life.unanswered, s.retryLimit())
+	if s.life.idle && s.out.queued() == 0 {
+		wait = max(wait, min(idleRetry, s.retryLimit()))
+	}
+	return s.flight.lastSentAt.Add(wait)
 }
 
 func (s *Session) pingTimeout(asOf Time) {
@@ -122,6 +141,7 @@ func (s *Session) pingTimeout(asOf Time) {
 	if overdue {
 		l.unanswered++
 	} else if s.flight.packets.len() == 0 {
+		l.idle = true
 		s.trim()
 	}
 	if l.unanswered > stallPings {
