@@ -88,15 +88,16 @@ func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint
 	n.mu.Unlock()
 
 	sp, woken := &n.spinner, n.woken.Load()
-	giveUpAt, yieldAt := now.Add(spinTime), now.Add(yieldInterval)
+	interval := yieldInterval
 	if sp.eager {
-		yieldAt = now
+		interval = 0
 	}
+	giveUpAt, yieldAt := now.Add(spinTime), now.Add(interval)
 polling:
-	for shared := false; ; now = clock() {
+	for shared := sp.eager; ; now = clock() {
 		found := n.poll(now)
 		if s.raised.Load() != raised {
-			sp.fruitless, sp.eager = 0, shared || sp.eager && now == yieldAt
+			sp.fruitless, sp.eager = 0, shared
 			break
 		}
 		// A caller that we have woken needs a core more than we do.
@@ -106,14 +107,14 @@ polling:
 		shared = false
 		switch {
 		case found:
-			giveUpAt, yieldAt = now.Add(spinTime), now.Add(yieldInterval)
+			giveUpAt, yieldAt = now.Add(spinTime), now.Add(interval)
 		case now >= giveUpAt:
 			sp.fruitless = min(sp.fruitless+1, maxFruitless)
 			sp.skip = 1<<sp.fruitless - 1
 			break polling
 		case now >= yieldAt:
 			took := sp.yield(now)
-			shared, yieldAt = took > sharedYield, now.Add(took+yieldInterval)
+			shared, yieldAt = took > sharedYield, now.Add(took+interval)
 		}
 	}
 
