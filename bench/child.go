@@ -32,6 +32,8 @@ type job struct {
 	Size, Peers int
 	Duration    time.Duration
 	Profile     string
+	// OneProcessor sets GOMAXPROCS=1, as being pinned to a core also does.
+	OneProcessor bool
 }
 
 // figures are a process's measurements, by name. It prints each set as a line of
@@ -90,7 +92,11 @@ func (j *job) restartOnCore() error {
 
 func (j *job) environment() []string {
 	encoded, _ := json.Marshal(j)
-	return []string{jobVariable + "=" + string(encoded)}
+	environment := []string{jobVariable + "=" + string(encoded)}
+	if j.OneProcessor {
+		environment = append(environment, "GOMAXPROCS=1")
+	}
+	return environment
 }
 
 // cpuTime is the process's, in the kernel and out.

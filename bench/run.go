@@ -104,7 +104,7 @@ var (
 	bulk       = work{"64 KiB messages", "sink", "source", 64 << 10}
 )
 
-// placement is where the two processes run.
+// placement is where the two processes run, each with GOMAXPROCS=1.
 type placement struct {
 	client, server         *testlan.Host
 	clientCore, serverCore int
@@ -120,7 +120,7 @@ func (r *run) measure(name string, w work, at placement, contenders ...string) {
 			r.Fatalf("an XDP program was left attached before %s", contender)
 		}
 		j := job{
-			Contender: contender, Size: w.size, Duration: r.duration,
+			Contender: contender, Size: w.size, Duration: r.duration, OneProcessor: true,
 			Server: netip.AddrPortFrom(at.server.IP4, serverPort), Client: netip.AddrPortFrom(at.client.IP4, clientPort),
 		}
 		j.Role, j.Core = w.server, at.serverCore

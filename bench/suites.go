@@ -51,13 +51,14 @@ func lossSuite(r *run) {
 func crowdedSuite(r *run) {
 	a, b := testlan.Pair(r)
 	cases := []struct {
-		name             string
-		serverCore, hogs int
+		name                         string
+		clientCore, serverCore, hogs int
 	}{
-		{"both on one core", 0, anyCore},
-		{"hog on the client's core", 1, 0},
-		{"hog on the server's core", 1, 1},
-		{"both on one core with a hog", 0, 0},
+		{"GOMAXPROCS=1, unpinned", anyCore, anyCore, anyCore},
+		{"both on one core", 0, 0, anyCore},
+		{"hog on the client's core", 0, 1, 0},
+		{"hog on the server's core", 0, 1, 1},
+		{"both on one core with a hog", 0, 0, 0},
 	}
 	var targets []target
 	for repeat := range r.repeats {
@@ -66,7 +67,7 @@ func crowdedSuite(r *run) {
 			if c.hogs != anyCore {
 				hog = r.start(a, job{Role: "hog", Core: c.hogs})
 			}
-			r.measure(c.name, roundTrips, placement{a, b, 0, c.serverCore}, "srcp xdp", "srcp udp", "tcp")
+			r.measure(c.name, roundTrips, placement{a, b, c.clientCore, c.serverCore}, "srcp xdp", "srcp udp", "tcp")
 			if hog != nil {
 				hog.kill()
 			}
