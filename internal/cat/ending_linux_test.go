@@ -19,24 +19,47 @@ func TestBothDirectionsAtOnce(t *testing.T) {
 	l.succeeds().wrote(up)
 }
 
-func TestPeersEndClosesStdout(t *testing.T) {
-	socketPair := func(t *testing.T) (r, w *os.File) {
-		fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-		must(t, err)
-		r, w = os.NewFile(uintptr(fds[0]), "r"), os.NewFile(uintptr(fds[1]), "w")
-		t.Cleanup(func() { _, _ = r.Close(), w.Close() })
-		return r, w
+func socketPair(t *testing.T) (a, b *os.File) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	must(t, err)
+	a, b = os.NewFile(uintptr(fds[0]), "a"), os.NewFile(uintptr(fds[1]), "b")
+	t.Cleanup(func() { _, _ = a.Close(), b.Close() })
+	return a, b
+}
+
+func TestSharedSocketOutlivesUs(t *testing.T) {
+	l, address := process{stdin: strings.NewReader("data")}.listen(t)
+	ours, theirs := socketPair(t)
+	process{stdout: theirs}.start(t, address).succeeds()
+	l.succeeds()
+	put(t, theirs, " and more")
+	must(t, theirs.Close())
+	if got, err := io.ReadAll(ours); err != nil || string(got) != "data and more" {
+		t.Errorf("read %q, %v", got, err)
 	}
-	for name, connect := range map[string]func(*testing.T) (r, w *os.File){"pipe": pipe, "socket": socketPair} {
+}
+
+func TestQuitThatCutsDataFails(t *testing.T) {
+	l, address := process{stdin: endless(t)}.listen(t)
+	output, stdout := pipe(t)
+	c := process{stdout: stdout}.start(t, "-q0.2", address)
+	c.staysFor(time.Second)
+	go func() { _, _ = io.Copy(io.Discard, output) }()
+	c.fails("-q expired")
+	l.fails("-q expired")
+}
+
+func TestPeersEndClosesStdout(t *testing.T) {
+	for name, connect := range map[string]func(*testing.T) (r, w *os.File){"pipe": pipe, "socket": socketPair, "one socket": socketPair} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			stdin, reply := pipe(t)
 			request, stdout := connect(t)
-			l, address := process{stdin: stdin, stdout: stdout}.listen(t, "-q", "-1")
-			// The socket stays open here, so only a shutdown can end it.
-			if name == "pipe" {
-				must(t, stdout.Close())
+			if name == "one socket" {
+				stdin, reply = stdout, request
 			}
+			l, address := process{stdin: stdin, stdout: stdout}.listen(t, "-q", "-1")
+			must(t, stdout.Close())
 			c := process{stdin: strings.NewReader("request")}.start(t, address)
 			must(t, request.SetReadDeadline(time.Now().Add(patience)))
 			if got, err := io.ReadAll(request); err != nil || string(got) != "request" {

@@ -134,6 +134,9 @@ func (x *exchange) supervise(ctx context.Context, fed <-chan error, monitor *mon
 	if sendErr != nil {
 		return cmp.Or(context.Cause(ctx), sendErr)
 	}
+	if quitting && x.conn.Stats().ReceiveQueue > 0 {
+		return errors.New("-q expired while data was still arriving")
+	}
 	return nil
 }
 

@@ -62,6 +62,8 @@ func explainPeer(e *srcp.PeerError) string {
 	switch {
 	case errors.Is(e, srcp.ErrAborted):
 		return e.Detail
+	case errors.Is(e, srcp.ErrRefused) && strings.Contains(e.Detail, "port has closed"):
+		return "connection lost: " + e.Detail
 	case errors.Is(e, srcp.ErrRefused):
 		return "connection refused: " + refusals.Replace(e.Detail)
 	case errors.Is(e, srcp.ErrPeerClosed):

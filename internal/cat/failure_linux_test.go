@@ -1,6 +1,7 @@
 package cat_test
 
 import (
+	"io"
 	"net"
 	"os"
 	"strings"
@@ -113,4 +114,17 @@ func TestWaitLimitsOnlyIdleTime(t *testing.T) {
 	}
 	l.fails("no data moved for 1s")
 	c.fails("no data moved for 1s")
+}
+
+func TestWaitSeesASlowReader(t *testing.T) {
+	t.Parallel()
+	output, stdout := pipe(t)
+	l, address := process{stdout: stdout}.listen(t, "-w2")
+	c := process{stdin: endless(t)}.start(t, "-w2", address)
+	for range 40 {
+		_, err := io.CopyN(io.Discard, output, 8<<10)
+		must(t, err)
+		c.staysFor(120 * time.Millisecond)
+	}
+	l.staysFor(0)
 }

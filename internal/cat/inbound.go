@@ -20,6 +20,10 @@ type inbound struct {
 	bytes atomic.Int64
 }
 
+// pipePiece is the most that is written at once to anything but a file, so that
+// -w, at either end, sees a slow reader's progress.
+const pipePiece = 32 << 10
+
 // inboundBuffers spares -k an allocation for each sender.
 var inboundBuffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
@@ -27,8 +31,12 @@ var inboundBuffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 func (in *inbound) copy() error {
 	buffer := inboundBuffers.Get().(*[bufferSize]byte)
 	defer inboundBuffers.Put(buffer)
+	piece := buffer[:]
+	if _, file := bytesLeft(os.Stdout); !file {
+		piece = piece[:pipePiece]
+	}
 	for {
-		n, err := in.conn.Read(buffer[:])
+		n, err := in.conn.Read(piece)
 		switch {
 		case errors.Is(err, io.EOF):
 			if err := in.endOutput(); err != nil {

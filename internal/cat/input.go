@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/term"
 )
@@ -13,11 +14,16 @@ type input struct {
 	// terminal input may never end, whereas a file always does.
 	terminal, file bool
 
+	// rewind gives the next connection what the last one had of a file.
+	rewind atomic.Bool
+
 	// turn is full while some connection has the fields below.
 	turn   chan struct{}
 	buffer []byte
 	// unsent is what was read for a connection that had gone by then.
 	unsent []byte
+	// given counts the bytes of the last connection's share.
+	given int64
 	// err is how standard input ended.
 	err error
 }
@@ -42,12 +48,17 @@ func (in *input) feed(out *outbound) error {
 	case <-out.over:
 		return nil
 	}
-	for {
+	if in.rewind.Swap(false) && in.file {
+		_, in.err = os.Stdin.Seek(-in.given-int64(len(in.unsent)), io.SeekCurrent)
+		in.unsent = nil
+	}
+	for in.given = 0; ; {
 		if len(in.unsent) > 0 {
 			taken, err := out.write(in.unsent)
 			if !taken {
 				return nil
 			}
+			in.given += int64(len(in.unsent))
 			if in.unsent = nil; err != nil {
 				return err
 			}

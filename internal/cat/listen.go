@@ -36,11 +36,18 @@ func (c *command) serveInTurn(ctx context.Context, listener *srcp.Listener) erro
 		if err != nil {
 			return err
 		}
+		if err := conn.Err(); err != nil {
+			// It failed while it waited, and may try again: keep its fragment out.
+			c.console.say(explain(err))
+			_ = conn.Close()
+			continue
+		}
 		x := newExchange(c, conn)
 		if err := x.run(ctx); isStdioError(err) || ctx.Err() != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		} else if err != nil {
 			c.console.say(explain(err))
+			c.input.rewind.Store(true)
 		}
 		// A failed sender's last write must not land among the next one's.
 		if err := x.awaitOutput(ctx); err != nil {

@@ -28,7 +28,8 @@ type monitor struct {
 // movement changes whenever data moves. The queues show a slow network's
 // progress while both copies are blocked.
 type movement struct {
-	sent, written           int64
+	chunks                  uint64
+	written                 int64
 	sendQueue, receiveQueue int
 }
 
@@ -53,7 +54,7 @@ func newMonitor(x *exchange) *monitor {
 func (m *monitor) check(now time.Time) error {
 	stats := m.conn.Stats()
 	m.show(&stats)
-	moved := movement{m.out.bytes.Load(), m.in.bytes.Load(), stats.SendQueue, stats.ReceiveQueue}
+	moved := movement{stats.MessagesSent, m.in.bytes.Load(), stats.SendQueue, stats.ReceiveQueue}
 	if moved != m.moved {
 		m.moved, m.movedAt = moved, now
 	}

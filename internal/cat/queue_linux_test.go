@@ -97,3 +97,25 @@ func TestMemoryWithAFullQueue(t *testing.T) {
 	l.staysSmall()
 	c.staysSmall()
 }
+
+func TestKeepOpenDropsSendersThatFailedInTheQueue(t *testing.T) {
+	stdin, feed := pipe(t)
+	l, address := process{}.listen(t, "-k")
+	first := process{stdin: stdin}.start(t, address)
+	put(t, feed, "first")
+	l.out.await(t, "first")
+	process{stdin: strings.NewReader("impatient")}.start(t, "-w0.3", address).fails("no data moved")
+	must(t, feed.Close())
+	first.succeeds()
+	process{stdin: strings.NewReader(" last")}.start(t, address).succeeds()
+	l.saidOnly("no data moved")
+	l.out.await(t, " last")
+	l.wrote("first last")
+}
+
+func TestKeepOpenOffersAFileAgainAfterAFailure(t *testing.T) {
+	data := random(20 << 20)
+	_, address := process{stdin: fileOf(t, data)}.listen(t, "-k")
+	process{stdout: open(t, "/dev/full", os.O_WRONLY)}.start(t, address).fails("no space left")
+	process{}.start(t, address).succeeds().wrote(data)
+}

@@ -41,9 +41,12 @@ func inBackground() bool {
 
 // closeStdout shows the reader an end of file, and reports any late write error.
 func closeStdout() error {
-	// A socket may be standard input too, or be held by a parent. This fails only
-	// for what is no socket, or has no reader left to tell.
-	_ = unix.Shutdown(unix.Stdout, unix.SHUT_WR)
+	// Closing cannot end a socket that is standard input too, as under inetd. Any
+	// other is left alone, since a shutdown would also silence all who share it.
+	if sameFile(os.Stdout, os.Stdin) && !sameFile(os.Stdout, os.Stderr) {
+		// This fails only for what is no socket, or has no reader left to tell.
+		_ = unix.Shutdown(unix.Stdout, unix.SHUT_WR)
+	}
 	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
 	if err != nil {
 		return err
@@ -59,4 +62,13 @@ func closeStdout() error {
 		return err
 	}
 	return closeErr
+}
+
+func sameFile(a, b *os.File) bool {
+	first, err := a.Stat()
+	if err != nil {
+		return false
+	}
+	second, err := b.Stat()
+	return err == nil && os.SameFile(first, second)
 }
