@@ -21,6 +21,7 @@ var (
 	// route, or its firewall forbids it.
 	ErrUnreachable = engine.ErrUnreachable
 	// ErrPeerTimeout means that the peer did not answer for Config.PeerTimeout.
+	// It also matches syscall.ETIMEDOUT.
 	ErrPeerTimeout = engine.ErrTimeout
 	// ErrReset means that the peer restarted, or gave the session up. It also
 	// matches syscall.ECONNRESET.
@@ -77,8 +78,16 @@ func (e *PeerError) Unwrap() error { return e.Err }
 
 // Is matches the errors that TCP gives in the same case.
 func (e *PeerError) Is(target error) bool {
-	return target == syscall.ECONNREFUSED && errors.Is(e.Err, ErrRefused) || target == syscall.ECONNRESET && errors.Is(e.Err, ErrReset)
+	return target == syscall.ECONNREFUSED && errors.Is(e.Err, ErrRefused) ||
+		target == syscall.ECONNRESET && errors.Is(e.Err, ErrReset) ||
+		target == syscall.ETIMEDOUT && e.Timeout()
 }
+
+// Timeout reports whether the cause is ErrPeerTimeout, as a net.Error does.
+func (e *PeerError) Timeout() bool { return errors.Is(e.Err, ErrPeerTimeout) }
+
+// Temporary is false: the session is over.
+func (e *PeerError) Temporary() bool { return false }
 
 // peerError returns nil for no failure.
 func peerError(f *engine.Failure) error {

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
@@ -96,4 +98,25 @@ func TestAStreamOutlivesItsDialContext(t *testing.T) {
 	write(t, owned(t, c, err), "hello")
 	must(t, c.Close())
 	readToEnd(t, accept(t, l), "hello")
+}
+
+func TestPortIsFreeOnceEverythingIsClosed(t *testing.T) {
+	address := "127.0.0.1:0"
+	for range 20 {
+		l := listenStreamAt(t, address, srcp.Config{})
+		address = l.Addr().String()
+		client, server := dial(t, address, srcp.Config{}), accept(t, l)
+		// The order in which an http.Server closes.
+		must(t, l.Close())
+		must(t, server.Close())
+		must(t, client.Close())
+	}
+}
+
+func TestDialTimeoutIsANetError(t *testing.T) {
+	_, err := srcp.Dial(patient(t), silentPort(t).String(), srcp.Config{PeerTimeout: 50 * time.Millisecond})
+	wantError(t, err, syscall.ETIMEDOUT)
+	if netErr, ok := errors.AsType[net.Error](err); !ok || !netErr.Timeout() {
+		t.Errorf("%v is not a net.Error that timed out", err)
+	}
 }

@@ -1,10 +1,12 @@
 package srcp
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/srcp/srcp/internal/engine"
@@ -79,7 +81,7 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 	n := &node{done: make(chan struct{}), users: 1, alarmAt: engine.Never}
 	n.deadline.Store(int64(engine.Never))
 	n.spinner.limit = int32(runtime.GOMAXPROCS(0))
-	if n.paths, err = path.Open(pathConfig); err != nil {
+	if n.paths, err = openPaths(pathConfig); err != nil {
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
 	engineConfig.Port = n.paths.LocalAddr().Port()
@@ -97,6 +99,22 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 	n.paths.Start(n)
 	go n.background()
 	return n, nil
+}
+
+// draining counts the nodes in the process that are closed but not yet done. It
+// is only a hint for openPaths.
+var draining atomic.Int32
+
+// openPaths waits a moment for a port that may be held by streams that were just
+// closed, since with TCP it would be free at once.
+func openPaths(config path.Config) (*path.Set, error) {
+	for giveUpAt := clock().Add(portGrace); ; time.Sleep(time.Millisecond) {
+		mayBeOurs := draining.Load() > 0
+		paths, err := path.Open(config)
+		if !errors.Is(err, syscall.EADDRINUSE) || !mayBeOurs || clock() > giveUpAt {
+			return paths, err
+		}
+	}
 }
 
 // Deliver implements path.Handler.
@@ -230,6 +248,7 @@ func (n *node) background() {
 	for n.backgroundTurn(n.paths.Wait()) {
 	}
 	n.paths.Close()
+	draining.Add(-1)
 	close(n.done)
 }
 
@@ -264,6 +283,8 @@ func (n *node) backgroundTurn(alarm bool) bool {
 
 // release gives up a view. It may release the lock for a moment.
 func (n *node) release() {
-	n.users--
+	if n.users--; n.users == 0 {
+		draining.Add(1)
+	}
 	n.transmit(clock())
 }
