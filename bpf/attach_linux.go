@@ -80,3 +80,18 @@ func (p *Program) attachLocked(ifindex int, mode Mode) error {
 		return err
 	}
 }
+
+// Detached reports whether the kernel has undone a successful Attach, as it does
+// when the interface is removed or leaves its namespace. Another interface may
+// have the same index by now.
+func (p *Program) Detached() (detached bool) {
+	_ = p.whileOpen(func() error {
+		if p.link == nil {
+			return nil
+		}
+		info, err := p.link.Info()
+		detached = err == nil && info.XDP() != nil && info.XDP().Ifindex == 0
+		return err
+	})
+	return detached
+}

@@ -26,28 +26,31 @@ func Permitted() error {
 // the calling thread's network namespace, or 1 if its driver does not say.
 // It needs no privileges.
 func Queues(name string) (int, error) {
-	n, err := queues(name)
-	if err != nil {
-		return 0, fmt.Errorf("xsk: count queues of %q: %w", name, err)
-	}
-	return n, nil
+	return countQueues(name, func(c ethtool.Channels) uint32 { return c.RxCount })
 }
 
-func queues(name string) (int, error) {
+// TransmitQueues is like [Queues], for sending. A socket can be bound to a queue
+// beyond these, but the kernel drops all that it sends.
+func TransmitQueues(name string) (int, error) {
+	return countQueues(name, func(c ethtool.Channels) uint32 { return c.TxCount })
+}
+
+func countQueues(name string, oneWay func(ethtool.Channels) uint32) (int, error) {
+	c, err := channels(name)
+	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+		return 0, fmt.Errorf("xsk: count queues of %q: %w", name, err)
+	}
+	return max(1, int(oneWay(c)+c.CombinedCount)), nil
+}
+
+func channels(name string) (ethtool.Channels, error) {
 	if len(name) >= unix.IFNAMSIZ {
-		return 0, unix.ENODEV // the ioctl would cut it short, perhaps to another's name
+		return ethtool.Channels{}, unix.ENODEV // the ioctl would cut it short, perhaps to another's name
 	}
 	tool, err := ethtool.NewEthtool()
 	if err != nil {
-		return 0, err
+		return ethtool.Channels{}, err
 	}
 	defer tool.Close()
-	channels, err := tool.GetChannels(name)
-	if errors.Is(err, unix.EOPNOTSUPP) {
-		return 1, nil
-	}
-	if err != nil {
-		return 0, err
-	}
-	return max(1, int(channels.RxCount+channels.CombinedCount)), nil
+	return tool.GetChannels(name)
 }

@@ -17,16 +17,32 @@ const watchedGroups = (1<<unix.RTNLGRP_LINK | 1<<unix.RTNLGRP_NEIGH | 1<<unix.RT
 	1<<unix.RTNLGRP_IPV4_IFADDR | 1<<unix.RTNLGRP_IPV4_ROUTE | 1<<unix.RTNLGRP_IPV4_RULE |
 	1<<unix.RTNLGRP_IPV6_IFADDR | 1<<unix.RTNLGRP_IPV6_ROUTE | 1<<unix.RTNLGRP_IPV6_RULE) >> 1
 
+// policyGroups are XFRMGRP_EXPIRE and XFRMGRP_POLICY, which x/sys lacks.
+const policyGroups = 2 | 8
+
 // Watch calls changed after any later change to a link, address, route or
 // neighbour, until Close. The calls come one at a time from a goroutine that is
 // not in the namespace and sleeps while nothing changes. One call may stand for
 // many changes, but however slow changed is, one always follows the last.
 //
-// The kernel announces neither learnt path MTUs nor IPsec policies this way.
+// The kernel does not announce learnt path MTUs.
 func (n *Namespace) Watch(changed func()) error {
+	return n.watch(unix.NETLINK_ROUTE, watchedGroups, changed)
+}
+
+// WatchIPsec is like Watch, for IPsec policies. It needs CAP_NET_ADMIN.
+func (n *Namespace) WatchIPsec(changed func()) error {
+	err := n.watch(unix.NETLINK_XFRM, policyGroups, changed)
+	if errors.Is(err, unix.EPROTONOSUPPORT) { // a kernel built without IPsec
+		return nil
+	}
+	return err
+}
+
+func (n *Namespace) watch(protocol int, groups uint32, changed func()) error {
 	var socket *os.File
 	err := n.Do(func() (err error) {
-		socket, err = subscribe()
+		socket, err = subscribe(protocol, groups)
 		return err
 	})
 	if err == nil {
@@ -41,12 +57,12 @@ func (n *Namespace) Watch(changed func()) error {
 	return nil
 }
 
-func subscribe() (*os.File, error) {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
+func subscribe(protocol int, groups uint32) (*os.File, error) {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: watchedGroups}); err != nil {
+	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
 		unix.Close(fd)
 		return nil, os.NewSyscallError("bind", err)
 	}

@@ -107,6 +107,10 @@ func (a *attachment) openQueues(frameSize int) error {
 	if err != nil {
 		return err
 	}
+	if a.senders, err = xsk.TransmitQueues(a.link.Name); err != nil {
+		return err
+	}
+	a.senders = min(a.senders, count)
 	frames := maxFrames
 	for frames > minFrames && count*frames*frameSize > receiveBytes {
 		frames /= 2

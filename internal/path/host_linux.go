@@ -3,10 +3,12 @@
 package path
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/netinfo"
 )
 
@@ -20,8 +22,8 @@ type host struct {
 	zones     *zones
 	// users belongs to hosts.mu.
 	users int
-	// generation grows with every change to links, routes and neighbours, once
-	// something is attached. It only tells a hop to look again.
+	// generation grows with every change to links, routes, neighbours and IPsec
+	// policies, once something is attached. It only tells a hop to look again.
 	generation atomic.Uint64
 
 	// mu is held while attaching, which takes tens of milliseconds.
@@ -70,8 +72,16 @@ func (h *host) attach(link netinfo.Link, modes attachModes) (*attachment, error)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	a := h.attachments[link.Index]
-	if a == nil {
-		err := h.namespace.Do(func() (err error) {
+	if a == nil || a.program.Detached() {
+		// The caller's look may have caught a program of ours that has since gone.
+		link, err := h.namespace.LinkByIndex(link.Index)
+		if err != nil {
+			return nil, err
+		}
+		if link.HasXDP {
+			return nil, bpf.ErrOccupied
+		}
+		err = h.namespace.Do(func() (err error) {
 			a, err = openAttachment(link, modes)
 			return err
 		})
@@ -79,7 +89,8 @@ func (h *host) attach(link netinfo.Link, modes attachModes) (*attachment, error)
 			return nil, err
 		}
 		if !h.watching {
-			if err := h.namespace.Watch(func() { h.generation.Add(1) }); err != nil {
+			changed := func() { h.generation.Add(1) }
+			if err := errors.Join(h.namespace.Watch(changed), h.namespace.WatchIPsec(changed)); err != nil {
 				a.close()
 				return nil, err
 			}
@@ -94,7 +105,9 @@ func (h *host) detach(a *attachment) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if a.users--; a.users == 0 {
-		delete(h.attachments, a.link.Index)
+		if h.attachments[a.link.Index] == a {
+			delete(h.attachments, a.link.Index)
+		}
 		a.close()
 	}
 }

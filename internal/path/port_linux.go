@@ -5,13 +5,29 @@ package path
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/internal/packet"
 )
+
+// A failed attachment can take a second, for which all of the Set's peers wait.
+// The next try is put off by retryFactor times as long, up to maxRetryWait.
+const (
+	retryFactor  = 100
+	maxRetryWait = 2 * time.Minute
+)
+
+// setback is a failure to attach.
+type setback struct {
+	err     error
+	retryAt time.Time
+}
 
 // port is a Set's share of an attachment.
 type port struct {
@@ -20,6 +36,8 @@ type port struct {
 	claimed []netip.AddrPort
 	// zeroCopy is the attachment's.
 	zeroCopy bool
+	// replaced is the Set's last port, whose interface has gone, until it is released.
+	replaced atomic.Pointer[port]
 
 	queue *queue
 	// locked is set while we hold queue.sending: from a reserve until the flush.
@@ -65,31 +83,56 @@ func (s *Set) attachEarly() error {
 // if its interface has gone.
 func (s *Set) portOn(link netinfo.Link) (*port, error) {
 	old := s.fast.Load()
-	if old != nil {
-		if old.attachment.link.Index == link.Index {
-			return old, nil
-		}
-		if _, err := s.host.namespace.LinkByIndex(old.attachment.link.Index); !errors.Is(err, netinfo.ErrNoLink) {
-			return old, nil
-		}
+	if old != nil && !old.attachment.program.Detached() {
+		return old, nil
 	}
 	if !link.Ethernet {
 		return nil, fmt.Errorf("%s is not an Ethernet interface", link.Name)
 	}
-	a, err := s.host.attach(link, s.config.attachModes(link))
+	a, err := s.attach(link)
 	if err != nil {
-		return nil, fmt.Errorf("AF_XDP on %s: %w", link.Name, err)
+		return nil, err
 	}
-	p := &port{attachment: a, queue: a.queues[int(s.local.Port())%len(a.queues)], zeroCopy: a.zeroCopy()}
+	p := &port{attachment: a, queue: a.queues[int(s.local.Port())%a.senders], zeroCopy: a.zeroCopy()}
 	if old != nil {
 		old.flush()
-		s.stale = append(s.stale, old)
+		p.replaced.Store(old)
 	}
 	if s.attending {
 		p.attend(true)
 	}
 	s.fast.Store(p)
 	return p, nil
+}
+
+// attach repeats a recent failure without trying again.
+func (s *Set) attach(link netinfo.Link) (*attachment, error) {
+	start := time.Now()
+	if last := s.setbacks[link.Index]; start.Before(last.retryAt) {
+		return nil, last.err
+	}
+	a, err := s.host.attach(link, s.config.attachModes(link))
+	if err == nil {
+		return a, nil
+	}
+	err = fmt.Errorf("AF_XDP on %s: %w", link.Name, err)
+	// Seeing that a program is still there costs next to nothing.
+	if !link.HasXDP {
+		maps.DeleteFunc(s.setbacks, func(_ int, old setback) bool { return start.After(old.retryAt) })
+		s.setbacks[link.Index] = setback{err, time.Now().Add(min(retryFactor*time.Since(start), maxRetryWait))}
+	}
+	return nil, err
+}
+
+// releaseReplaced lets go of the ports that came before p. It is the receiver's
+// job, because until then the receiver may be polling them.
+func (s *Set) releaseReplaced(p *port) {
+	for old := p.replaced.Swap(nil); old != nil; old = old.replaced.Swap(nil) {
+		old.disclaimAll()
+		// Detaching must not find a delivery to us still under way.
+		old.attachment.drain()
+		s.host.detach(old.attachment)
+	}
 }
 
 // bulkBySocket reports whether trains are cheaper through UDP_SEGMENT, and the

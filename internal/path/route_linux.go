@@ -17,8 +17,8 @@ const (
 	// changes some neighbour entry all the time.
 	refreshGap = 20 * time.Millisecond
 	// refreshAge is the most, while the route is in use. It catches what the
-	// kernel does not announce: a learnt MTU, an IPsec policy, an interface that
-	// another process has let go. The clock is read on every refreshUses-th use.
+	// kernel does not announce: a learnt MTU, an interface that another process
+	// has let go. The clock is read on every refreshUses-th use.
 	refreshAge  = 2 * time.Second
 	refreshUses = 64
 )
@@ -33,6 +33,13 @@ type hop struct {
 	// port is nil if packets go by the socket.
 	port     *port
 	template frame.Template
+	// The link is the last that led to the peer. trouble is why nothing can be
+	// sent, if that is known.
+	linkIndex int
+	linkName  string
+	trouble   string
+	// refused is set from a refusal by the socket until no trouble is found.
+	refused bool
 
 	generation  uint64
 	refreshedAt time.Time
@@ -71,9 +78,21 @@ func (s *Set) refresh(h *hop) (err error) {
 	if h.info != nil {
 		info.MaxSize = h.info.MaxSize
 	}
-	if r, failed := s.host.namespace.Route(h.local, h.remote); failed != nil {
+	r, failed := s.host.namespace.Route(h.local, h.remote)
+	// IPv6 finds a route even from an address that has gone.
+	if h.trouble = ""; failed != nil || h.refused {
+		h.trouble = s.diagnose(h)
+	}
+	h.refused = h.trouble != ""
+	if failed == nil {
+		h.linkIndex, h.linkName = r.Link.Index, r.Link.Name
+	}
+	switch {
+	case h.trouble != "":
+		info.Reason = h.trouble
+	case failed != nil:
 		info.Reason = failed.Error()
-	} else {
+	default:
 		info.MaxSize = payloadSize(h.remote, r.MTU)
 		info.Reason, err = s.chooseMedium(h, r)
 	}
@@ -146,12 +165,19 @@ func (r *route) Reserve(lane packet.Lane, size int) []byte {
 	s, p := r.set, r.hop.port
 	headers := r.hop.template.HeaderLen()
 	r.frame = nil
-	if p == nil || lane == packet.Kernel || lane == packet.Bulk && s.bulkBySocket(p) ||
-		headers+size > p.attachment.maxFrame || p != s.fast.Load() {
+	if p == nil || lane == packet.Kernel || headers+size > p.attachment.maxFrame || p != s.fast.Load() {
 		return s.reserveOnSocket(r.to, size)
 	}
-	// This keeps packets in order as they change medium.
+	if lane == packet.Bulk && s.bulkBySocket(p) {
+		s.bulkQueued = true
+		return s.reserveOnSocket(r.to, size)
+	}
+	// This keeps packets in order as they change medium. A ping that overtook
+	// trains in a slow qdisc would have them all declared lost, again and again.
 	s.socket.flush()
+	if s.bulkQueued = s.bulkQueued && s.socket.backlogged(); s.bulkQueued {
+		return s.reserveOnSocket(r.to, size)
+	}
 	f := p.reserve()
 	if f == nil {
 		return nil

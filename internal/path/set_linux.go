@@ -31,10 +31,13 @@ type Set struct {
 
 	// fast is written under the owner's lock, and read by the receiver without it.
 	fast atomic.Pointer[port]
-	// stale are ports on interfaces that have gone. A receiver may still be
-	// polling them, so they stay until Close.
-	stale []*port
-	hops  map[hopKey]*hop
+	hops map[hopKey]*hop
+	// setbacks are by interface index.
+	setbacks map[int]setback
+	// faults is the memory for Flush's result.
+	faults []packet.Fault
+	// bulkQueued is set from a train on the socket until it is seen to have left.
+	bulkQueued bool
 	// attending is set between Unwatch and Watch.
 	attending bool
 	linger    bool
@@ -51,7 +54,7 @@ func Open(config Config) (*Set, error) {
 		return nil, err
 	}
 	defer func() { _ = conn.Close() }()
-	s := &Set{binding: bound, config: config, hops: map[hopKey]*hop{}}
+	s := &Set{binding: bound, config: config, hops: map[hopKey]*hop{}, setbacks: map[int]setback{}}
 	if s.host, err = openHost(); err != nil {
 		return nil, err
 	}
@@ -83,19 +86,17 @@ func (s *Set) Linger() { s.linger = true }
 // Close releases everything. No other call may be in progress or follow.
 func (s *Set) Close() {
 	s.Watch()
-	ports := s.stale
-	if p := s.fast.Load(); p != nil {
-		ports = append(ports, p)
-	}
-	for _, p := range ports {
+	p := s.fast.Load()
+	if p != nil {
+		s.releaseReplaced(p)
 		p.disclaimAll()
 	}
 	s.poller.close()
 	s.socket.close()
-	if s.linger && len(ports) > 0 {
-		time.Sleep(lingerTime)
-	}
-	for _, p := range ports {
+	if p != nil {
+		if s.linger {
+			time.Sleep(lingerTime)
+		}
 		s.host.detach(p.attachment)
 	}
 	s.host.release()
@@ -132,6 +133,7 @@ func (s *Set) Drain() {
 	}
 	if p := s.fast.Load(); p != nil {
 		p.attachment.drain()
+		s.releaseReplaced(p)
 	}
 	if s.socket.faulted.Load() {
 		s.socket.readFaults(s.handler)
@@ -198,7 +200,9 @@ func (s *Set) Flush() (faults []packet.Fault, again bool) {
 		again = !p.flush()
 	}
 	again = !s.socket.flush() || again
-	faults, s.socket.faults = s.socket.faults, s.socket.faults[:0]
+	if len(s.socket.refusals) > 0 {
+		faults = s.explainRefusals()
+	}
 	return faults, again
 }
 

@@ -4,6 +4,8 @@ package path
 
 import (
 	"encoding/binary"
+	"net/netip"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -14,8 +16,13 @@ const (
 	// sendSlots is how many trains, to as many peers, one call takes.
 	sendSlots = 64
 	// sendTries tells an error of this train from an earlier one's ICMP error,
-	// which fails whichever call comes next.
-	sendTries = 3
+	// which fails whichever call comes next. Each error that the receiver takes
+	// from the queue raises the next, so one read can fail receiveSlots calls.
+	sendTries = receiveSlots + 3
+	// Waiting for room in the send buffer keeps a core busy and holds up every
+	// peer, so it gets fullPatience of each fullPeriod. Beyond that the buffer is
+	// a bottleneck, and loss teaches the windows to fit it.
+	fullPatience, fullPeriod = time.Millisecond, 20 * time.Millisecond
 )
 
 // train is a run of packets to one peer. All but the last have the same size.
@@ -41,8 +48,16 @@ var batches freeList[batch]
 // outbox is the sending half of a socket.
 type outbox struct {
 	// batch is nil while nothing is queued.
-	batch  *batch
-	faults []packet.Fault
+	batch    *batch
+	refusals []refusal
+	// fullAt is when the present fullPeriod began.
+	fullAt time.Time
+}
+
+// refusal is a packet that our kernel would not send from local.
+type refusal struct {
+	packet.Fault
+	local netip.Addr
 }
 
 // reserve queues a packet and returns its bytes, to be filled before the next
@@ -91,10 +106,10 @@ func (s *socket) flush() bool {
 				s.faulted.Store(true)
 			}
 			tries = 0
-		case errno == unix.EAGAIN:
+		case errno == unix.EAGAIN && s.worthWaiting():
 			return false
-		case errno == unix.ENOBUFS:
-			// The interface's queue is full: ordinary loss.
+		case errno == unix.EAGAIN || errno == unix.ENOBUFS:
+			// The buffer or the interface's queue is full: ordinary loss.
 			b.sent, tries = b.sent+1, 0
 		case tries < sendTries:
 			s.faulted.Store(true)
@@ -108,24 +123,49 @@ func (s *socket) flush() bool {
 	return true
 }
 
+// backlogged reports whether the kernel still holds packets that we sent.
+func (s *socket) backlogged() bool {
+	queued, err := unix.IoctlGetUint32(s.fd, unix.SIOCOUTQ)
+	return err == nil && queued > 0
+}
+
+// worthWaiting is called while the send buffer is full.
+func (s *socket) worthWaiting() bool {
+	if time.Since(s.fullAt) >= fullPeriod {
+		s.fullAt = time.Now()
+	}
+	return time.Since(s.fullAt) < fullPatience
+}
+
 // refused deals with a train that the kernel will not take.
 func (s *socket) refused(slot int, errno unix.Errno) {
 	b := s.batch
 	t := b.trains[slot]
-	if t.end-t.start > t.size {
-		// UDP_SEGMENT can fail this late, under IPsec or without checksum offload.
-		for start := t.start; start < t.end; start += t.size {
-			s.address(slot, train{t.to, start, min(start+t.size, t.end), t.size})
-			_, errno = mmsg(unix.SYS_SENDMMSG, s.fd, b.headers[slot:slot+1], 0)
-			if start == t.start && errno == 0 {
-				s.segments = false
-			}
+	// UDP_SEGMENT can fail this late, under IPsec or without checksums.
+	if t.end-t.start > t.size && (errno == unix.EIO || errno == unix.EINVAL) {
+		if errno = s.sendAlone(slot, t, t.start); errno == 0 {
+			s.segments = false
+		}
+		for start := t.start + t.size; start < t.end && errno == 0; start += t.size {
+			errno = s.sendAlone(slot, t, start)
 		}
 	}
-	// A packet above the MTU is plain loss, to be explained by the engine's probes.
-	if errno != 0 && errno != unix.EMSGSIZE {
-		s.faults = append(s.faults, unsendable(t.to.Remote, b.bytes[t.start:], errno))
+	// A full queue is ordinary loss, and ECONNREFUSED is about an earlier packet.
+	if errno != 0 && errno != unix.EAGAIN && errno != unix.ENOBUFS && errno != unix.ECONNREFUSED {
+		s.refusals = append(s.refusals, refusal{unsendable(t.to.Remote, b.bytes[t.start:], errno), t.to.Local})
 	}
+}
+
+// sendAlone sends the packet of t that begins at start.
+func (s *socket) sendAlone(slot int, t train, start int) (errno unix.Errno) {
+	s.address(slot, train{t.to, start, min(start+t.size, t.end), t.size})
+	for range sendTries {
+		if _, errno = mmsg(unix.SYS_SENDMMSG, s.fd, s.batch.headers[slot:slot+1], 0); errno == 0 {
+			break
+		}
+		s.faulted.Store(true)
+	}
+	return errno
 }
 
 // address fills in the slot's header for t.

@@ -31,6 +31,7 @@ type attachment struct {
 	program  *bpf.Program
 	mode     bpf.Mode
 	queues   []*queue
+	senders  int // the first queues, which can also send
 	frames   int // for receiving, in each queue
 	maxFrame int
 	// users belongs to host.mu.
