@@ -42,7 +42,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 
 // AcceptConn waits for the next stream, or until ctx ends. Like Accept, it also
 // fails, with ErrNoPath, when a peer is turned away because PathXDP cannot be set
-// up on its interface.
+// up on its interface. That error is Temporary: the listener still works.
 func (l *Listener) AcceptConn(ctx context.Context) (*Conn, error) {
 	n := l.node
 	n.mu.Lock()
@@ -56,11 +56,19 @@ func (l *Listener) AcceptConn(ctx context.Context) (*Conn, error) {
 			return newConn(n, s), nil
 		}
 		if err := n.engine.PathError(); err != nil {
-			return nil, opError("accept", l.AddrPort(), err)
+			return nil, opError("accept", l.AddrPort(), turnedAwayError{err})
 		}
 		n.await(ctx, &n.readers, &l.accepting)
 	}
 }
+
+// turnedAwayError concerns one peer. Servers such as net/http's stop at any error
+// from Accept that is not Temporary.
+type turnedAwayError struct{ error }
+
+func (e turnedAwayError) Unwrap() error { return e.error }
+
+func (turnedAwayError) Temporary() bool { return true }
 
 // Close refuses further streams and aborts those not yet accepted. Accepted ones
 // carry on, and the port stays bound until the last of them has ended.
