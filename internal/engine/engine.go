@@ -156,17 +156,21 @@ func (e *Engine) Transmit(now Time) {
 		if !e.unflushed {
 			return
 		}
-		faults, again := e.network.Flush()
-		e.unflushed, e.flushAt = false, Never
-		for i := range faults {
-			e.Fault(now, &faults[i])
+		if e.flush(now); e.unflushed && e.active.len() == 0 {
+			return
 		}
-		if again {
-			e.unflushed, e.flushAt = true, now.Add(congestedRetry)
-			if e.active.len() == 0 {
-				return
-			}
-		}
+	}
+}
+
+// flush sends what the Network has queued, so no later packet shares its batch.
+func (e *Engine) flush(now Time) {
+	faults, again := e.network.Flush()
+	e.unflushed, e.flushAt = again, Never
+	if again {
+		e.flushAt = now.Add(congestedRetry)
+	}
+	for i := range faults {
+		e.Fault(now, &faults[i])
 	}
 }
 

@@ -203,7 +203,9 @@ func (s *Session) settleLost(now Time) {
 		}
 	}
 	if f.bytes < inFlight {
-		s.life.lost(now)
+		if s.life.lost(now); s.life.futile >= suspectTrains {
+			s.path.singlyUntil = now.Add(singlyTime)
+		}
 	}
 	if smallest != math.MaxInt32 {
 		s.path.lost(now, int(smallest))

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"time"
 
 	"github.com/srcp/srcp/internal/packet"
@@ -28,6 +29,11 @@ const (
 	// suspectLosses is how many rounds of loss, with no packet as large delivered,
 	// put the size on trial.
 	suspectLosses = 3
+	// suspectTrains is how many rounds of loss, with nothing delivered, suggest a
+	// path that drops segmentation batches. Packets then leave singly for
+	// singlyTime, which is short because a wrong guess costs speed.
+	suspectTrains = 6
+	singlyTime    = time.Second
 
 	minLaneRetry = 10 * time.Millisecond
 	maxLaneRetry = 2 * time.Second
@@ -53,13 +59,15 @@ type path struct {
 	sizeRetryAt  Time
 	// lossRounds counts the losses since a packet of lostSize or more arrived.
 	lossRounds, lostSize int
+	// singlyUntil is when packets may share a batch again.
+	singlyUntil Time
 
 	trials [wire.Questions]trial
 	echoes [wire.Questions]echo
 }
 
 func newPath() path {
-	p := path{size: basePacket, trainPayload: basePacket}
+	p := path{size: basePacket, trainPayload: basePacket, singlyUntil: math.MinInt64}
 	for i := range p.trials {
 		p.trials[i].dueAt = Never
 	}

@@ -29,6 +29,32 @@ func TestSearchFindsABlackHolesSize(t *testing.T) {
 	}
 }
 
+func TestSearchIsNotMisledByTrains(t *testing.T) {
+	const limit = 1472
+	for name, trains := range map[string]sim.Trains{"exempt": sim.TrainsExempt, "taken whole": sim.TrainsWhole} {
+		for _, late := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, late %v", name, late), func(t *testing.T) {
+				r := newRig(t, 1)
+				a, b := r.pair()
+				a.Device.MaxSize, a.Device.FastPath = 8972, false
+				a.Reroute()
+				if late {
+					a.transfer(b, 1<<20, time.Second)
+				}
+				b.Link.MaxSize, b.Link.Trains = limit, trains
+				a.transfer(b, 1<<20, 100*ms)
+				want := b.messages + 1
+				a.post(b, 5000)
+				r.until(100*ms, "lone message", func() bool { return b.messages == want })
+				r.pass(time.Second)
+				if size := a.only().PacketSize; size > limit || size < limit-8 {
+					t.Errorf("the packet size is %d", size)
+				}
+			})
+		}
+	}
+}
+
 func TestDeadFastPathIsLeftAndTakenAgain(t *testing.T) {
 	for name, breakage := range map[string]func(a, b *node, dead bool){
 		"packets vanish": func(a, b *node, dead bool) { a.Link.DeadFastPath, b.Link.DeadFastPath = dead, dead },

@@ -288,6 +288,7 @@ func (s *schedule) spoilLink(site *site) {
 	l.Corruption = pick(s, 0, 0, 0, 0.05)
 	l.Lateness = pick(s, 20*us, 500*us, 30*ms)
 	l.MaxSize = pick(s, 0, 0, 0, 0, 548+s.random.IntN(1000))
+	l.Trains = pick(s, sim.TrainsCut, sim.TrainsCut, sim.TrainsExempt, sim.TrainsWhole)
 	l.DeadFastPath = s.oneIn(6)
 	shown := *l
 	shown.Bottleneck = nil

@@ -217,6 +217,9 @@ func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.
 	d.Append(body(b))
 	s.out.buffer.read(payload.start, b[wire.HeaderSize+fixed:][:payload.size()])
 	s.finish(b)
+	if now < s.path.singlyUntil {
+		s.engine.flush(now)
+	}
 
 	switch {
 	case payload.size() > 0:

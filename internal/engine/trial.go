@@ -47,11 +47,15 @@ func (s *Session) transmitProbes(now Time) {
 		if now < t.dueAt {
 			continue
 		}
-		lane := packet.Direct
+		subject := wire.Probe{Question: q, Subject: true, Trial: t.serial}
 		if q == wire.QuestionSize {
-			lane = s.path.lane()
+			// It travels alone, because a virtual link lets a batch past its MTU.
+			s.engine.flush(now)
+			s.sendProbe(now, wire.TypeProbe, s.path.lane(), t.size, subject)
+			s.engine.flush(now)
+		} else {
+			s.sendProbe(now, wire.TypeProbe, packet.Direct, 0, subject)
 		}
-		s.sendProbe(now, wire.TypeProbe, lane, t.size, wire.Probe{Question: q, Subject: true, Trial: t.serial})
 		if t.silent+t.misses > 0 {
 			s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: q, Trial: t.serial})
 		}

@@ -19,6 +19,8 @@ type Datagram struct {
 
 	lane      packet.Lane
 	congested bool
+	// train is the bytes of the batch that it left in, or zero if it left alone.
+	train int
 	// bounced makes it an ICMP error that quotes Data.
 	bounced bool
 }
@@ -42,10 +44,34 @@ type Link struct {
 	Lateness time.Duration
 	// MaxSize, unless zero, is the largest packet that does not vanish.
 	MaxSize int
+	// Trains says how MaxSize applies to packets that left in one batch.
+	Trains Trains
 	// DeadFastPath loses every packet without the via-kernel bit.
 	DeadFastPath bool
 	// Bottleneck may be nil, or shared with other Links.
 	Bottleneck *Bottleneck
+}
+
+// Trains is how a link measures a segmentation batch.
+type Trains uint8
+
+const (
+	// TrainsCut measures each packet, as a wire does.
+	TrainsCut Trains = iota
+	// TrainsExempt lets any batch pass, as the MTU of a veth or a bridge does.
+	TrainsExempt
+	// TrainsWhole takes a batch for one packet, as a filter on length does.
+	TrainsWhole
+)
+
+func (l *Link) measure(d *Datagram) int {
+	switch {
+	case d.train == 0 || l.Trains == TrainsCut:
+		return len(d.Data)
+	case l.Trains == TrainsExempt:
+		return 0
+	}
+	return d.train
 }
 
 // Bottleneck is a switch port: a rate, and a queue that drops from its tail.
@@ -122,7 +148,7 @@ func (w *World) carry(d *Datagram) {
 
 func (w *World) loses(l *Link, d *Datagram) bool {
 	return len(w.partitions) > 0 && w.partitions[[2]netip.AddrPort{d.From, d.To}] > w.now ||
-		l.MaxSize > 0 && len(d.Data) > l.MaxSize ||
+		l.MaxSize > 0 && l.measure(d) > l.MaxSize ||
 		l.DeadFastPath && d.lane != packet.Kernel ||
 		w.chance(l.Loss) ||
 		w.Drop != nil && w.Drop(d)

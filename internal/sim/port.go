@@ -78,6 +78,7 @@ func (p *port) Flush() (faults []packet.Fault, again bool) {
 		return nil, len(p.queued) > 0
 	}
 	w := p.host.world
+	p.formTrains()
 	for _, d := range p.queued {
 		if w.Tap != nil {
 			w.Tap(d)
@@ -86,6 +87,29 @@ func (p *port) Flush() (faults []packet.Fault, again bool) {
 	}
 	p.queued = p.queued[:0]
 	return nil, false
+}
+
+// formTrains batches the queue as UDP_SEGMENT allows: all but a train's last
+// packet have the same size.
+func (p *port) formTrains() {
+	bySocket := func(d *Datagram) bool { return d.lane != packet.Direct || p.info.Medium == packet.Socket }
+	for rest := p.queued; len(rest) > 0; {
+		first := rest[0]
+		size := len(first.Data)
+		cars, bytes := 1, size
+		for _, d := range rest[1:] {
+			if !bySocket(first) || !bySocket(d) || d.To != first.To || len(d.Data) > size || bytes != cars*size {
+				break
+			}
+			cars, bytes = cars+1, bytes+len(d.Data)
+		}
+		if cars > 1 {
+			for _, d := range rest[:cars] {
+				d.train = bytes
+			}
+		}
+		rest = rest[cars:]
+	}
 }
 
 type route struct {
