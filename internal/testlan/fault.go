@@ -22,14 +22,14 @@ func (l *LAN) Fault(rule string) {
 // Lose drops perMille frames in a thousand, at random.
 func (l *LAN) Lose(perMille int) {
 	l.Switch.t.Helper()
-	l.Fault(chance(perMille) + " drop")
+	l.Fault(chance(perMille) + " counter drop")
 }
 
 // Corrupt overwrites bytes 100 and 101 after the IP header with 0x5a in
 // perMille frames in a thousand, at random. Shorter frames pass unharmed.
 func (l *LAN) Corrupt(perMille int) {
 	l.Switch.t.Helper()
-	l.Fault(chance(perMille) + " @th,800,16 set 0x5a5a")
+	l.Fault(chance(perMille) + " counter @th,800,16 set 0x5a5a")
 }
 
 // Duplicate delivers perMille unicast frames in a thousand twice, at random.
@@ -39,7 +39,7 @@ func (l *LAN) Duplicate(perMille int) {
 	l.addRules(func(from int) (rules []string) {
 		for to, host := range l.Hosts {
 			if to != from {
-				rules = append(rules, fmt.Sprintf("ether daddr %s %s dup to %s", host.MAC, chance(perMille), portName(to)))
+				rules = append(rules, fmt.Sprintf("ether daddr %s %s counter dup to %s", host.MAC, chance(perMille), portName(to)))
 			}
 		}
 		return rules
@@ -49,13 +49,20 @@ func (l *LAN) Duplicate(perMille int) {
 // BlackHole drops IP packets longer than ipBytes, and sends no ICMP error.
 func (l *LAN) BlackHole(ipBytes int) {
 	l.Switch.t.Helper()
-	l.Fault(fmt.Sprintf("meta length > %d drop", ipBytes))
+	l.Fault(fmt.Sprintf("meta length > %d counter drop", ipBytes))
 }
 
 // Cut drops every TCP and UDP frame. The links keep their carriers.
 func (l *LAN) Cut() {
 	l.Switch.t.Helper()
-	l.Fault("drop")
+	l.Fault("counter drop")
+}
+
+// Affected returns how many frames the present faults have acted on. A rule
+// given to Fault takes part if it has a counter statement.
+func (l *LAN) Affected() uint64 {
+	l.Switch.t.Helper()
+	return l.Switch.Counted("table " + faultTable)
 }
 
 // Heal removes every fault, if there are any. Bottlenecks stay.

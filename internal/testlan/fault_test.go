@@ -43,7 +43,11 @@ func TestLose(t *testing.T) {
 		lan.Lose(500)
 		f.expect(sample, 1, fewestOfHalf, mostOfHalf)
 		lan.Lose(1000)
+		before := lan.Affected()
 		f.expect(sample, 1, 0, 0)
+		if n := lan.Affected() - before; n != sample {
+			t.Errorf("%d frames were counted, want %d", n, sample)
+		}
 	})
 }
 

@@ -5,6 +5,7 @@ package testlan
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,4 +75,20 @@ func (h *Host) XDPAttached() bool {
 		xdp := link.Attrs().Xdp
 		return xdp != nil && xdp.Attached
 	})
+}
+
+var nftCounter = regexp.MustCompile(`counter packets (\d+)`)
+
+// Counted returns the sum of the packet counters in the rules of an nftables
+// object, such as "chain inet filter input".
+func (h *Host) Counted(object string) (packets uint64) {
+	h.t.Helper()
+	for _, match := range nftCounter.FindAllStringSubmatch(h.Run("nft", "list "+object), -1) {
+		h.must("read a counter of "+object, func() error {
+			n, err := strconv.ParseUint(match[1], 10, 64)
+			packets += n
+			return err
+		})
+	}
+	return packets
 }
