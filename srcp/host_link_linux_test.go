@@ -110,14 +110,19 @@ func TestHostLossIsNamed(t *testing.T) {
 				if c.ipv6 {
 					addr = b.IP6
 				}
-				config := impatient
-				config.Path = path
+				config := srcp.Config{Path: path, PeerTimeout: impatient.PeerTimeout}
 				k := newHostTalk(t, a, b, addr, config)
 				if c.ipv6 {
 					// A second address keeps the route.
 					hostRun(a, "ip address add fd77::11/64 dev eth0 nodad")
 				}
-				receiving := blocked(t, func() error { _, _, err := k.client.RecvFrom(nil); return err })
+				// AF_XDP can carry an echo or two before it hears of a lost address.
+				receiving := blocked(t, func() (err error) {
+					for buf := make([]byte, len(filler)); err == nil; {
+						_, _, err = k.client.RecvFrom(buf)
+					}
+					return err
+				})
 				hostRun(a, c.command)
 				ctx := patient(t)
 				sending := begin(func() error { return overfill(ctx, k.client, k.to) })
