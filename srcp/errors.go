@@ -17,8 +17,8 @@ var (
 	// ErrRefused means that nothing listens at the peer's port, or no longer does,
 	// or that the peer turned the session down. It also matches syscall.ECONNREFUSED.
 	ErrRefused = engine.ErrRefused
-	// ErrUnreachable means that this host would not send to the peer: it has no
-	// route, or its firewall forbids it.
+	// ErrUnreachable means that a session could not be opened because there is no
+	// route or no such host, or a firewall rejects it.
 	ErrUnreachable = engine.ErrUnreachable
 	// ErrPeerTimeout means that the peer did not answer for Config.PeerTimeout.
 	// It also matches syscall.ETIMEDOUT.

@@ -4,6 +4,7 @@ package srcp_test
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -76,4 +77,16 @@ func TestStatefulFirewalls(t *testing.T) {
 			k.finish()
 		})
 	})
+}
+
+func TestRejectedOpeningFailsWithoutATimeout(t *testing.T) {
+	a, b := testlan.Pair(t)
+	b.Run("nft", "add table inet guard; add chain inet guard in { type filter hook input priority 0; };"+
+		"add rule inet guard in meta l4proto udp reject with icmpx admin-prohibited")
+	absent := b.IP4.Next()
+	for _, addr := range []netip.Addr{b.IP4, b.IP6, absent} {
+		ep := listenOn(t, a, ":0", srcp.Config{PeerTimeout: time.Hour})
+		send(t, ep, at(addr), "anyone there?")
+		wantPeerError(t, ep.Flush(patient(t)), srcp.ErrUnreachable, at(addr), 1)
+	}
 }

@@ -93,3 +93,13 @@ func TestAKeyHidesMessages(t *testing.T) {
 		wantEqual(t, "readable on the wire", seen.Load(), key == nil)
 	}
 }
+
+func FuzzParseKey(f *testing.F) {
+	f.Add(srcp.NewKey().Export() + "\r\n")
+	f.Add("srcp-key-2:00")
+	f.Fuzz(func(t *testing.T, text string) {
+		if key, err := srcp.ParseKey(text); err == nil && !strings.EqualFold(key.Export(), strings.TrimSpace(text)) {
+			t.Errorf("%q was read as %s", text, key.Export())
+		}
+	})
+}

@@ -14,8 +14,8 @@ func (e *Engine) Accept() *Session {
 	return e.arrivals.pop()
 }
 
-// PathError returns, once, why the Network last gave no route to a peer that
-// opened a session.
+// PathError returns, once, why the Network gave no route to the last peer that
+// opened a session, if so.
 func (e *Engine) PathError() error {
 	err := e.pathError
 	e.pathError = nil
@@ -150,11 +150,15 @@ func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 		e.refuse(o.addr, o.peerID, refusal)
 		return
 	}
-	route, err := e.network.Route(o.addr)
-	if err != nil {
+	var route packet.Route
+	if !o.pathless {
+		if route, e.pathError = e.network.Route(o.addr); e.pathError != nil {
+			o.pathless = true
+			raise(e.Readers)
+		}
+	}
+	if o.pathless {
 		e.refuse(o.addr, o.peerID, wire.RefuseNoPath)
-		e.pathError = err
-		raise(e.Readers)
 		return
 	}
 	e.offers.removeThrough(o)

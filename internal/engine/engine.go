@@ -68,9 +68,9 @@ type Engine struct {
 	// active is the sessions that may have something to send, served in turn.
 	active queue[*Session]
 	// unflushed is set while the Network has packets queued, and flushAt if it
-	// could not send them all.
-	unflushed bool
-	flushAt   Time
+	// could not send them all, as it has failed to since jammedAt.
+	unflushed         bool
+	flushAt, jammedAt Time
 
 	burst     burst
 	memory    memory
@@ -113,6 +113,7 @@ func New(config Config, network packet.Network) (*Engine, error) {
 		peers:    map[netip.AddrPort]*peer{},
 		offers:   newOfferTable(),
 		flushAt:  Never,
+		jammedAt: Never,
 		memory:   newMemory(config),
 	}
 	e.keepAliveGrid = 1<<bits.Len64(uint64(min(config.KeepAlive, busyPing)/32)) - 1
@@ -167,7 +168,11 @@ func (e *Engine) flush(now Time) {
 	faults, again := e.network.Flush()
 	e.unflushed, e.flushAt = again, Never
 	if again {
-		e.flushAt = now.Add(congestedRetry)
+		// A ring that stays full is tried less and less often.
+		e.jammedAt = min(e.jammedAt, now)
+		e.flushAt = now.Add(min(congestedRetry+now.Sub(e.jammedAt)/4, maxRetry))
+	} else {
+		e.jammedAt = Never
 	}
 	for i := range faults {
 		e.Fault(now, &faults[i])

@@ -175,3 +175,15 @@ func TestPathThatCarriesOnlyPingsFails(t *testing.T) {
 		t.Errorf("the failure is %+v", f)
 	}
 }
+
+func TestSilentPeerTimesOutOnAPathSlowerThanKeepalives(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.pair(func(c *engine.Config) { c.PeerTimeout, c.KeepAlive = 2*time.Second, 20*ms })
+	a.Link.Delay, b.Link.Delay = 40*ms, 40*ms
+	a.transfer(b, 1<<20, time.Minute)
+	s := a.session(b)
+	b.Device.NoICMP = true
+	b.Stop()
+	a.post(b, 1)
+	r.until(3*time.Second, "timeout", s.Ended)
+}

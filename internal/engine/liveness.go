@@ -32,7 +32,8 @@ const (
 
 	// longGrace is how long the peer gets to disprove bad news that anyone who
 	// sees our packets could have forged, and shortGrace news signed with the
-	// key, which another endpoint of the group might have been tricked into.
+	// key, which another endpoint of the group might have been tricked into,
+	// or ICMP about an opening, where no session is at stake.
 	longGrace  = time.Second
 	shortGrace = 500 * time.Millisecond
 
@@ -137,7 +138,9 @@ func (s *Session) overdueAt() Time {
 
 func (s *Session) pingTimeout(asOf Time) {
 	l := &s.life
-	overdue := (s.flight.packets.len() > 0 || l.pingNow) && s.overdueAt() <= asOf
+	// On a slow path keepalives come sooner than timeouts, and must count as such.
+	overdueAt := min(s.overdueAt(), s.flight.lastSentAt.Add(s.engine.config.KeepAlive/2))
+	overdue := (s.flight.packets.len() > 0 || l.pingNow) && overdueAt <= asOf
 	if overdue {
 		l.unanswered++
 	} else if s.flight.packets.len() == 0 {
@@ -246,17 +249,19 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 	} else if !quoted.Type.InSession() {
 		return
 	}
-	switch grace := e.grace(longGrace); {
-	case f.Kind == packet.PortClosed && s.state == stateOpening:
-		s.doubt(now, grace, ErrRefused, nothingListens)
+	switch opening := s.state == stateOpening; {
+	case opening && f.Kind == packet.PortClosed:
+		s.doubt(now, e.grace(shortGrace), ErrRefused, nothingListens)
+	case opening && f.Kind == packet.Unreachable:
+		s.doubt(now, e.grace(shortGrace), ErrUnreachable, fmt.Sprintf("%v: the host is absent, or a firewall rejects the port", f.Err))
+	case opening:
+		s.doubt(now, 0, ErrUnreachable, f.Err.Error())
 	case f.Kind == packet.PortClosed:
-		l := &s.life
+		l, grace := &s.life, e.grace(longGrace)
 		first := l.doubtEndsAt == Never
 		s.doubt(now, grace, ErrRefused, "the peer's port has closed: it exited or was killed")
 		// With a key, one report only starts probes. It takes another, about one of those.
 		l.hearsay = grace > 0 && (first || l.hearsay && wire.Expand(quoted.Number, s.last) <= l.doubtedAt)
-	case f.Kind == packet.Unsendable && s.state == stateOpening:
-		s.doubt(now, 0, ErrUnreachable, f.Err.Error())
 	default:
 		s.life.trouble = f.Err
 	}

@@ -38,6 +38,8 @@ type offer struct {
 	cipher    *seal.Cipher
 	expiresAt Time
 	element   *list.Element
+	// pathless is set once the opener has been refused for want of a route.
+	pathless bool
 }
 
 type offerTable struct {
