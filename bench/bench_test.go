@@ -57,7 +57,7 @@ func TestReceiverNoticesDamageAndWrongAnswers(t *testing.T) {
 	}
 }
 
-func TestReportJudgesRatiosOfMedians(t *testing.T) {
+func TestReportJudgesTheMedianRatio(t *testing.T) {
 	var out bytes.Buffer
 	r := &run{out: &out}
 	for _, sample := range []float64{9, 2, 3} {

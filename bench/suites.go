@@ -9,9 +9,10 @@ func speedSuite(r *run) {
 	a, b := testlan.Pair(r)
 	at := placement{a, b, 0, 1}
 	for range r.repeats {
-		r.measure(roundTrips.name, roundTrips, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "bare xdp", "bare udp", "tcp spinning", "tcp", "tcp cubic", "quic-go")
-		r.measure(messages.name, messages, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "tcp", "quic-go")
-		r.measure(bulk.name, bulk, at, "srcp xdp", "srcp auto", "srcp udp", "srcp auto key", "tcp", "tcp cubic", "quic-go")
+		// Those that a target compares run next to each other.
+		r.measure(roundTrips.name, roundTrips, at, "bare xdp", "srcp xdp", "tcp spinning", "srcp auto", "srcp auto key", "srcp udp", "bare udp", "tcp", "tcp cubic", "quic-go")
+		r.measure(messages.name, messages, at, "srcp xdp", "srcp udp", "srcp auto key", "srcp auto", "tcp", "quic-go")
+		r.measure(bulk.name, bulk, at, "srcp xdp", "srcp udp", "srcp auto key", "tcp", "srcp auto", "tcp cubic", "quic-go")
 	}
 	r.report(
 		versus(roundTrips.name, medianFigure, "srcp xdp", "tcp spinning").max(0.75),

@@ -43,6 +43,17 @@ func (t *table) median(c cell) float64 {
 	return percentile(slices.Sorted(slices.Values(t.samples[c])), 50)
 }
 
+// medianRatio divides samples of the same repeat. The machine's speed changes
+// from one repeat to the next, and more for some contenders than for others.
+func (t *table) medianRatio(of, over cell) float64 {
+	ratios := make([]float64, min(len(t.samples[of]), len(t.samples[over])))
+	for i := range ratios {
+		ratios[i] = t.samples[of][i] / t.samples[over][i]
+	}
+	slices.Sort(ratios)
+	return percentile(ratios, 50)
+}
+
 // percentile takes the nearest rank of sorted values.
 func percentile(sorted []float64, p float64) float64 {
 	if len(sorted) == 0 {
@@ -89,7 +100,7 @@ func short(x float64) string {
 	return fmt.Sprintf("%.3g", x)
 }
 
-// target is a bound on a cell's median, or on its ratio to another's.
+// target is a bound on a cell's median, or on the median of its ratios to another.
 type target struct {
 	of, over        cell
 	atLeast, atMost float64
@@ -102,7 +113,7 @@ func (r *run) report(targets ...target) {
 	for _, t := range targets {
 		value, name := r.table.median(t.of), t.of.contender
 		if t.over != (cell{}) {
-			value /= r.table.median(t.over)
+			value = r.table.medianRatio(t.of, t.over)
 			name += " / " + t.over.contender
 			if t.over.work != t.of.work {
 				name += " at " + t.over.work
