@@ -22,7 +22,7 @@ const (
 	// urgentTakeover applies while messages are held or others are waiting.
 	urgentTakeover = 140 * time.Microsecond
 	// rollCallNap is how long the socket goes unwatched while the answers to a
-	// batch of keepalives come in. The fast path stays watched.
+	// batch of keepalives come in.
 	rollCallNap = 400 * time.Microsecond
 	// pollInterval is how often a caller that never blocks looks for packets.
 	pollInterval = 40 * time.Microsecond
@@ -274,6 +274,7 @@ func (n *node) backgroundTurn(alarm bool) bool {
 		n.stopped = true
 	case n.engine.RollCall() != rollCall && n.woken.Load() == woken && !n.attended:
 		// Waking for each of thousands of answers would cost more than all the rest.
+		n.paths.Doze()
 		n.ringAt(n.polledAt, min(n.polledAt.Add(rollCallNap), engine.Time(n.deadline.Load())))
 	default:
 		n.watch(n.polledAt)

@@ -72,6 +72,8 @@ func (n *node) await(ctx context.Context, s *signal, g *gate) {
 }
 
 func (n *node) park(ctx context.Context, now engine.Time, s *signal, g *gate) {
+	// A caller that sleeps between sends is not busy.
+	n.calledAt = 0
 	me, _ := sleepers.Get().(*sleeper)
 	s.sleepers = append(s.sleepers, me)
 	s.count(1)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,8 +26,6 @@ type poller struct {
 	// listed counts the sources that are in the set. Calls of arm and disarm must
 	// not overlap.
 	listed int
-	// armed is cleared by the waiting goroutine when a source fires.
-	armed atomic.Bool
 
 	events [8]unix.EpollEvent
 	ready  int
@@ -75,38 +72,23 @@ func (p *poller) control(op, fd int, events uint32) error {
 	return unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
 }
 
-// arm makes the next readable source end a wait, once.
+// arm makes any readable source end a wait.
 func (p *poller) arm() {
-	if p.armed.Load() {
-		return
-	}
-	p.armed.Store(true)
-	for i, fd := range p.sources {
-		op := unix.EPOLL_CTL_MOD
-		if i == p.listed {
-			op = unix.EPOLL_CTL_ADD
-		}
-		if p.control(op, fd, unix.EPOLLIN|unix.EPOLLONESHOT) != nil {
+	for ; p.listed < len(p.sources); p.listed++ {
+		if p.control(unix.EPOLL_CTL_ADD, p.sources[p.listed], unix.EPOLLIN) != nil {
 			// The kernel is out of memory for watches. Until it has some, look often.
-			p.armed.Store(false)
 			_ = p.file.SetReadDeadline(time.Now().Add(time.Millisecond))
 			return
 		}
-		p.listed = max(p.listed, i+1)
 	}
 }
 
 // disarm takes the sources out of the set. Even a disabled entry would have the
 // kernel take the set's lock for every packet, on both the sender's core and ours.
 func (p *poller) disarm() {
-	if p.listed == 0 {
-		return
+	for ; p.listed > 0; p.listed-- {
+		_ = p.control(unix.EPOLL_CTL_DEL, p.sources[p.listed-1], 0) // It is there, so this cannot fail.
 	}
-	for _, fd := range p.sources[:p.listed] {
-		_ = p.control(unix.EPOLL_CTL_DEL, fd, 0) // It is there, so this cannot fail.
-	}
-	p.listed = 0
-	p.armed.Store(false)
 }
 
 func (p *poller) setAlarm(d time.Duration) {
@@ -124,7 +106,6 @@ func (p *poller) wait() (w wakeup, open bool) {
 			w.alarm = true
 			continue
 		}
-		p.armed.Store(false)
 		w.fault = w.fault || event.Events&unix.EPOLLERR != 0
 	}
 	return w, true

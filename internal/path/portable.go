@@ -96,6 +96,9 @@ func (s *Set) Watch() {}
 // Unwatch does nothing.
 func (s *Set) Unwatch() {}
 
+// Doze does nothing.
+func (s *Set) Doze() {}
+
 // SetAlarm makes Wait return after d, in place of any earlier alarm.
 func (s *Set) SetAlarm(d time.Duration) { s.alarm.Reset(d) }
 

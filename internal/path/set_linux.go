@@ -153,6 +153,10 @@ func (s *Set) Watch() {
 	s.setAttending(false)
 }
 
+// Doze keeps the socket from ending Wait until the next Watch. The fast path
+// stays watched.
+func (s *Set) Doze() { s.poller.disarm() }
+
 func (s *Set) setAttending(attending bool) {
 	if p := s.fast.Load(); p != nil && attending != s.attending {
 		p.attend(attending)
@@ -164,7 +168,6 @@ func (s *Set) setAttending(attending bool) {
 func (s *Set) SetAlarm(d time.Duration) { s.poller.setAlarm(d) }
 
 // Wait blocks until the alarm, or until a watched socket has something to Drain.
-// In the second case it is no longer watched.
 func (s *Set) Wait() (alarm bool) {
 	w, _ := s.poller.wait()
 	if w.fault {

@@ -90,10 +90,10 @@ func (a *attachment) handler(local netip.AddrPort) Handler {
 func (a *attachment) attend(delta int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.attendants += delta; delta > 0 {
-		a.poller.disarm()
-	} else if delta < 0 || a.attendants == 0 {
+	if a.attendants += delta; delta < 0 || a.attendants == 0 {
 		a.poller.arm()
+	} else {
+		a.poller.disarm()
 	}
 }
 
