@@ -51,6 +51,7 @@ func peersSuite(r *run) {
 	for _, c := range ours {
 		targets = append(targets,
 			target{of: cell{name(10_000), c, heldFigure}}.max(4096),
+			target{of: cell{name(10_000), c, leftFigure}}.max(400),
 			target{of: cell{name(10_000), c, idleCPUFigure}}.max(2),
 			target{of: cell{name(10_000), c, costFigure}, over: cell{name(1000), c, costFigure}}.max(1.25))
 	}
@@ -98,6 +99,13 @@ func hub(j *job) error {
 			steps <- struct{}{}
 		}
 	}()
+	// One session stays to the end, as on a real server.
+	if err := errors.Join(ep.SendTo(nil, ep.AddrPort()), ep.Flush(context.Background())); err != nil {
+		return err
+	}
+	if _, _, err := ep.RecvFrom(nil); err != nil {
+		return err
+	}
 	empty := liveHeap()
 	figures{}.print()
 	// Every peer's first message, and then the crowd's requests.
@@ -114,7 +122,7 @@ func hub(j *job) error {
 	time.Sleep(idleTime)
 	f[idleCPUFigure] = 100 * float64(cpuTime()-cpu) / float64(idleTime)
 	f[heldFigure] = (liveHeap() - empty) / float64(j.Peers)
-	if peers := len(ep.Stats().Peers); peers != j.Peers {
+	if peers := len(ep.Stats().Peers) - 1; peers != j.Peers {
 		return fmt.Errorf("%d of %d peers are left", peers, j.Peers)
 	}
 	figures{}.print()

@@ -61,20 +61,22 @@ func crowdedSuite(r *run) {
 		{"hog on the server's core", 0, 1, 1},
 		{"both on one core with a hog", 0, 0, 0},
 	}
-	var targets []target
-	for repeat := range r.repeats {
+	for range r.repeats {
 		for _, c := range cases {
 			var hog *process
 			if c.hogs != anyCore {
 				hog = r.start(a, job{Role: "hog", Core: c.hogs})
 			}
-			r.measure(c.name, roundTrips, placement{a, b, c.clientCore, c.serverCore}, "srcp xdp", "srcp udp", "tcp")
+			r.measure(c.name, roundTrips, placement{a, b, c.clientCore, c.serverCore}, "srcp xdp", "srcp auto", "tcp", "srcp udp")
 			if hog != nil {
 				hog.kill()
 			}
-			if repeat == 0 {
-				targets = append(targets, versus(c.name, tripsFigure, "srcp xdp", "tcp").min(0.5), versus(c.name, tripsFigure, "srcp udp", "tcp").min(0.5))
-			}
+		}
+	}
+	var targets []target
+	for _, c := range cases {
+		for _, ours := range []string{"srcp xdp", "srcp auto", "srcp udp"} {
+			targets = append(targets, versus(c.name, tripsFigure, ours, "tcp").min(0.5))
 		}
 	}
 	r.report(targets...)
