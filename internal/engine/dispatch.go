@@ -19,6 +19,7 @@ func (a *arrival) body() []byte { return a.header.Body(a.bytes) }
 // Receive takes one datagram, which it may overwrite.
 func (e *Engine) Receive(now Time, in *packet.In) {
 	a := arrival{In: in}
+	e.answered = false
 	for rest := in.Data; ; {
 		if a.header.Parse(rest) != nil || a.header.Length > len(rest) {
 			e.counters.Drops[DropCorrupt]++
@@ -30,7 +31,9 @@ func (e *Engine) Receive(now Time, in *packet.In) {
 		} else {
 			e.receiveOutOfSession(now, &a)
 		}
-		if len(rest) == 0 {
+		// One answer is enough for a stranger. Each has headers that the packets
+		// of a datagram share, so more would amplify a flood.
+		if len(rest) == 0 || e.answered {
 			return
 		}
 	}
@@ -149,5 +152,5 @@ func (e *Engine) sendControl(to packet.Addr, h wire.Header, body []byte) {
 	}
 	e.network.Send(to, e.control)
 	e.counters.Sent[packet.Socket].count(h.Length)
-	e.unflushed = true
+	e.unflushed, e.answered = true, true
 }

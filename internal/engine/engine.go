@@ -54,9 +54,9 @@ type Engine struct {
 	sessions map[wire.SessionID]*Session // the live ones, by our id
 	peers    map[netip.AddrPort]*peer
 	// held counts sessions against MaxPeers: the live ones, and those that ended
-	// with something unread.
-	held   int
-	offers offerTable
+	// with something unread. peak is the most since the tables last shrank.
+	held, peak int
+	offers     offerTable
 	// lastSent and lastHeard spare a run of calls for one peer the look-up.
 	lastSent, lastHeard *Session
 
@@ -94,6 +94,8 @@ type Engine struct {
 	// Scratch space, kept so that nothing is allocated per packet.
 	incoming, outgoing wire.Data
 	control            []byte
+	// answered is set once the datagram at hand has drawn a packet outside a session.
+	answered bool
 }
 
 // New returns an engine with no sessions.

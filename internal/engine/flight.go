@@ -203,7 +203,7 @@ func (s *Session) settleLost(now Time) {
 		}
 	}
 	if f.bytes < inFlight {
-		if s.life.lost(now); s.life.futile >= suspectTrains {
+		if s.lostRound(now); s.life.futile >= suspectTrains {
 			s.path.singlyUntil = now.Add(singlyTime)
 		}
 	}

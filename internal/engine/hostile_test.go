@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/seal"
 	"github.com/srcp/srcp/internal/sim"
 	"github.com/srcp/srcp/internal/wire"
@@ -291,5 +292,23 @@ func TestAMirrorIsNoPeer(t *testing.T) {
 	r.until(31*time.Second, "timeout", s.Ended)
 	if f := s.Failure(); a.messages != 0 || f == nil || f.Unconfirmed != 1 {
 		t.Errorf("%d messages came back, and the failure is %+v", a.messages, f)
+	}
+}
+
+func TestADatagramOfManyPacketsDrawsOneAnswer(t *testing.T) {
+	for kind, body := range map[wire.Type][]byte{wire.TypeData: nil, wire.TypeOpen: new(wire.Open).Append(nil)} {
+		r := newRig(t, 1)
+		a, stranger := r.add(), r.add()
+		stranger.Device.NoICMP = true
+		stranger.Stop()
+		var datagram []byte
+		for id := range wire.SessionID(30) {
+			datagram = append(datagram, forge(wire.Header{Type: kind, Session: id}, body)...)
+		}
+		r.Inject(stranger.Addr, a.Addr, datagram)
+		r.pass(ms)
+		if answers := a.stats().Sent[packet.Socket].Packets; answers != 1 {
+			t.Errorf("packets of type %d drew %d answers", kind, answers)
+		}
 	}
 }

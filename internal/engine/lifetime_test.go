@@ -174,6 +174,10 @@ func TestPathThatCarriesOnlyPingsFails(t *testing.T) {
 	if f := s.Failure(); !errors.Is(f.Cause, engine.ErrTimeout) || !strings.Contains(f.Detail, "no data has reached it") {
 		t.Errorf("the failure is %+v", f)
 	}
+	// At most a window every 23 ms, which is 1/128 of the timeout.
+	if sent := a.stats().DataPackets; sent > 5000 {
+		t.Errorf("%d data packets were sent in vain", sent)
+	}
 }
 
 func TestSilentPeerTimesOutOnAPathSlowerThanKeepalives(t *testing.T) {
@@ -186,4 +190,18 @@ func TestSilentPeerTimesOutOnAPathSlowerThanKeepalives(t *testing.T) {
 	b.Stop()
 	a.post(b, 1)
 	r.until(3*time.Second, "timeout", s.Ended)
+}
+
+func TestOurTimeoutHoldsWhenOnlyOurDirectionIsCut(t *testing.T) {
+	r := newRig(t, 1)
+	a := r.add(func(c *engine.Config) { c.PeerTimeout, c.KeepAlive = 3*time.Second, time.Second })
+	b := r.add(func(c *engine.Config) { c.PeerTimeout, c.KeepAlive = time.Hour, 400*ms })
+	a.transfer(b, 1<<20, time.Second)
+	r.Partition(a.Addr, b.Addr, time.Hour)
+	a.post(b, 1)
+	s := a.session(b)
+	r.until(3100*ms, "timeout", s.Ended)
+	if f := s.Failure(); !errors.Is(f.Cause, engine.ErrTimeout) || !strings.Contains(f.Detail, "the peer is heard") {
+		t.Errorf("the failure is %+v", f)
+	}
 }

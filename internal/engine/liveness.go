@@ -29,6 +29,8 @@ const (
 	// leastFutile is the same for rounds of data that are all lost, on a path
 	// that carries pings.
 	leastFutile = 64
+	// hopefulRounds of those are enough to find a black hole's size.
+	hopefulRounds = 16
 
 	// longGrace is how long the peer gets to disprove bad news that anyone who
 	// sees our packets could have forged, and shortGrace news signed with the
@@ -47,8 +49,10 @@ type liveness struct {
 	// we have sent past it since.
 	kernelAt Time
 	bypassed bool
-	// unanswered counts the timeouts since the last acknowledgement.
-	unanswered int
+	// unanswered counts the timeouts since the last acknowledgement, of which the
+	// first was at unansweredSince.
+	unanswered      int
+	unansweredSince Time
 	// idle is set while a keepalive is out.
 	idle bool
 	// pingNow has transmit send a ping, through the kernel if viaKernel.
@@ -85,10 +89,22 @@ func (l *liveness) answered(n number) {
 	}
 }
 
-// lost notes a round of losses.
-func (l *liveness) lost(now Time) {
+func (l *liveness) timedOut(now Time) {
+	if l.unanswered++; l.unanswered == 1 {
+		l.unansweredSince = now
+	}
+}
+
+// lostRound notes a round of losses. Answered pings keep the tail probe short, so
+// if no data gets through at all, it is the data that must back off.
+func (s *Session) lostRound(now Time) {
+	l := &s.life
 	if l.futile++; l.futile == 1 {
 		l.futileSince = now
+	}
+	if l.futile > hopefulRounds {
+		limit := s.engine.config.PeerTimeout / (2 * leastFutile)
+		s.congestion.sendAt = now.Add(s.backoff(l.futile-hopefulRounds, min(limit, maxRetry)))
 	}
 }
 
@@ -142,7 +158,7 @@ func (s *Session) pingTimeout(asOf Time) {
 	overdueAt := min(s.overdueAt(), s.flight.lastSentAt.Add(s.engine.config.KeepAlive/2))
 	overdue := (s.flight.packets.len() > 0 || l.pingNow) && overdueAt <= asOf
 	if overdue {
-		l.unanswered++
+		l.timedOut(asOf)
 	} else if s.flight.packets.len() == 0 {
 		l.idle = true
 		s.trim()
@@ -184,7 +200,8 @@ func (s *Session) silenceDeadline() Time {
 	if s.life.unanswered < leastPings {
 		return Never
 	}
-	return s.life.heardAt.Add(s.engine.config.PeerTimeout)
+	// Hearing the peer does not show that it hears us.
+	return min(s.life.heardAt, s.life.unansweredSince).Add(s.engine.config.PeerTimeout)
 }
 
 func (s *Session) futileDeadline() Time {
@@ -201,6 +218,8 @@ func (s *Session) giveUp(now Time) {
 		s.fail(now, l.suspicion, l.evidence)
 	case s.silenceDeadline() > now:
 		s.fail(now, ErrTimeout, fmt.Sprintf("the peer answers, but no data has reached it for %v: check that the path carries packets of %d bytes", timeout, minPacket))
+	case l.trouble == nil && l.heardAt > l.unansweredSince.Add(timeout/2):
+		s.fail(now, ErrTimeout, fmt.Sprintf("the peer is heard, but nothing of ours has reached it for %v", timeout))
 	case l.trouble != nil:
 		s.fail(now, ErrTimeout, fmt.Sprintf("no answer for %v (%v)", timeout, l.trouble))
 	default:
@@ -259,7 +278,7 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 	case f.Kind == packet.PortClosed:
 		l, grace := &s.life, e.grace(longGrace)
 		first := l.doubtEndsAt == Never
-		s.doubt(now, grace, ErrRefused, "the peer's port has closed: it exited or was killed")
+		s.doubt(now, grace, ErrRefused, "the peer's port has closed: it exited or was killed, or a firewall now rejects it")
 		// With a key, one report only starts probes. It takes another, about one of those.
 		l.hearsay = grace > 0 && (first || l.hearsay && wire.Expand(quoted.Number, s.last) <= l.doubtedAt)
 	default:

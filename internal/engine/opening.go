@@ -71,7 +71,7 @@ func (s *Session) transmitOpening(now Time) {
 		return
 	}
 	o.retryAt = now.Add(s.backoff(s.life.unanswered+1, s.retryLimit()))
-	s.life.unanswered++
+	s.life.timedOut(now)
 	if offers := e.offers.byAddress[s.addr.Remote]; len(offers) > 0 {
 		for _, offer := range offers {
 			e.sendAccept(offer)

@@ -156,8 +156,11 @@ func (s *Session) retireIfDone() {
 	}
 	p.sessions = slices.DeleteFunc(p.sessions, func(other *Session) bool { return other == s })
 	e.forgetIfIdle(p)
-	if e.held == 0 {
+	if e.peak >= crowd && e.held <= e.peak/8 {
 		e.shrink()
+	}
+	if e.held == 0 {
+		e.pages.trim()
 	}
 }
 
@@ -169,12 +172,16 @@ func (e *Engine) forgetIfIdle(p *peer) {
 
 // shrink gives back the tables that a crowd of peers has left behind.
 func (e *Engine) shrink() {
-	e.sessions, e.timers, e.unacknowledged = map[wire.SessionID]*Session{}, nil, nil
-	if len(e.peers) == 0 {
-		e.peers = map[netip.AddrPort]*peer{}
-	}
-	e.pages.trim()
+	e.peak = e.held
+	e.sessions, e.peers = resized(e.sessions), resized(e.peers)
+	e.offers.byID, e.offers.byAddress = resized(e.offers.byID), resized(e.offers.byAddress)
+	e.timers, e.unacknowledged = slices.Clone(e.timers), slices.Clone(e.unacknowledged)
+	e.inbox.trim()
+	e.arrivals.trim()
 }
+
+// resized copies m, because a map never gives memory back.
+func resized[K comparable, V any](m map[K]V) map[K]V { return maps.Collect(maps.All(m)) }
 
 // all returns every session, in an order that a simulation can repeat.
 func (e *Engine) all() []*Session {

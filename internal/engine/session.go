@@ -90,6 +90,7 @@ func (e *Engine) newSession(now Time, addr packet.Addr, id wire.SessionID) *Sess
 	}
 	e.sessions[id] = s
 	e.held++
+	e.peak = max(e.peak, e.held)
 	e.timers.add(s)
 	e.attach(s)
 	s.touch()
