@@ -42,7 +42,7 @@ func lossSuite(r *run) {
 	for _, c := range ours {
 		targets = append(targets,
 			versus(lossyTrips, tailFigure, c, "quic-go").max(1.0/30),
-			versus(lossyBulk, bandwidthFigure, c, "tcp").min(3),
+			versus(lossyBulk, bandwidthFigure, c, "tcp").min(3), versus(lossyBulk, bandwidthFigure, c, "tcp cubic").min(3),
 			target{of: cell{lossyBulk, c, bandwidthFigure}, over: cell{cleanBulk, c, bandwidthFigure}}.min(0.7))
 	}
 	r.report(targets...)
