@@ -139,7 +139,10 @@ func TestAReceiverThatComputes(t *testing.T) {
 			must(t, e.post(c.at(b), faultBacklog...))
 			must(t, e.Flush(patient(t)))
 			must(t, begin(receiver.Wait).result(t))
-			if waited := e.Stats().WindowBlocked; waited < faultThinking/4 {
+			// Until its window is full, a receiver with no core to spare is only late
+			// to acknowledge, which counts as congestion.
+			stats := e.Stats()
+			if waited := stats.WindowBlocked + stats.CongestionBlocked; waited < faultThinking/4 {
 				t.Errorf("the sender waited only %v for the receiver", waited)
 			}
 			must(t, e.Shutdown(patient(t)))
