@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"runtime"
 	"runtime/debug"
 	"strings"
 	"testing"
@@ -15,25 +14,10 @@ import (
 	"github.com/srcp/srcp/internal/testlan"
 )
 
-// withOnly runs f on a thread whose only effective capabilities are those given.
-func withOnly(t *testing.T, capabilities uint64, f func()) {
-	t.Helper()
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var full [2]unix.CapUserData
-	must(t, unix.Capget(&header, &full[0]))
-	reduced := full
-	reduced[0].Effective, reduced[1].Effective = uint32(capabilities), uint32(capabilities>>32)
-	must(t, unix.Capset(&header, &reduced[0]))
-	defer func() { must(t, unix.Capset(&header, &full[0])) }()
-	f()
-}
-
 func TestCapabilities(t *testing.T) {
 	a, _ := testlan.Pair(t)
 	for _, tooFew := range []uint64{0, 1 << unix.CAP_BPF, 1 << unix.CAP_NET_ADMIN} {
-		withOnly(t, tooFew, func() {
+		testlan.WithOnly(t, tooFew, func() {
 			_, err := Load(1, testMaxFrame)
 			if !errors.Is(err, unix.EPERM) || !strings.Contains(err.Error(), "CAP_BPF and CAP_NET_ADMIN") {
 				t.Errorf("with capabilities %#x: %v", tooFew, err)
@@ -41,7 +25,7 @@ func TestCapabilities(t *testing.T) {
 		})
 	}
 	a.Do(func() {
-		withOnly(t, 1<<unix.CAP_BPF|1<<unix.CAP_NET_ADMIN, func() {
+		testlan.WithOnly(t, 1<<unix.CAP_BPF|1<<unix.CAP_NET_ADMIN, func() {
 			p := mustLoad(t, 1)
 			must(t, p.Steer(steered4))
 			must(t, p.Attach(a.Index, Driver))

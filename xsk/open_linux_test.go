@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -105,21 +104,6 @@ func TestOpenErrors(t *testing.T) {
 	}
 }
 
-// withOnly runs f on a thread whose only effective capabilities are those given.
-func withOnly(t *testing.T, capabilities uint32, f func()) {
-	t.Helper()
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var full [2]unix.CapUserData
-	must(t, unix.Capget(&header, &full[0]))
-	reduced := full
-	reduced[0].Effective, reduced[1].Effective = capabilities, 0
-	must(t, unix.Capset(&header, &reduced[0]))
-	defer func() { must(t, unix.Capset(&header, &full[0])) }()
-	f()
-}
-
 func TestErrorsNameTheRemedy(t *testing.T) {
 	a, _ := testlan.Pair(t)
 	check := func(err, want error, remedy string) {
@@ -133,12 +117,12 @@ func TestErrorsNameTheRemedy(t *testing.T) {
 	must(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 0, Max: limit.Max}))
 	defer func() { must(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)) }()
 	a.Do(func() {
-		withOnly(t, 0, func() {
+		testlan.WithOnly(t, 0, func() {
 			check(Permitted(), unix.EPERM, "CAP_NET_RAW")
 			_, err := Open(Config{Interface: a.Index})
 			check(err, unix.EPERM, "CAP_NET_RAW")
 		})
-		withOnly(t, 1<<unix.CAP_NET_RAW, func() {
+		testlan.WithOnly(t, 1<<unix.CAP_NET_RAW, func() {
 			must(t, Permitted())
 			_, err := Open(Config{Interface: a.Index})
 			check(err, unix.ENOBUFS, "locked memory")
@@ -194,7 +178,7 @@ func TestQueues(t *testing.T) {
 		{a, "longer-than-a-name-can-be", 0, unix.ENODEV},
 	} {
 		c.host.Do(func() {
-			withOnly(t, 0, func() {
+			testlan.WithOnly(t, 0, func() {
 				if got, err := Queues(c.name); got != c.want || !errors.Is(err, c.err) {
 					t.Errorf("Queues(%q) = %d, %v, want %d, %v", c.name, got, err, c.want, c.err)
 				}

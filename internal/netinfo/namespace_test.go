@@ -6,12 +6,10 @@ import (
 	"errors"
 	"net/netip"
 	"os"
-	"runtime"
 	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
-	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/internal/testlan"
@@ -67,21 +65,6 @@ func TestDoEntersAndLeaves(t *testing.T) {
 	})
 }
 
-// withoutCapabilities runs f on a thread with no capabilities.
-func withoutCapabilities(t *testing.T, f func()) {
-	t.Helper()
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var held [2]unix.CapUserData
-	must(t, unix.Capget(&header, &held[0]))
-	dropped := held
-	dropped[0].Effective, dropped[1].Effective = 0, 0
-	must(t, unix.Capset(&header, &dropped[0]))
-	defer func() { must(t, unix.Capset(&header, &held[0])) }()
-	f()
-}
-
 // calls returns one valid use of each method.
 func calls(ns *netinfo.Namespace, host, peer *testlan.Host) map[string]func() error {
 	return map[string]func() error{
@@ -100,7 +83,7 @@ func TestWithoutPrivilege(t *testing.T) {
 	a, b := testlan.Pair(t)
 	other := open(t, b)
 	a.Do(func() {
-		withoutCapabilities(t, func() {
+		testlan.WithOnly(t, 0, func() {
 			ns, err := netinfo.Open()
 			must(t, err)
 			defer ns.Close()
