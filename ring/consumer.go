@@ -3,7 +3,7 @@ package ring
 import "golang.org/x/sys/cpu"
 
 // Consumer is the reading side of a ring, for one goroutine at a time, except
-// for [Consumer.Pending].
+// for [Consumer.Pending] and [Consumer.SetNeedsWakeup].
 type Consumer[T any] struct {
 	shared[T]
 	next     uint32 // index of the next entry to read
@@ -65,4 +65,17 @@ func (c *Consumer[T]) Pending() bool {
 	// those of the kernel's xskq_prod_is_empty. Reading the consumer first errs
 	// towards true when both move in between.
 	return c.consumer.Load() != c.producer.Load()
+}
+
+// SetNeedsWakeup writes the flags, for [Producer.NeedsWakeup]. To sleep, set it
+// and then check [Consumer.Pending] once more. Any goroutine may call it. Do not
+// use it on the kernel's rings, whose flags the kernel writes.
+func (c *Consumer[T]) SetNeedsWakeup(needs bool) {
+	var flags uint32
+	if needs {
+		flags = needWakeup
+	}
+	// Sequentially consistent: of this store and the producer's in Publish, at
+	// least one is seen by the load that follows the other.
+	c.flags.Store(flags)
 }

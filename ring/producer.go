@@ -26,14 +26,20 @@ func NewProducer[T any](mem []byte, layout Layout) (*Producer[T], error) {
 	return &Producer[T]{shared: s, next: start, published: start, limit: start}, nil
 }
 
+// Full reports whether the ring has no room. Once it has said false, the next
+// Push succeeds.
+func (p *Producer[T]) Full() bool {
+	if p.next == p.limit {
+		p.limit = p.next + p.size - p.unconsumedBefore(p.next)
+	}
+	return p.next == p.limit
+}
+
 // Push appends an entry, or reports false if the ring is full. The consumer
 // does not see it until [Producer.Publish].
 func (p *Producer[T]) Push(entry T) bool {
-	if p.next == p.limit {
-		p.limit = p.next + p.size - p.unconsumedBefore(p.next)
-		if p.next == p.limit {
-			return false
-		}
+	if p.Full() {
+		return false
 	}
 	p.entries[p.next&(p.size-1)] = entry
 	p.next++
