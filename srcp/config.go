@@ -11,6 +11,7 @@ import (
 
 	"github.com/srcp/srcp/internal/engine"
 	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/portswitch"
 	"github.com/srcp/srcp/internal/seal"
 	"github.com/srcp/srcp/internal/wire"
 )
@@ -160,7 +161,7 @@ func (c *Config) key() (Key, error) {
 }
 
 func (c *Config) pathConfig(address string) (path.Config, error) {
-	config := path.Config{Address: address, Interface: c.Interface, Attach: path.Attach(c.Attach)}
+	config := path.Config{Address: address, Interface: c.Interface, Attach: portswitch.Attach(c.Attach)}
 	var err error
 	if c.Attach > AttachGeneric {
 		return config, fmt.Errorf("Config.Attach is %d: use one of its constants", c.Attach)

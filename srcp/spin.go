@@ -8,22 +8,15 @@ import (
 
 	"github.com/srcp/srcp/internal/engine"
 	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/spin"
 )
 
 const (
-	// spinTime is how long a caller polls after the last packet. It outlasts a
-	// round trip to a peer that sleeps, so two sleepers find their way back to
-	// spinning.
-	spinTime = 200 * time.Microsecond
 	// yieldInterval is how often a spinning caller offers its core to others,
 	// among whom may be the peer.
 	yieldInterval = 20 * time.Microsecond
-	// A yield longer than sharedYield let something else run, and one longer than
-	// crowdedYield gave the core to something that keeps it.
-	sharedYield  = 3 * time.Microsecond
-	crowdedYield = 250 * time.Microsecond
-	// maxRest is the longest that a crowded core stops a node from spinning.
-	maxRest = 500 * time.Millisecond
+	// sharedYield is a yield so long that it let something else run.
+	sharedYield = 3 * time.Microsecond
 	// maxFruitless caps the waits that are slept through after spins that found
 	// nothing, at 2^maxFruitless-1.
 	maxFruitless = 6
@@ -40,9 +33,7 @@ type spinner struct {
 	// fruitless counts the spins in a row that found nothing, and skip the waits
 	// still to sleep through because of them.
 	fruitless, skip int
-	// rest is how long spinning last stopped for a crowded core, until restUntil.
-	rest      time.Duration
-	restUntil engine.Time
+	crowding        spin.Crowding
 	// eager is set if the last reply came during a yield: the peer shares our core.
 	eager bool
 }
@@ -53,7 +44,7 @@ func (s *spinner) begin(now engine.Time) bool {
 		s.skip--
 		return false
 	}
-	if !path.Pollable || now < s.restUntil {
+	if !path.Pollable || s.crowding.Resting(time.Duration(now)) {
 		return false
 	}
 	if spinning.Add(1) > s.limit {
@@ -67,14 +58,9 @@ func (s *spinner) begin(now engine.Time) bool {
 // they kept it.
 func (s *spinner) yield(now engine.Time) time.Duration {
 	runtime.Gosched()
-	yieldThread()
+	spin.YieldThread()
 	took := clock().Sub(now)
-	if took < crowdedYield {
-		s.rest /= 2
-		return took
-	}
-	s.rest = min(max(took, 4*s.rest), maxRest)
-	s.restUntil = now.Add(took + s.rest)
+	s.crowding.Yielded(time.Duration(now), took)
 	return took
 }
 
@@ -92,7 +78,7 @@ func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint
 	if sp.eager {
 		interval = 0
 	}
-	giveUpAt, yieldAt := now.Add(spinTime), now.Add(interval)
+	giveUpAt, yieldAt := now.Add(spin.Time), now.Add(interval)
 polling:
 	for shared := sp.eager; ; now = clock() {
 		found := n.poll(now)
@@ -101,13 +87,13 @@ polling:
 			break
 		}
 		// A caller that we have woken needs a core more than we do.
-		if n.woken.Load() != woken || g.expired(now) || now < sp.restUntil || ctx.Err() != nil {
+		if n.woken.Load() != woken || g.expired(now) || sp.crowding.Resting(time.Duration(now)) || ctx.Err() != nil {
 			break
 		}
 		shared = false
 		switch {
 		case found:
-			giveUpAt, yieldAt = now.Add(spinTime), now.Add(interval)
+			giveUpAt, yieldAt = now.Add(spin.Time), now.Add(interval)
 		case now >= giveUpAt:
 			sp.fruitless = min(sp.fruitless+1, maxFruitless)
 			sp.skip = 1<<sp.fruitless - 1

@@ -24,6 +24,8 @@ type Link struct {
 	Kind string
 	MAC  [6]byte // zero unless Ethernet
 	MTU  int
+	// Master names the bridge, bond or other link of which this is a port, if any.
+	Master string
 
 	Ethernet bool // its frames have Ethernet headers; false for loopback
 	Loopback bool
@@ -49,22 +51,45 @@ func (n *Namespace) LinkHolding(addr netip.Addr) (Link, error) {
 		if err != nil {
 			return Link{}, err
 		}
-		want := bare(addr)
-		assigned, err := consistent(func() ([]netlink.Addr, error) { return n.handle.AddrList(nil, int(family(want))) })
+		assigned, err := n.addressesLocked(int(family(bare(addr))))
 		if err != nil {
-			return Link{}, fmt.Errorf("list addresses: %w", err)
+			return Link{}, err
 		}
 		for _, a := range assigned {
-			if fromIP(a.IP) == want && (zone == 0 || zone == a.LinkIndex) {
-				return n.linkByIndexLocked(a.LinkIndex)
+			if a.Addr == bare(addr) && (zone == 0 || zone == a.Link) {
+				return n.linkByIndexLocked(a.Link)
 			}
 		}
 		return Link{}, fmt.Errorf("interface with address %v: %w", addr, ErrNoLink)
 	})
 }
 
+// An Assignment is one of the host's addresses, without a zone, and the index of
+// the link that holds it.
+type Assignment struct {
+	Addr netip.Addr
+	Link int
+}
+
+// Addresses returns all of the host's addresses.
+func (n *Namespace) Addresses() ([]Assignment, error) {
+	return locked(n, func() ([]Assignment, error) { return n.addressesLocked(unix.AF_UNSPEC) })
+}
+
+func (n *Namespace) addressesLocked(family int) ([]Assignment, error) {
+	list, err := consistent(func() ([]netlink.Addr, error) { return n.handle.AddrList(nil, family) })
+	if err != nil {
+		return nil, fmt.Errorf("list addresses: %w", err)
+	}
+	assigned := make([]Assignment, len(list))
+	for i, a := range list {
+		assigned[i] = Assignment{fromIP(a.IP), a.LinkIndex}
+	}
+	return assigned, nil
+}
+
 func (n *Namespace) linkByNameLocked(name string) (Link, error) {
-	link, err := describe(n.handle.LinkByName(name))
+	link, err := n.describeLocked(n.handle.LinkByName(name))
 	if err != nil {
 		return Link{}, fmt.Errorf("interface %q: %w", name, err)
 	}
@@ -74,7 +99,7 @@ func (n *Namespace) linkByNameLocked(name string) (Link, error) {
 func (n *Namespace) linkByIndexLocked(index int) (Link, error) {
 	link, err := Link{}, ErrNoLink
 	if index > 0 {
-		link, err = describe(n.handle.LinkByIndex(index))
+		link, err = n.describeLocked(n.handle.LinkByIndex(index))
 	}
 	if err != nil {
 		return Link{}, fmt.Errorf("interface %d: %w", index, err)
@@ -82,7 +107,7 @@ func (n *Namespace) linkByIndexLocked(index int) (Link, error) {
 	return link, nil
 }
 
-func describe(found netlink.Link, err error) (Link, error) {
+func (n *Namespace) describeLocked(found netlink.Link, err error) (Link, error) {
 	if errors.As(err, &netlink.LinkNotFoundError{}) {
 		return Link{}, ErrNoLink
 	}
@@ -103,6 +128,16 @@ func describe(found netlink.Link, err error) (Link, error) {
 	}
 	if link.Ethernet {
 		copy(link.MAC[:], attrs.HardwareAddr)
+	}
+	if attrs.MasterIndex != 0 {
+		master, err := n.linkByIndexLocked(attrs.MasterIndex)
+		if err != nil {
+			return Link{}, err
+		}
+		// A VRF only chooses a routing table. Its members keep their addresses.
+		if master.Kind != "vrf" {
+			link.Master = master.Name
+		}
 	}
 	return link, nil
 }

@@ -68,18 +68,15 @@ func (h *host) release() {
 }
 
 // attach returns the interface's attachment, making it if this is its first user.
-func (h *host) attach(link netinfo.Link, modes attachModes) (*attachment, error) {
+func (h *host) attach(link netinfo.Link, modes []bpf.Mode) (*attachment, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	a := h.attachments[link.Index]
-	if a == nil || a.program.Detached() {
+	if a == nil || a.Detached() {
 		// The caller's look may have caught a program of ours that has since gone.
 		link, err := h.namespace.LinkByIndex(link.Index)
 		if err != nil {
 			return nil, err
-		}
-		if link.HasXDP {
-			return nil, bpf.ErrOccupied
 		}
 		err = h.namespace.Do(func() (err error) {
 			a, err = openAttachment(link, modes)
@@ -105,8 +102,8 @@ func (h *host) detach(a *attachment) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if a.users--; a.users == 0 {
-		if h.attachments[a.link.Index] == a {
-			delete(h.attachments, a.link.Index)
+		if h.attachments[a.Link.Index] == a {
+			delete(h.attachments, a.Link.Index)
 		}
 		a.close()
 	}

@@ -22,6 +22,7 @@ import (
 	"net/netip"
 
 	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/portswitch"
 	"github.com/srcp/srcp/internal/wire"
 )
 
@@ -35,16 +36,6 @@ const (
 	UDP
 )
 
-// Attach is the user's choice of where the XDP program runs.
-type Attach uint8
-
-// The choices.
-const (
-	AttachAuto Attach = iota
-	AttachDriver
-	AttachGeneric
-)
-
 // Config is a Set's settings.
 type Config struct {
 	// Network and Address are those of net.ListenPacket.
@@ -52,7 +43,7 @@ type Config struct {
 	Mode             Mode
 	// Interface is empty to choose one from the address or the first peer.
 	Interface string
-	Attach    Attach
+	Attach    portswitch.Attach
 	Logger    *slog.Logger
 }
 

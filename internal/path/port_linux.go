@@ -14,6 +14,7 @@ import (
 	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/portswitch"
 )
 
 // A failed attachment can take a second, for which all of the Set's peers wait.
@@ -34,18 +35,10 @@ type port struct {
 	attachment *attachment
 	// claimed are the Set's addresses that are steered to it.
 	claimed []netip.AddrPort
-	// zeroCopy is the attachment's.
-	zeroCopy bool
+	handler Handler
 	// replaced is the Set's last port, whose interface has gone, until it is released.
 	replaced atomic.Pointer[port]
-
-	queue *queue
-	// locked is set while we hold queue.sending: from a reserve until the flush.
-	locked bool
-	// unsent counts the frames since the last kick, and stuck is set if that one
-	// left some behind.
-	unsent int
-	stuck  bool
+	portswitch.Sender
 }
 
 // noPath is the error for a user who demanded AF_XDP and cannot have it.
@@ -69,7 +62,7 @@ func (s *Set) attachEarly() error {
 	case !addr.IsUnspecified() && !addr.IsLoopback():
 		link, err = s.host.namespace.LinkHolding(addr)
 	case s.config.Mode == XDP:
-		return checkPrivileges()
+		return portswitch.CheckPrivileges()
 	default:
 		return nil
 	}
@@ -83,19 +76,19 @@ func (s *Set) attachEarly() error {
 // if its interface has gone.
 func (s *Set) portOn(link netinfo.Link) (*port, error) {
 	old := s.fast.Load()
-	if old != nil && !old.attachment.program.Detached() {
+	if old != nil && !old.attachment.Detached() {
 		return old, nil
 	}
-	if !link.Ethernet {
-		return nil, fmt.Errorf("%s is not an Ethernet interface", link.Name)
+	if err := portswitch.Suitable(link); err != nil {
+		return nil, err
 	}
 	a, err := s.attach(link)
 	if err != nil {
 		return nil, err
 	}
-	p := &port{attachment: a, queue: a.queues[int(s.local.Port())%a.senders], zeroCopy: a.zeroCopy()}
+	p := &port{attachment: a, Sender: a.Sender(int(s.local.Port()))}
 	if old != nil {
-		old.flush()
+		old.Flush()
 		p.replaced.Store(old)
 	}
 	if s.attending {
@@ -138,23 +131,23 @@ func (s *Set) releaseReplaced(p *port) {
 // bulkBySocket reports whether trains are cheaper through UDP_SEGMENT, and the
 // user allows that. In copy mode AF_XDP pays for every packet.
 func (s *Set) bulkBySocket(p *port) bool {
-	return s.config.Mode == Auto && !p.zeroCopy && s.socket.segments
+	return s.config.Mode == Auto && !p.attachment.ZeroCopy && s.socket.segments
 }
 
 func (p *port) claim(local netip.AddrPort, h Handler) error {
 	if slices.Contains(p.claimed, local) {
 		return nil
 	}
-	err := p.attachment.claim(local, h)
+	err := p.attachment.Claim(local, h)
 	if err == nil {
-		p.claimed = append(p.claimed, local)
+		p.claimed, p.handler = append(p.claimed, local), h
 	}
 	return err
 }
 
 func (p *port) disclaimAll() {
 	for _, local := range p.claimed {
-		p.attachment.disclaim(local)
+		p.attachment.Disclaim(local, p.handler)
 	}
 }
 
@@ -169,48 +162,5 @@ func (p *port) attend(attending bool) {
 // capacity leaves room in a receive ring for packets that are not full.
 func (p *port) capacity() int {
 	const payloadPerFrame = 1024
-	return p.attachment.frames * payloadPerFrame
-}
-
-// reserve returns a frame to build in, or nil if all are in flight.
-func (p *port) reserve() []byte {
-	if !p.locked {
-		p.queue.sending.Lock()
-		p.locked = true
-	}
-	if p.unsent >= frameBatch {
-		p.kick()
-	}
-	f := p.queue.Reserve()
-	if f == nil {
-		p.kick()
-		f = p.queue.Reserve()
-	}
-	return f
-}
-
-func (p *port) commit(size int) {
-	p.queue.Commit(size)
-	p.unsent++
-}
-
-func (p *port) kick() {
-	// After an error the link is down or gone. Trying again soon would not help,
-	// and the route is about to change.
-	pending, err := p.queue.Flush()
-	p.unsent, p.stuck = 0, pending && err == nil
-}
-
-// flush reports whether everything has left.
-func (p *port) flush() bool {
-	if !p.locked {
-		if !p.stuck {
-			return true
-		}
-		p.queue.sending.Lock()
-	}
-	p.kick()
-	p.locked = false
-	p.queue.sending.Unlock()
-	return !p.stuck
+	return p.attachment.Frames * payloadPerFrame
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/srcp/srcp/internal/portswitch"
 	"github.com/srcp/srcp/internal/testlan"
 )
 
@@ -17,7 +18,7 @@ func TestAFailedAttachmentIsNotRetriedAtOnce(t *testing.T) {
 	a, b := testlan.Pair(t, testlan.MTU(9000))
 	var s *Set
 	var err error
-	a.Do(func() { s, err = Open(Config{Network: "udp", Address: ":0", Attach: AttachDriver}) })
+	a.Do(func() { s, err = Open(Config{Network: "udp", Address: ":0", Attach: portswitch.AttachDriver}) })
 	if err != nil {
 		t.Fatal(err)
 	}

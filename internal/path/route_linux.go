@@ -99,7 +99,7 @@ func (s *Set) refresh(h *hop) (err error) {
 	if h.port != nil {
 		info.Medium = packet.XDP
 		if !s.bulkBySocket(h.port) {
-			info.MaxSize = min(info.MaxSize, h.port.attachment.maxFrame-h.template.HeaderLen())
+			info.MaxSize = min(info.MaxSize, h.port.attachment.MaxFrame-h.template.HeaderLen())
 		}
 	}
 	if h.info == nil || *h.info != info {
@@ -130,7 +130,7 @@ func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
 	if err != nil {
 		return err.Error(), err
 	}
-	if ours := p.attachment.link; ours.Index != r.Link.Index {
+	if ours := p.attachment.Link; ours.Index != r.Link.Index {
 		return fmt.Sprintf("the peer is reached through %s, and AF_XDP is on %s", r.Link.Name, ours.Name), nil
 	}
 	if err := p.claim(netip.AddrPortFrom(h.local, s.local.Port()), s.handler); err != nil {
@@ -165,7 +165,7 @@ func (r *route) Reserve(lane packet.Lane, size int) []byte {
 	s, p := r.set, r.hop.port
 	headers := r.hop.template.HeaderLen()
 	r.frame = nil
-	if p == nil || lane == packet.Kernel || headers+size > p.attachment.maxFrame || p != s.fast.Load() {
+	if p == nil || lane == packet.Kernel || headers+size > p.attachment.MaxFrame || p != s.fast.Load() {
 		return s.reserveOnSocket(r.to, size)
 	}
 	if lane == packet.Bulk && s.bulkBySocket(p) {
@@ -178,7 +178,7 @@ func (r *route) Reserve(lane packet.Lane, size int) []byte {
 	if s.bulkQueued = s.bulkQueued && s.socket.backlogged(); s.bulkQueued {
 		return s.reserveOnSocket(r.to, size)
 	}
-	f := p.reserve()
+	f := p.Reserve()
 	if f == nil {
 		return nil
 	}
@@ -191,7 +191,7 @@ func (r *route) Commit() packet.Medium {
 		return packet.Socket
 	}
 	r.hop.template.Finish(r.frame, r.to.Remote.Port())
-	r.hop.port.commit(len(r.frame))
+	r.hop.port.Commit(len(r.frame))
 	return packet.XDP
 }
 

@@ -191,8 +191,8 @@ func (s *Set) Send(to packet.Addr, b []byte) { copy(s.reserveOnSocket(to, len(b)
 
 // reserveOnSocket keeps packets in order as they change medium.
 func (s *Set) reserveOnSocket(to packet.Addr, size int) []byte {
-	if p := s.fast.Load(); p != nil && p.locked {
-		p.flush()
+	if p := s.fast.Load(); p != nil && p.Open() {
+		p.Flush()
 	}
 	return s.socket.reserve(to, size)
 }
@@ -200,7 +200,7 @@ func (s *Set) reserveOnSocket(to packet.Addr, size int) []byte {
 // Flush implements packet.Network.
 func (s *Set) Flush() (faults []packet.Fault, again bool) {
 	if p := s.fast.Load(); p != nil {
-		again = !p.flush()
+		again = !p.Flush()
 	}
 	again = !s.socket.flush() || again
 	if len(s.socket.refusals) > 0 {

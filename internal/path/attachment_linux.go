@@ -1,0 +1,102 @@
+//go:build linux && !android && !srcp_portable
+
+package path
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/srcp/srcp/bpf"
+	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/portswitch"
+)
+
+// attachment is the port switch that a process's Sets share on one interface,
+// and the goroutine that polls it while none of them does.
+type attachment struct {
+	*portswitch.Switch
+	// users belongs to host.mu.
+	users int
+
+	mu sync.Mutex
+	// attendants counts the Sets that have promised to poll. While there is none
+	// the poller is armed, and watch does the polling.
+	attendants int
+	poller     *poller
+	stopped    chan struct{}
+}
+
+func (c *Config) attachModes(link netinfo.Link) []bpf.Mode {
+	// Driver mode can bounce a physical link, which nobody asked for.
+	if c.Attach == portswitch.AttachAuto && c.Mode == Auto && c.Interface == "" {
+		return portswitch.AttachGeneric.Modes(link)
+	}
+	return c.Attach.Modes(link)
+}
+
+// openAttachment must run in the link's namespace.
+func openAttachment(link netinfo.Link, modes []bpf.Mode) (*attachment, error) {
+	s, err := portswitch.Open(link, modes)
+	if err != nil {
+		return nil, err
+	}
+	fds := make([]int, len(s.Queues))
+	for i, q := range s.Queues {
+		fds[i] = q.FD()
+	}
+	a := &attachment{Switch: s, stopped: make(chan struct{})}
+	if a.poller, err = newPoller(fds...); err != nil {
+		s.Close()
+		return nil, err
+	}
+	a.poller.arm()
+	go a.watch()
+	return a, nil
+}
+
+// close needs every port to have left.
+func (a *attachment) close() {
+	a.poller.close()
+	<-a.stopped
+	a.Close()
+}
+
+// attend adds delta to the attendants. The poller is armed whenever one leaves,
+// because those that remain may be between calls.
+func (a *attachment) attend(delta int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.attendants += delta; delta < 0 || a.attendants == 0 {
+		a.poller.arm()
+	} else {
+		a.poller.disarm()
+	}
+}
+
+func (a *attachment) watch() {
+	defer close(a.stopped)
+	for {
+		if _, open := a.poller.wait(); !open {
+			return
+		}
+		a.drain()
+		a.attend(0)
+	}
+}
+
+func (a *attachment) pending() bool {
+	return slices.ContainsFunc(a.Queues, (*portswitch.Queue).Pending)
+}
+
+func (a *attachment) poll() (found bool) {
+	for _, q := range a.Queues {
+		found = q.Poll() || found
+	}
+	return found
+}
+
+func (a *attachment) drain() {
+	for _, q := range a.Queues {
+		q.Drain()
+	}
+}

@@ -1,0 +1,78 @@
+package portswitch
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/srcp/srcp/bpf"
+	"github.com/srcp/srcp/internal/frame"
+	"github.com/srcp/srcp/internal/netinfo"
+)
+
+// Sizes of a UMEM frame, and what the kernel keeps of each.
+const (
+	smallFrame, largeFrame, frameHeadroom = 2048, 4096, 256
+	ethernetHeader                        = 14
+)
+
+// Suitable returns nil if the fast path is known to work on links of this kind.
+// On an unknown kind, a frame that skips the stack might skip a tag or a tunnel.
+func Suitable(link netinfo.Link) error {
+	if !link.Ethernet {
+		return fmt.Errorf("%s is not an Ethernet interface", link.Name)
+	}
+	if link.Master != "" {
+		return fmt.Errorf("%s is a port of %s, which holds the addresses: name that interface instead", link.Name, link.Master)
+	}
+	switch link.Kind {
+	case "device", "veth", "bridge", "macvlan":
+		return nil
+	}
+	return fmt.Errorf("%s is of the kind %s, which the fast path does not support: its peers are reached by UDP", link.Name, link.Kind)
+}
+
+// Modes returns the modes to try on link, in order.
+func (a Attach) Modes(link netinfo.Link) []bpf.Mode {
+	switch {
+	case a == AttachDriver:
+		return []bpf.Mode{bpf.Driver}
+	// Driver mode gains nothing on veth, and takes the peer's offloads away. The
+	// other virtual kinds lack it.
+	case a == AttachGeneric, link.Kind != "device":
+		return []bpf.Mode{bpf.Generic}
+	}
+	return []bpf.Mode{bpf.Driver, bpf.Generic}
+}
+
+// MaxFrame returns the longest frame that a Switch opened on link would carry.
+func MaxFrame(link netinfo.Link) int {
+	if link.MTU+ethernetHeader > smallFrame-frameHeadroom {
+		return largeFrame - frameHeadroom
+	}
+	return smallFrame - frameHeadroom
+}
+
+// Obstacle says why packets from local to remote, on route r, must go through
+// the kernel whatever is attached. It returns "" if they need not.
+func Obstacle(namespace *netinfo.Namespace, r netinfo.Route, local, remote netip.Addr) string {
+	switch {
+	case r.Local:
+		return "the peer is on this host"
+	case !r.Link.Up:
+		return r.Link.Name + " is down"
+	}
+	// Whoever lacks the privilege to ask cannot attach either.
+	if protected, _ := namespace.IPsec(local, remote); protected {
+		return "an IPsec policy applies, which AF_XDP would bypass"
+	}
+	return ""
+}
+
+// Headers prepares the frames from local to remote, on route r.
+func Headers(namespace *netinfo.Namespace, r netinfo.Route, local netip.AddrPort, remote netip.Addr) (frame.Template, error) {
+	mac, known, _ := namespace.Neighbour(r.Link.Index, r.NextHop)
+	if !known {
+		return frame.Template{}, fmt.Errorf("the kernel has no Ethernet address for %v yet", r.NextHop)
+	}
+	return frame.NewTemplate(frame.Flow{SrcMAC: r.Link.MAC, DstMAC: mac, Src: local.Addr(), Dst: remote, SrcPort: local.Port()}), nil
+}

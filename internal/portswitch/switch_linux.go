@@ -1,0 +1,92 @@
+package portswitch
+
+import (
+	"fmt"
+	"net/netip"
+	"sync"
+
+	"github.com/srcp/srcp/bpf"
+	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/packet"
+)
+
+// Handler takes a port's packets, straight from the receive frames, so it must
+// keep nothing. It may be called for several queues at once, and may call any
+// method but those that receive.
+type Handler interface {
+	Deliver(datagrams []packet.In)
+}
+
+// Switch is the XDP program and the AF_XDP sockets on one interface. It is safe
+// for concurrent use, and its fields do not change while it is open.
+type Switch struct {
+	// Link is the interface as it was when the Switch opened.
+	Link     netinfo.Link
+	Mode     bpf.Mode
+	ZeroCopy bool
+	Queues   []*Queue
+	// Frames is how many each queue has for receiving, and MaxFrame their room.
+	Frames, MaxFrame int
+
+	program *bpf.Program
+	senders int // the first queues, which can also send
+
+	mu    sync.Mutex
+	ports map[netip.AddrPort]Handler
+}
+
+// Claim steers the packets for local to h, in place of any earlier Handler.
+func (s *Switch) Claim(local netip.AddrPort, h Handler) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ports[local] == nil {
+		if err := s.program.Steer(local); err != nil {
+			return err
+		}
+	}
+	s.ports[local] = h
+	return nil
+}
+
+// Disclaim leaves the packets for local to the kernel, unless another Handler
+// has claimed them since h. A delivery that has begun still ends.
+func (s *Switch) Disclaim(local netip.AddrPort, h Handler) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ports[local] == h {
+		_ = s.program.Unsteer(local) // At worst, packets for nobody are dropped here.
+		delete(s.ports, local)
+	}
+}
+
+func (s *Switch) deliver(local netip.AddrPort, run []packet.In) {
+	if len(run) == 0 {
+		return
+	}
+	s.mu.Lock()
+	h := s.ports[local]
+	s.mu.Unlock()
+	if h != nil {
+		h.Deliver(run)
+	}
+}
+
+// Detached reports whether the interface has gone, which ends a Switch's use.
+func (s *Switch) Detached() bool { return s.program.Detached() }
+
+// Drops returns how many frames were lost between the sockets and the driver.
+func (s *Switch) Drops() (receiving, sending uint64) {
+	for _, q := range s.Queues {
+		stats, _ := q.socket.Stats() // It fails only once the socket is closed.
+		receiving, sending = receiving+stats.RxDropped+stats.RxRingFull, sending+stats.TxDropped
+	}
+	return receiving, sending
+}
+
+func (s *Switch) String() string {
+	copying := "copying"
+	if s.ZeroCopy {
+		copying = "zero-copy"
+	}
+	return fmt.Sprintf("AF_XDP on %s (%v mode, %s, queues: %d)", s.Link.Name, s.Mode, copying, len(s.Queues))
+}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package spin
+
+// YieldThread does nothing: only on Linux does a caller spin.
+func YieldThread() {}
