@@ -1,0 +1,137 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/user"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/srcp/srcp/internal/ipc"
+)
+
+const (
+	// patience is how long a client may take to say what it wants, or to make
+	// room for a message.
+	patience = 5 * time.Second
+	// acceptPause follows a failure to accept, which is for want of descriptors.
+	acceptPause = 100 * time.Millisecond
+)
+
+func (d *Daemon) acceptClients() {
+	for {
+		conn, err := d.door.listener.AcceptUnix()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err == nil:
+			d.goroutines.Go(func() { d.converse(conn) })
+		default:
+			if d.registry.logs.Allow() {
+				d.config.Logger.Warn("cannot accept a client", "error", err)
+			}
+			time.Sleep(acceptPause)
+		}
+	}
+}
+
+func identify(conn *net.UnixConn) (who ipc.Process, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return who, err
+	}
+	var peer *unix.Ucred
+	failed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if err = errors.Join(failed, err); err != nil {
+		return who, err
+	}
+	who = ipc.Process{PID: int(peer.Pid), UID: int(peer.Uid), User: strconv.FormatUint(uint64(peer.Uid), 10)}
+	if u, err := user.LookupId(who.User); err == nil {
+		who.User = u.Username
+	}
+	return who, nil
+}
+
+// converse serves one connection to its end.
+func (d *Daemon) converse(conn *net.UnixConn) {
+	ctx, hangUp := context.WithCancel(d.ctx)
+	defer hangUp()
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	who, err := identify(conn)
+	if err != nil {
+		return
+	}
+	greeting := ipc.Greeting{Versions: []int{ipc.Version}, Namespace: d.door.namespace}
+	account, err := d.registry.connect(who)
+	if err != nil {
+		d.registry.refuse(who, err)
+		greeting.Refusal = err.Error()
+		_ = ipc.Send(conn, greeting) // It is being turned away anyway.
+		return
+	}
+	defer d.registry.disconnect(account)
+	// The wait comes before the greeting, so that no socket of the client's sits
+	// in our queue meanwhile.
+	if account.allowance.WaitN(ctx, requestCost) != nil {
+		return
+	}
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	c := &client{daemon: d, conn: conn, hangUp: hangUp, who: who, account: account}
+	if err = ipc.Send(conn, greeting); err == nil {
+		err = c.answer(ctx)
+	}
+	if err != nil && !hungUp(err) {
+		d.registry.refuse(who, err)
+		_ = ipc.Send(conn, ipc.Welcome{Refusal: err.Error()}) // Likewise.
+	}
+}
+
+// hungUp reports whether err says only that one side has left.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)
+}
+
+// answer reads the Request and serves it. Its error is the reason for a refusal.
+func (c *client) answer(ctx context.Context) error {
+	request, fds, err := ipc.ReceiveFiles[ipc.Request](c.conn)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("no request came within %v", patience)
+	} else if err != nil {
+		return err
+	}
+	switch {
+	case request.Version != ipc.Version:
+		err = fmt.Errorf("the client speaks protocol version %d and srcpd %d: upgrade the older one", request.Version, ipc.Version)
+	case request.Purpose == ipc.ForStatus:
+	case request.Purpose != ipc.ToAttach || len(fds) != 1:
+		err = errors.New("a request must be for the status, or bring one UDP socket to attach")
+	default:
+		c.socket, err = c.daemon.inspect(fds[0])
+	}
+	// Keeping the socket would keep its port after the client had died.
+	discard(fds)
+	switch {
+	case err != nil:
+		return err
+	case request.Purpose == ipc.ForStatus:
+		status := c.daemon.Status()
+		return ipc.SendStatus(c.conn, &status)
+	}
+	return c.run(ctx)
+}
+
+// discard closes a client's descriptors. One of them may be a socket that is set
+// to linger, whose last close would block.
+func discard(fds []int) {
+	for _, fd := range fds {
+		_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{})
+	}
+	ipc.CloseAll(fds)
+}

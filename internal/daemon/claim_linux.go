@@ -1,0 +1,77 @@
+package daemon
+
+import (
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/packet"
+)
+
+// lease is how long the kernel's word that a client owns its port is believed.
+// Asking for every batch would slow a round trip by a quarter. A port's next owner
+// has no data on the fast path so soon: a probe must reach it first.
+const lease = 250 * time.Microsecond
+
+// claim is a client's port at one of the host's addresses, on one outlet.
+type claim struct {
+	client *client
+	outlet *outlet
+	local  netip.AddrPort
+	// leaseEnd is an instant. Workers share it only to spare each other the
+	// asking, so it orders nothing.
+	leaseEnd atomic.Int64
+}
+
+// held reports whether the client may use the claim now. If not, its packets are
+// left to the kernel from here on, until a look-up finds otherwise.
+func (c *claim) held(now instant) bool {
+	if int64(now) < c.leaseEnd.Load() {
+		return true
+	}
+	client, link := c.client, c.outlet.Link.Index
+	if !client.daemon.holds(c.local.Addr(), link) || !client.worker.oracle.owns(client.socket.cookie, c.local, link) {
+		c.release()
+		return false
+	}
+	c.leaseEnd.Store(int64(now + lease))
+	return true
+}
+
+func (c *claim) release() { c.outlet.Disclaim(c.local, c) }
+
+// Deliver implements portswitch.Handler. Any worker may call it.
+func (c *claim) Deliver(datagrams []packet.In) {
+	client := c.client
+	if !c.held(client.daemon.now()) {
+		client.counters.notOwner.Add(uint64(len(datagrams)))
+		return
+	}
+	client.delivering.Lock()
+	defer client.delivering.Unlock()
+	if client.gone {
+		return
+	}
+	var packets, bytes int
+	for i := range datagrams {
+		in := &datagrams[i]
+		d := ipc.Describe(ipc.Hop{Local: in.Local, Remote: in.Remote.Addr(), Link: uint32(c.outlet.Link.Index)}, in.Remote.Port())
+		if in.Congested {
+			d.Congested = 1
+		}
+		switch {
+		case client.rings.Out.Put(d, in.Data):
+			packets, bytes = packets+1, bytes+len(in.Data)
+		case len(in.Data) > client.rings.SlotSize():
+			client.counters.invalid.Add(1)
+		default:
+			client.counters.ringFull.Add(1)
+		}
+	}
+	if packets > 0 {
+		client.rings.Announce()
+		client.counters.packetsReceived.Add(uint64(packets))
+		client.counters.bytesReceived.Add(uint64(bytes))
+	}
+}

@@ -1,0 +1,44 @@
+package daemon
+
+import (
+	"io/fs"
+	"log/slog"
+
+	"github.com/srcp/srcp/internal/portswitch"
+)
+
+// Defaults for a Config. Each client takes 3 MiB, or 6 MiB with jumbo frames.
+const (
+	DefaultMode           fs.FileMode = 0o660
+	DefaultClientsPerUser             = 256
+	DefaultMaxClients                 = 1024
+)
+
+// OwnGroup leaves the socket in the group of the process.
+const OwnGroup = -1
+
+// Config is a daemon's settings. Every field must be set, except as noted.
+type Config struct {
+	// Interfaces are names, without repeats. They need not exist yet.
+	Interfaces []string
+	// Attach may be left zero, to prefer driver mode except on virtual links.
+	Attach portswitch.Attach
+
+	// Socket is a path. Its folder is made if it is missing.
+	Socket string
+	Mode   fs.FileMode
+	// Group is the socket's group id, or OwnGroup.
+	Group int
+	// KeepLockFile leaves the lock file behind even after Close. That suits a
+	// service manager that removes it on a stop but not on a restart.
+	KeepLockFile bool
+
+	// CPUs has an entry for each worker to pin. If empty, there is one, unpinned.
+	CPUs []int
+
+	ClientsPerUser, MaxClients int
+
+	// Version is the program's, for Status.
+	Version string
+	Logger  *slog.Logger
+}

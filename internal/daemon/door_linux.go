@@ -1,0 +1,149 @@
+package daemon
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/srcp/srcp/internal/ipc"
+)
+
+// door is the control socket, and the lock file that makes it ours.
+type door struct {
+	config    *Config
+	lock      *os.File
+	namespace ipc.NamespaceCookie
+	// socket is not yet bound until listener is set.
+	socket   *os.File
+	listener *net.UnixListener
+}
+
+// lockDoor takes the socket's name, and tells programs which interfaces to leave alone.
+func lockDoor(config *Config) (*door, error) {
+	if limit := len(unix.RawSockaddrUnix{}.Path); len(config.Socket) >= limit {
+		return nil, fmt.Errorf("the socket's path is %d bytes long, and Linux allows %d: choose a shorter one", len(config.Socket), limit-1)
+	}
+	if err := os.MkdirAll(filepath.Dir(config.Socket), 0o755); err != nil {
+		return nil, fmt.Errorf("making the socket's folder: %w", err)
+	}
+	lock, err := lockFile(config.Socket)
+	if err != nil {
+		return nil, err
+	}
+	d := &door{config: config, lock: lock}
+	if err = d.removeStaleSocket(); err == nil {
+		err = d.prepare()
+	}
+	if err != nil {
+		d.unlock()
+		return nil, err
+	}
+	return d, nil
+}
+
+func lockFile(socket string) (*os.File, error) {
+	name := ipc.LockFile(socket)
+	for {
+		file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o644)
+		if err != nil {
+			return nil, fmt.Errorf("opening the socket's lock file: %w", err)
+		}
+		if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+			_ = file.Close()
+			if errors.Is(err, unix.EWOULDBLOCK) {
+				return nil, fmt.Errorf("another srcpd (pid %d) has the socket %s: stop it, or choose another --socket", ipc.ReadSetup(socket).PID, socket)
+			}
+			return nil, fmt.Errorf("locking %s: %w", name, err)
+		}
+		// Its last owner may have removed it since we opened it.
+		ours, _ := file.Stat()
+		if named, err := os.Stat(name); err == nil && os.SameFile(ours, named) {
+			return file, nil
+		}
+		_ = file.Close()
+	}
+}
+
+func (d *door) removeStaleSocket() error {
+	name := d.config.Socket
+	info, err := os.Lstat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.Mode().Type() != fs.ModeSocket:
+		return fmt.Errorf("%s exists and is not a socket: move it, or choose another --socket", name)
+	}
+	conn, err := net.Dial(ipc.Network, name)
+	if errors.Is(err, unix.ECONNREFUSED) {
+		return os.Remove(name)
+	} else if err == nil {
+		_ = conn.Close()
+	}
+	return fmt.Errorf("another program listens on %s: stop it, or choose another --socket", name)
+}
+
+func (d *door) prepare() error {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("creating the socket: %w", err)
+	}
+	d.socket = os.NewFile(uintptr(fd), d.config.Socket)
+	if d.namespace, err = ipc.NamespaceOf(fd); err != nil {
+		return err
+	}
+	setup := ipc.Setup{Version: ipc.Version, PID: os.Getpid(), Namespace: d.namespace, Interfaces: d.config.Interfaces}
+	if err := errors.Join(d.lock.Truncate(0), json.NewEncoder(d.lock).Encode(setup)); err != nil {
+		return fmt.Errorf("writing the socket's lock file: %w", err)
+	}
+	return nil
+}
+
+// open listens only once the permissions are right, which net.Listen cannot do.
+func (d *door) open() error {
+	name, fd := d.config.Socket, int(d.socket.Fd())
+	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: name}); err != nil {
+		return fmt.Errorf("binding %s: %w", name, err)
+	}
+	var listener net.Listener
+	err := errors.Join(os.Lchown(name, -1, d.config.Group), os.Chmod(name, d.config.Mode))
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w (srcpd's user must be in the socket's group)", err)
+	}
+	if err == nil {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err == nil {
+		listener, err = net.FileListener(d.socket)
+	}
+	if err != nil {
+		_ = os.Remove(name)
+		return fmt.Errorf("setting up the socket: %w", err)
+	}
+	d.listener, _ = listener.(*net.UnixListener)
+	return d.socket.Close()
+}
+
+// shut turns new clients away.
+func (d *door) shut() {
+	if d.listener != nil {
+		_ = os.Remove(d.config.Socket)
+		_ = d.listener.Close()
+	}
+}
+
+// unlock lets another daemon have the name.
+func (d *door) unlock() {
+	if !d.config.KeepLockFile {
+		_ = os.Remove(d.lock.Name())
+	}
+	_ = d.socket.Close()
+	_ = d.lock.Close()
+}

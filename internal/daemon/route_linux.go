@@ -1,0 +1,209 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/srcp/srcp/internal/frame"
+	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/portswitch"
+)
+
+const (
+	// A route that is in use is looked up again after a change to the network, but
+	// no sooner than refreshGap, and in any case after refreshAge.
+	refreshGap, refreshAge = 20 * time.Millisecond, 2 * time.Second
+	// maxRoutes is the most that are kept for one client: a peer on each host, at
+	// the library's default limit. They take 5 MiB.
+	maxRoutes = 16384
+	// ethernetHeader is not counted in an MTU.
+	ethernetHeader = 14
+)
+
+// route is the outcome of one look-up. Only replaced changes afterwards.
+type route struct {
+	hop     ipc.Hop
+	verdict ipc.Verdict
+	// claim is nil if the daemon does not carry the hop's packets.
+	claim   *claim
+	headers frame.Template
+
+	at                     instant
+	changes, policyChanges uint64
+	// replaced tells the worker to drop its pointer, and orders nothing.
+	replaced atomic.Bool
+}
+
+// routeTable is a cache: a packet for a hop that is missing is dropped, and starts
+// a look-up.
+type routeTable struct {
+	mu    sync.Mutex
+	byHop map[ipc.Hop]*route
+	// queued holds the hops that the worker has already asked for.
+	queued map[ipc.Hop]bool
+}
+
+func (t *routeTable) get(hop ipc.Hop) *route {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byHop[hop]
+}
+
+// put returns the route that r replaces, if any.
+func (t *routeTable) put(r *route) (old *route) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byHop == nil {
+		t.byHop = map[ipc.Hop]*route{}
+	}
+	if old = t.byHop[r.hop]; old != nil {
+		old.replaced.Store(true)
+	} else if len(t.byHop) >= maxRoutes {
+		for hop, victim := range t.byHop {
+			victim.replaced.Store(true)
+			delete(t.byHop, hop)
+			break
+		}
+	}
+	t.byHop[r.hop] = r
+	delete(t.queued, r.hop)
+	return old
+}
+
+// lookUp is a request for a route. If the client asked, it is always answered.
+type lookUp struct {
+	hop   ipc.Hop
+	asked bool
+}
+
+// refresh is the worker's request for a look-up. It never blocks, and may be lost.
+func (c *client) refresh(hop ipc.Hop) {
+	t := &c.routes
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.queued[hop] {
+		return
+	}
+	select {
+	case c.lookUps <- lookUp{hop: hop}:
+		if t.queued == nil {
+			t.queued = map[ipc.Hop]bool{}
+		}
+		t.queued[hop] = true
+	default:
+	}
+}
+
+// lookUpRoutes runs until ctx ends, or a Notice cannot be sent.
+func (c *client) lookUpRoutes(ctx context.Context) (err error) {
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-c.news:
+			err = c.notify(ipc.Notice{})
+		case l := <-c.lookUps:
+			if err := c.account.allowance.Wait(ctx); err != nil {
+				return err
+			}
+			r := c.lookUp(l.hop)
+			if old := c.routes.put(r); l.asked || old == nil || old.verdict != r.verdict {
+				err = c.notify(ipc.Notice{Hop: r.hop, Verdict: r.verdict})
+			}
+		}
+	}
+	return err
+}
+
+// lookUp decides from the kernel's tables alone. The client's word for the link
+// must agree, because routing rules can treat its user differently from ours.
+func (c *client) lookUp(hop ipc.Hop) *route {
+	d := c.daemon
+	r := &route{hop: hop, at: d.now(), changes: d.changes.Load(), policyChanges: d.policyChanges.Load()}
+	if !d.holds(hop.Local, int(hop.Link)) {
+		return r.refuse(fmt.Sprintf("%v is not an address of this host", hop.Local))
+	}
+	way, err := d.namespace.Route(hop.Local, hop.Remote.WithZone(strconv.Itoa(int(hop.Link))))
+	if err != nil {
+		return r.refuse(err.Error())
+	}
+	if obstacle := portswitch.Obstacle(d.namespace, way, hop.Local, hop.Remote); obstacle != "" {
+		return r.refuse(obstacle)
+	}
+	if way.Link.Index != int(hop.Link) {
+		return r.refuse("srcpd's own route to the peer is through " + way.Link.Name)
+	}
+	o, trouble := d.outletOn(way.Link)
+	if o == nil {
+		r.verdict.Unserved = true
+		return r.refuse(trouble)
+	}
+	local := netip.AddrPortFrom(hop.Local, c.socket.bound.Port())
+	claim, err := c.claim(o, local)
+	if err == nil {
+		r.headers, err = portswitch.Headers(d.namespace, way, local, hop.Remote)
+	}
+	if err != nil {
+		return r.refuse(err.Error())
+	}
+	maxSize := min(min(way.MTU+ethernetHeader, o.MaxFrame)-r.headers.HeaderLen(), c.rings.SlotSize())
+	r.claim, r.verdict = claim, ipc.Verdict{MaxSize: maxSize, ZeroCopy: o.ZeroCopy, Reason: "srcpd, with " + o.String()}
+	return r
+}
+
+func (r *route) refuse(reason string) *route {
+	r.verdict.Reason = reason
+	return r
+}
+
+// outletOn returns the outlet that serves link, or else why there is none.
+func (d *Daemon) outletOn(link netinfo.Link) (*outlet, string) {
+	if i := slices.IndexFunc(d.uplinks, func(u *uplink) bool { return u.name == link.Name }); i >= 0 {
+		u := d.uplinks[i]
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		if u.trouble == "" && u.outlet != nil && u.outlet.Link.Index == link.Index {
+			return u.outlet, ""
+		} else if u.trouble == "" {
+			return nil, "srcpd is attaching to " + link.Name
+		}
+		return nil, fmt.Sprintf("srcpd is not serving %s: %s", link.Name, u.trouble)
+	}
+	if err := portswitch.Suitable(link); err != nil {
+		return nil, err.Error()
+	}
+	return nil, fmt.Sprintf("the peer is reached through %s, which srcpd does not serve: start it with --iface %[1]s", link.Name)
+}
+
+// claimKey names the interface, so that a claim on an old outlet is replaced.
+type claimKey struct {
+	link  string
+	local netip.Addr
+}
+
+// claim steers the packets for local to the client, if the kernel would too.
+func (c *client) claim(o *outlet, local netip.AddrPort) (*claim, error) {
+	key := claimKey{o.Link.Name, local.Addr()}
+	held := c.claims[key]
+	if held == nil || held.outlet != o {
+		held = &claim{client: c, outlet: o, local: local}
+	}
+	if !held.held(c.daemon.now()) {
+		return nil, fmt.Errorf("the client's socket does not hold %v", local)
+	}
+	c.claims[key] = held
+	return held, o.Claim(local, held)
+}
+
+// stale reports whether r is due for another look-up.
+func (r *route) stale(d *Daemon, now instant) bool {
+	age := now - r.at
+	return age >= refreshAge || age >= refreshGap && r.changes != d.changes.Load()
+}

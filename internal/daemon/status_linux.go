@@ -1,0 +1,54 @@
+package daemon
+
+import (
+	"os"
+	"sync/atomic"
+
+	"github.com/srcp/srcp/internal/ipc"
+)
+
+// counters are a client's ipc.Counters. They are atomic so that Status can read
+// them while workers count, and order nothing.
+type counters struct {
+	packetsSent, bytesSent, packetsReceived, bytesReceived atomic.Uint64
+	ringFull, invalid, noRoute, notOwner                   atomic.Uint64
+}
+
+func (c *counters) addTo(sum *ipc.Counters) {
+	sum.PacketsSent += c.packetsSent.Load()
+	sum.BytesSent += c.bytesSent.Load()
+	sum.PacketsReceived += c.packetsReceived.Load()
+	sum.BytesReceived += c.bytesReceived.Load()
+	sum.Drops.RingFull += c.ringFull.Load()
+	sum.Drops.Invalid += c.invalid.Load()
+	sum.Drops.NoRoute += c.noRoute.Load()
+	sum.Drops.NotOwner += c.notOwner.Load()
+}
+
+// Status returns a snapshot, without holding up any packet.
+func (d *Daemon) Status() ipc.Status {
+	s := ipc.Status{PID: os.Getpid(), Version: d.config.Version, Started: d.started, Socket: d.config.Socket}
+	for _, u := range d.uplinks {
+		s.Interfaces = append(s.Interfaces, u.status())
+	}
+	for _, w := range d.workers {
+		s.Workers = append(s.Workers, w.status())
+	}
+	d.registry.describe(&s)
+	return s
+}
+
+func (u *uplink) status() ipc.InterfaceStatus {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	s := ipc.InterfaceStatus{Name: u.name, Trouble: u.trouble}
+	if o := u.outlet; o != nil {
+		s.Serving, s.Mode, s.ZeroCopy, s.Queues = u.trouble == "", o.Mode.String(), o.ZeroCopy, len(o.Queues)
+		s.ReceiveDrops, s.SendDrops = o.Drops()
+	}
+	return s
+}
+
+func (w *worker) status() ipc.WorkerStatus {
+	return ipc.WorkerStatus{CPU: w.cpu, Queues: int(w.queueCount.Load()), Clients: int(w.clientCount.Load())}
+}

@@ -1,0 +1,237 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/srcp/srcp/bpf"
+	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/xsk"
+)
+
+const (
+	// reconcileGap is the least time between two looks at the network. A busy host
+	// changes some neighbour entry all the time.
+	reconcileGap = 20 * time.Millisecond
+	// reconcileAge is the most. It catches what the kernel does not announce: a
+	// program that has been detached, a new number of queues.
+	reconcileAge = time.Second
+	// A failure to attach may have bounced the link, so the wait after one doubles,
+	// from minRetry to maxRetry.
+	minRetry, maxRetry = 250 * time.Millisecond, time.Minute
+)
+
+// uplink is an interface that the daemon was told to serve.
+type uplink struct {
+	name        string
+	reservation *net.UnixListener
+
+	// These belong to the supervisor. failure is why the last try failed.
+	retryWait time.Duration
+	retryAt   time.Time
+	failure   error
+
+	// mu guards the rest, which only the supervisor writes. Holding it keeps
+	// the outlet open.
+	mu     sync.Mutex
+	outlet *outlet
+	// trouble is why it is not being served, or "".
+	trouble string
+}
+
+// outlet is one attachment to an uplink.
+type outlet struct {
+	*portswitch.Switch
+	// senders has one for each worker.
+	senders []portswitch.Sender
+	// closed is written under every worker's lock, and read under any.
+	closed bool
+}
+
+func (u *uplink) release() {
+	if u.reservation != nil {
+		_ = u.reservation.Close()
+	}
+}
+
+// addressSet holds the host's addresses. Only a link-local one has its Link set.
+type addressSet map[netinfo.Assignment]bool
+
+func scoped(addr netip.Addr, link int) netinfo.Assignment {
+	if !addr.Is6() || !addr.IsLinkLocalUnicast() {
+		link = 0
+	}
+	return netinfo.Assignment{Addr: addr, Link: link}
+}
+
+// holds reports whether this host may use addr on a link that leaves it.
+func (d *Daemon) holds(addr netip.Addr, link int) bool {
+	return !addr.IsLoopback() && (*d.addresses.Load())[scoped(addr, link)]
+}
+
+func (d *Daemon) watchNetwork() error {
+	d.addresses.Store(&addressSet{})
+	return errors.Join(
+		d.namespace.WatchIPsec(func() { d.policyChanges.Add(1) }),
+		d.namespace.Watch(func() {
+			d.changes.Add(1)
+			select {
+			case d.changed <- struct{}{}:
+			default:
+			}
+		}))
+}
+
+func (d *Daemon) supervise() {
+	for {
+		select {
+		case <-d.ctx.Done():
+			return
+		case <-d.changed:
+		case <-time.After(reconcileAge):
+		}
+		d.reconcile()
+		time.Sleep(reconcileGap)
+	}
+}
+
+// reconcile brings the attachments and addresses in line with the kernel's.
+func (d *Daemon) reconcile() {
+	news := d.readAddresses()
+	for _, u := range d.uplinks {
+		before, trouble := u.outlet, ""
+		if err := d.namespace.Do(func() error { return d.serve(u) }); err != nil {
+			trouble = err.Error()
+		}
+		if u.outlet == before && u.trouble == trouble {
+			continue
+		}
+		u.mu.Lock()
+		u.trouble, news = trouble, true
+		u.mu.Unlock()
+		if o := u.outlet; trouble == "" {
+			d.config.Logger.Info("serving", "interface", u.name, "mode", o.Mode.String(), "zero_copy", o.ZeroCopy, "queues", len(o.Queues))
+		} else {
+			d.config.Logger.Warn("not serving, and will keep trying", "interface", u.name, "reason", trouble)
+		}
+	}
+	if news {
+		d.changes.Add(1)
+		d.registry.each((*client).tellOfNews)
+	}
+}
+
+func (d *Daemon) readAddresses() (changed bool) {
+	list, err := d.namespace.Addresses()
+	if err != nil {
+		d.config.Logger.Warn("cannot list the host's addresses", "error", err)
+		return false
+	}
+	set := addressSet{}
+	for _, a := range list {
+		set[scoped(a.Addr, a.Link)] = true
+	}
+	return !maps.Equal(set, *d.addresses.Swap(&set))
+}
+
+// serve attaches to u if need be, and returns what stands in the way of using it.
+func (d *Daemon) serve(u *uplink) error {
+	link, err := d.namespace.LinkByName(u.name)
+	if u.outlet != nil && (errors.Is(err, netinfo.ErrNoLink) || err == nil && !u.outlet.fits(link)) {
+		d.withdraw(u)
+		link, err = d.namespace.LinkByName(u.name)
+	}
+	if err != nil {
+		return err
+	}
+	switch err := portswitch.Suitable(link); {
+	case err != nil:
+		return err
+	case !link.Up:
+		// An attachment is kept meanwhile: making it may be what took the link down.
+		return errors.New(link.Name + " is down")
+	case u.outlet != nil:
+		return nil
+	case link.HasXDP:
+		return fmt.Errorf("%s is busy: %w (bpftool net shows it)", link.Name, bpf.ErrOccupied)
+	case time.Now().Before(u.retryAt):
+		return u.failure
+	}
+	if u.failure = d.attach(u, link); u.failure != nil {
+		u.failure = fmt.Errorf("AF_XDP on %s: %w", link.Name, u.failure)
+		u.retryWait = min(cmp.Or(2*u.retryWait, minRetry), maxRetry)
+		u.retryAt = time.Now().Add(u.retryWait)
+		return u.failure
+	}
+	u.retryWait = 0
+	return nil
+}
+
+// fits reports whether link is still what o was made for.
+func (o *outlet) fits(link netinfo.Link) bool {
+	queues, err := xsk.Queues(link.Name)
+	return link.Index == o.Link.Index && !o.Detached() && portswitch.Suitable(link) == nil &&
+		portswitch.MaxFrame(link) <= o.MaxFrame && (err != nil || queues == len(o.Queues))
+}
+
+func (d *Daemon) attach(u *uplink, link netinfo.Link) error {
+	s, err := portswitch.Open(link, d.config.Attach.Modes(link))
+	if err != nil {
+		return err
+	}
+	o := &outlet{Switch: s}
+	for i := range d.workers {
+		o.senders = append(o.senders, s.Sender(i))
+	}
+	u.mu.Lock()
+	u.outlet = o
+	u.mu.Unlock()
+	for _, q := range s.Queues {
+		if err := d.leastLoaded(func(w ipc.WorkerStatus) int { return w.Queues }).addQueue(q); err != nil {
+			d.withdraw(u)
+			return err
+		}
+	}
+	return nil
+}
+
+// withdraw detaches from u, if attached.
+func (d *Daemon) withdraw(u *uplink) {
+	u.mu.Lock()
+	o := u.outlet
+	u.outlet, u.trouble = nil, cmp.Or(u.trouble, u.name+" has changed")
+	u.mu.Unlock()
+	if o == nil {
+		return
+	}
+	for _, w := range d.workers {
+		w.mu.Lock()
+		w.forgetLocked(o)
+	}
+	o.closed = true
+	for _, w := range d.workers {
+		w.mu.Unlock()
+	}
+	o.Close()
+}
+
+// slotSize fits the frames of every interface that is attached now.
+func (d *Daemon) slotSize() int {
+	size := ipc.SmallSlot
+	for _, u := range d.uplinks {
+		u.mu.Lock()
+		if u.outlet != nil && u.outlet.MaxFrame > size {
+			size = ipc.LargeSlot
+		}
+		u.mu.Unlock()
+	}
+	return size
+}
