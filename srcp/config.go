@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/ipc"
 	"github.com/srcp/srcp/internal/path"
 	"github.com/srcp/srcp/internal/portswitch"
 	"github.com/srcp/srcp/internal/seal"
@@ -21,15 +22,16 @@ import (
 type Path string
 
 const (
-	// PathAuto uses AF_XDP if permitted, and the UDP socket where that is not
-	// possible or not faster. It never fails for want of a fast path; Stats says
-	// why it fell back.
+	// PathAuto uses srcpd if it answers, else AF_XDP if permitted, and the UDP
+	// socket where neither is possible or faster. It never fails for want of a fast
+	// path; Stats says why it fell back.
 	PathAuto Path = "auto"
 	// PathXDP sends by AF_XDP every packet that can go that way. If AF_XDP cannot
 	// be set up, the error matches ErrNoPath and names the remedy.
 	PathXDP Path = "xdp"
-	// PathDaemon is reserved for srcpd, which this version does not have. It
-	// gives an error that matches ErrNoPath.
+	// PathDaemon is like PathXDP, but through srcpd, and needs no privileges. The
+	// daemon's socket is $SRCP_DAEMON, or else /run/srcp/srcpd.sock. If the daemon
+	// dies later, UDP carries the packets until it is back.
 	PathDaemon Path = "daemon"
 	// PathUDP uses the socket alone.
 	PathUDP Path = "udp"
@@ -161,7 +163,7 @@ func (c *Config) key() (Key, error) {
 }
 
 func (c *Config) pathConfig(address string) (path.Config, error) {
-	config := path.Config{Address: address, Interface: c.Interface, Attach: portswitch.Attach(c.Attach)}
+	config := path.Config{Address: address, Interface: c.Interface, Attach: portswitch.Attach(c.Attach), Daemon: ipc.Socket()}
 	var err error
 	if c.Attach > AttachGeneric {
 		return config, fmt.Errorf("Config.Attach is %d: use one of its constants", c.Attach)
@@ -193,7 +195,7 @@ func (c *Config) mode() (path.Mode, error) {
 	case err != nil && c.Path == "":
 		return 0, fmt.Errorf("SRCP_PATH: %w", err)
 	case p == PathDaemon:
-		return 0, fmt.Errorf("%w: this version has no srcpd: use the path auto, xdp or udp", ErrNoPath)
+		return path.Daemon, nil
 	case p == PathXDP:
 		return path.XDP, nil
 	case p == PathUDP:

@@ -78,6 +78,7 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 	if err != nil {
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
+	pathConfig.Dialled = !listen
 	n := &node{done: make(chan struct{}), users: 1, alarmAt: engine.Never}
 	n.deadline.Store(int64(engine.Never))
 	n.spinner.limit = int32(runtime.GOMAXPROCS(0))
@@ -88,9 +89,6 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 	if n.engine, err = engine.New(engineConfig, n.paths); err != nil {
 		n.paths.Close()
 		return nil, fmt.Errorf("srcp: %w", err)
-	}
-	if !listen {
-		n.paths.Linger()
 	}
 	n.readers.node, n.writers.node = n, n
 	// Nobody times an Accept in microseconds.
@@ -145,6 +143,7 @@ func (n *node) Report(fault *packet.Fault) {
 // transmit runs the engine's output and makes sure that someone will run its timers.
 func (n *node) transmit(now engine.Time) {
 	n.engine.Transmit(now)
+	n.paths.Publish(n.engine.Health())
 	n.deadline.Store(int64(n.engine.Deadline()))
 	n.setAlarm(now)
 }

@@ -12,8 +12,8 @@ import (
 // Stats is a snapshot of an endpoint, listener or stream. In JSON, durations are
 // nanoseconds.
 type Stats struct {
-	// Path is PathXDP if any peer is on it, and otherwise PathUDP. Reason is that
-	// peer's. With no peers, they are the last one's, or empty.
+	// Path is PathXDP or PathDaemon if any peer is on it, and otherwise PathUDP.
+	// Reason is that peer's. With no peers, they are the last one's, or empty.
 	Path   Path   `json:"path"`
 	Reason string `json:"reason"`
 	// Counters are totals, over present and past peers.
@@ -47,9 +47,11 @@ type PeerStats struct {
 
 // Counters only grow.
 type Counters struct {
-	// UDP and XDP count what went through the socket and through AF_XDP.
-	UDP Traffic `json:"udp"`
-	XDP Traffic `json:"xdp"`
+	// These count what went through the socket, through this process's AF_XDP, and
+	// through srcpd.
+	UDP    Traffic `json:"udp"`
+	XDP    Traffic `json:"xdp"`
+	Daemon Traffic `json:"daemon"`
 
 	MessagesSent     uint64 `json:"messages_sent"`
 	MessagesReceived uint64 `json:"messages_received"`
@@ -135,7 +137,7 @@ func summarise(from *engine.Stats) Stats {
 	var measured time.Duration
 	for i := range stats.Peers {
 		p := &stats.Peers[i]
-		if i == 0 || p.Path == PathXDP && stats.Path != PathXDP {
+		if i == 0 || p.Path != PathUDP && stats.Path == PathUDP {
 			stats.Path, stats.Reason = p.Path, p.Reason
 		}
 		stats.SendQueue += p.SendQueue
@@ -149,19 +151,14 @@ func summarise(from *engine.Stats) Stats {
 	return stats
 }
 
-func pathOf(m packet.Medium) Path {
-	if m == packet.XDP {
-		return PathXDP
-	}
-	return PathUDP
-}
+func pathOf(m packet.Medium) Path { return Path(m.String()) }
 
 func counters(c *engine.Counters) Counters {
 	traffic := func(m packet.Medium) Traffic {
 		return Traffic{c.Sent[m].Packets, c.Sent[m].Bytes, c.Received[m].Packets, c.Received[m].Bytes}
 	}
 	return Counters{
-		UDP: traffic(packet.Socket), XDP: traffic(packet.XDP),
+		UDP: traffic(packet.Socket), XDP: traffic(packet.XDP), Daemon: traffic(packet.Daemon),
 		MessagesSent: c.MessagesSent, MessagesReceived: c.MessagesReceived,
 		DataPackets: c.DataPackets, Retransmissions: c.Retransmissions,
 		PiggybackedAcks: c.PiggybackedAcks, StandaloneAcks: c.StandaloneAcks, Pings: c.Pings,

@@ -87,6 +87,7 @@ type Engine struct {
 	forgotten *Failure
 	// counters covers retired sessions and packets outside any.
 	counters Counters
+	health   packet.Health
 	// lastMedium and lastReason describe the last of those that had opened.
 	lastMedium packet.Medium
 	lastReason string

@@ -152,6 +152,7 @@ func (s *Session) settleDelivered(now Time, outcome *ackOutcome) {
 		p.settled = true
 		if p.number == f.largest && outcome.sample {
 			s.rtt.sample(now.Sub(p.sentAt) - outcome.delay)
+			s.engine.health.RoundTrip = s.rtt.smoothed
 		}
 		if p.size == 0 {
 			continue

@@ -122,6 +122,9 @@ func (e *Engine) Stats(now Time) Stats {
 	return stats
 }
 
+// Health is cheap enough to call after every Transmit.
+func (e *Engine) Health() packet.Health { return e.health }
+
 // obstacle is what keeps queued bytes from being sent.
 type obstacle uint8
 

@@ -149,6 +149,7 @@ func (s *Session) noteSent(now Time, sent span, again bool, size int) {
 			o.lost.pop()
 		}
 		s.counters.Retransmissions++
+		s.engine.health.Retransmissions++
 	} else {
 		o.next = sent.end
 		o.hurry = o.hurry && o.next < o.end

@@ -40,6 +40,17 @@ func Send[M Message](conn *net.UnixConn, m M, fds ...int) error {
 	return err
 }
 
+// TrySend is like Send, but never waits. It reports whether it sent.
+func TrySend[M Message](conn *net.UnixConn, m M) (sent bool) {
+	encoded, _ := json.Marshal(m) // No Message can fail.
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			sent = unix.Sendto(int(fd), encoded, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, nil) == nil
+		})
+	}
+	return sent
+}
+
 // Receive waits for one message, and drops any descriptors that come with it. It
 // returns io.EOF once the other side has hung up.
 func Receive[M Message](conn *net.UnixConn) (M, error) {

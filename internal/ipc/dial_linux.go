@@ -58,11 +58,16 @@ func explain(socket string, err error) error {
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("srcpd's socket %s: %w: join the group that owns it", socket, os.ErrPermission)
 	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, unix.EAGAIN):
-		return fmt.Errorf("srcpd at %s does not answer: see whether it is stopped or overloaded", socket)
+		return Unanswered(socket)
 	case errors.Is(err, io.EOF), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.EPIPE):
 		return fmt.Errorf("srcpd at %s hung up: see its log", socket)
 	}
 	return fmt.Errorf("srcpd at %s: %w", socket, err)
+}
+
+// Unanswered is the error for a daemon that takes too long.
+func Unanswered(socket string) error {
+	return fmt.Errorf("srcpd at %s has not answered: see whether it is stopped or overloaded", socket)
 }
 
 // request returns the Welcome and its descriptors, or the refusal as an error.

@@ -1,10 +1,11 @@
 // Package packet is the one interface between the engine and whatever moves its
-// packets: AF_XDP, a UDP socket or the simulator.
+// packets: AF_XDP, srcpd, a UDP socket or the simulator.
 package packet
 
 import (
 	"errors"
 	"net/netip"
+	"time"
 )
 
 // ErrNoPath is wrapped by the error for a path that the user demanded and that
@@ -25,9 +26,21 @@ type Medium uint8
 const (
 	Socket Medium = iota
 	XDP
+	// Daemon is the rings to srcpd, and its AF_XDP.
+	Daemon
 	// Media is their number.
 	Media
 )
+
+// String returns the name of the path that users know the medium by.
+func (m Medium) String() string { return [...]string{"udp", "xdp", "daemon"}[m] }
+
+// Health is what an engine says of its packets, for operators.
+type Health struct {
+	Retransmissions uint64
+	// RoundTrip is the smoothed one of the session that was measured last.
+	RoundTrip time.Duration
+}
 
 // In is a received datagram. It holds one packet, or several where a
 // segmentation batch arrived whole.

@@ -23,12 +23,15 @@ type host struct {
 	// users belongs to hosts.mu.
 	users int
 	// generation grows with every change to links, routes, neighbours and IPsec
-	// policies, once something is attached. It only tells a hop to look again.
+	// policies, once a fast path is in use. It only tells a hop to look again.
 	generation atomic.Uint64
+
+	// watchRoutes and watchIPsec start to keep generation, once. Only the second
+	// needs a privilege.
+	watchRoutes, watchIPsec func() error
 
 	// mu is held while attaching, which takes tens of milliseconds.
 	mu          sync.Mutex
-	watching    bool
 	attachments map[int]*attachment // by interface index
 }
 
@@ -52,10 +55,26 @@ func openHost() (*host, error) {
 			return nil, err
 		}
 		h = &host{namespace: namespace, zones: newZones(namespace), attachments: map[int]*attachment{}}
+		h.watchRoutes, h.watchIPsec = h.watcher(namespace.Watch), h.watcher(namespace.WatchIPsec)
 		hosts.byID[id] = h
 	}
 	h.users++
 	return h, nil
+}
+
+// watcher returns a function that calls watch until that has succeeded.
+func (h *host) watcher(watch func(changed func()) error) func() error {
+	var mu sync.Mutex
+	var watching bool
+	return func() (err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !watching {
+			err = watch(func() { h.generation.Add(1) })
+			watching = err == nil
+		}
+		return err
+	}
 }
 
 func (h *host) release() {
@@ -85,14 +104,11 @@ func (h *host) attach(link netinfo.Link, modes []bpf.Mode) (*attachment, error) 
 		if err != nil {
 			return nil, err
 		}
-		if !h.watching {
-			changed := func() { h.generation.Add(1) }
-			if err := errors.Join(h.namespace.Watch(changed), h.namespace.WatchIPsec(changed)); err != nil {
-				a.close()
-				return nil, err
-			}
+		if err := errors.Join(h.watchRoutes(), h.watchIPsec()); err != nil {
+			a.close()
+			return nil, err
 		}
-		h.attachments[link.Index], h.watching = a, true
+		h.attachments[link.Index] = a
 	}
 	a.users++
 	return a, nil

@@ -1,11 +1,11 @@
 // Package path moves an endpoint's packets: by a UDP socket, which is always
-// open, and by AF_XDP where that can be had. A Set is the engine's
-// packet.Network.
+// open, and by AF_XDP where that can be had, in this process or through srcpd. A
+// Set is the engine's packet.Network.
 //
 // A Set has three groups of methods:
 //
 //   - Sending, the methods of packet.Network and of its Routes, with Watch,
-//     Unwatch, Doze and SetAlarm. The owner calls these under one lock.
+//     Unwatch, Doze, SetAlarm and Publish. The owner calls these under one lock.
 //   - Receiving: Poll and Drain, for one goroutine at a time, without that lock.
 //   - Wait, for one goroutine, at any time.
 //
@@ -33,6 +33,7 @@ type Mode uint8
 const (
 	Auto Mode = iota
 	XDP
+	Daemon
 	UDP
 )
 
@@ -44,7 +45,11 @@ type Config struct {
 	// Interface is empty to choose one from the address or the first peer.
 	Interface string
 	Attach    portswitch.Attach
-	Logger    *slog.Logger
+	// Daemon is the path of srcpd's socket.
+	Daemon string
+	// Dialled is set for one stream, which may be among many brief ones.
+	Dialled bool
+	Logger  *slog.Logger
 }
 
 // Handler takes what arrives. It must be safe for concurrent use, may call the
@@ -129,11 +134,7 @@ func (s *Set) Canonical(to netip.AddrPort) (netip.AddrPort, error) {
 }
 
 func logRoute(logger *slog.Logger, peer netip.Addr, info *packet.RouteInfo) {
-	name := "udp"
-	if info.Medium == packet.XDP {
-		name = "xdp"
-	}
-	logger.Info("srcp path", "peer", peer, "path", name, "reason", info.Reason)
+	logger.Info("srcp path", "peer", peer, "path", info.Medium.String(), "reason", info.Reason)
 }
 
 // unsendable describes a packet that our own kernel refused.

@@ -91,6 +91,21 @@ func (p *poller) disarm() {
 	}
 }
 
+// addBell makes each ring of a bell end a wait. It stays in the set while the
+// poller is disarmed, because it is rung only on request.
+func (p *poller) addBell(fd int) error {
+	if err := p.control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN|unix.EPOLLET); err != nil {
+		return fmt.Errorf("watching srcpd's bell: %w", err)
+	}
+	return nil
+}
+
+// ring acts as if the bell had rung. A bell is always readable, so polling it
+// anew is enough.
+func (p *poller) ring(bell int) { _ = p.control(unix.EPOLL_CTL_MOD, bell, unix.EPOLLIN|unix.EPOLLET) }
+
+func (p *poller) remove(bell int) { _ = p.control(unix.EPOLL_CTL_DEL, bell, 0) }
+
 func (p *poller) setAlarm(d time.Duration) {
 	// Zero would cancel the timer. With a valid time the call cannot fail.
 	_ = unix.TimerfdSettime(p.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(max(d, 1)))}, nil)

@@ -41,11 +41,11 @@ type port struct {
 	portswitch.Sender
 }
 
-// noPath is the error for a user who demanded AF_XDP and cannot have it.
+// noPath is the error for a user who demanded a fast path and cannot have it.
 func noPath(cause error) error {
 	remedy := "the path auto falls back to UDP"
 	if errors.Is(cause, bpf.ErrOccupied) {
-		remedy = "stop its owner, which bpftool net shows, or use the path auto, which falls back to UDP"
+		remedy = "stop its owner, which bpftool net shows, or use the path auto, which shares it if that is srcpd and otherwise falls back to UDP"
 	}
 	return fmt.Errorf("%w: %w; %s", packet.ErrNoPath, cause, remedy)
 }
@@ -55,7 +55,7 @@ func (s *Set) attachEarly() error {
 	var link netinfo.Link
 	var err error
 	switch addr := s.local.Addr(); {
-	case s.config.Mode == UDP:
+	case s.config.Mode == UDP || s.config.Mode == Daemon:
 		return nil
 	case s.config.Interface != "":
 		link, err = s.host.namespace.LinkByName(s.config.Interface)
@@ -66,10 +66,19 @@ func (s *Set) attachEarly() error {
 	default:
 		return nil
 	}
-	if err == nil {
+	if err == nil && !s.leavesAlone(link) {
 		_, err = s.portOn(link)
 	}
 	return err
+}
+
+// leavesAlone reports whether link is srcpd's. Attaching to it while the daemon
+// restarts would keep the daemon, and so every other program, off it.
+func (s *Set) leavesAlone(link netinfo.Link) bool {
+	if p := s.fast.Load(); p != nil && p.attachment.Link.Index == link.Index && !p.attachment.Detached() {
+		return false
+	}
+	return s.config.Mode == Daemon || s.config.Mode == Auto && s.relay.setUpFor(link.Name)
 }
 
 // portOn returns the Set's port, which it opens on link if there is none yet, or
@@ -128,12 +137,6 @@ func (s *Set) releaseReplaced(p *port) {
 	}
 }
 
-// bulkBySocket reports whether trains are cheaper through UDP_SEGMENT, and the
-// user allows that. In copy mode AF_XDP pays for every packet.
-func (s *Set) bulkBySocket(p *port) bool {
-	return s.config.Mode == Auto && !p.attachment.ZeroCopy && s.socket.segments
-}
-
 func (p *port) claim(local netip.AddrPort, h Handler) error {
 	if slices.Contains(p.claimed, local) {
 		return nil
@@ -157,10 +160,4 @@ func (p *port) attend(attending bool) {
 	} else {
 		p.attachment.attend(-1)
 	}
-}
-
-// capacity leaves room in a receive ring for packets that are not full.
-func (p *port) capacity() int {
-	const payloadPerFrame = 1024
-	return p.attachment.Frames * payloadPerFrame
 }

@@ -35,7 +35,7 @@ type Set struct {
 
 // Open binds the socket. Nothing is received before Start.
 func Open(config Config) (*Set, error) {
-	if config.Mode == XDP {
+	if config.Mode == XDP || config.Mode == Daemon {
 		return nil, fmt.Errorf("%w: %s: use the path auto or udp", packet.ErrNoPath, noXDP)
 	}
 	conn, bound, err := listen(config)
@@ -81,8 +81,8 @@ func (s *Set) Close() {
 	}
 }
 
-// Linger does nothing: there is no attachment to keep.
-func (s *Set) Linger() {}
+// Publish does nothing: there is no daemon to tell.
+func (s *Set) Publish(packet.Health) {}
 
 // Poll finds nothing.
 func (s *Set) Poll(time.Duration) bool { return false }

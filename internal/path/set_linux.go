@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/srcp/srcp/internal/ipc"
 	"github.com/srcp/srcp/internal/packet"
 )
 
@@ -20,7 +21,7 @@ const (
 	socketBusy = 100 * time.Microsecond
 )
 
-// Set is an endpoint's UDP socket and, if it has one, its share of AF_XDP.
+// Set is an endpoint's UDP socket and, if it has one, its share of AF_XDP or srcpd.
 type Set struct {
 	binding
 	config  Config
@@ -29,8 +30,15 @@ type Set struct {
 	poller  *poller
 	handler Handler
 
-	// fast is written under the owner's lock, and read by the receiver without it.
-	fast atomic.Pointer[port]
+	// These are written under the owner's lock, and read by the receiver without it.
+	// retired heads a list of the rings to daemons that have gone.
+	fast            atomic.Pointer[port]
+	daemon, retired atomic.Pointer[daemonPort]
+	// relay is nil if the mode rules the daemon out, and relayed is set once that
+	// has taken on a hop.
+	relay   *relay
+	relayed bool
+
 	hops map[hopKey]*hop
 	// setbacks are by interface index.
 	setbacks map[int]setback
@@ -40,7 +48,6 @@ type Set struct {
 	bulkQueued bool
 	// attending is set between Unwatch and Watch.
 	attending bool
-	linger    bool
 
 	// These belong to the receiver, on the clock that it passes to Poll.
 	socketReadAt, socketBusyUntil time.Duration
@@ -67,7 +74,10 @@ func Open(config Config) (*Set, error) {
 		s.host.release()
 		return nil, err
 	}
-	if err := s.attachEarly(); err != nil && config.Mode == XDP {
+	if err = s.greetDaemon(); err == nil {
+		err = s.attachEarly()
+	}
+	if err != nil && config.Mode != Auto {
 		s.Close()
 		return nil, noPath(err)
 	}
@@ -80,12 +90,10 @@ func (s *Set) Start(handler Handler) {
 	s.poller.arm()
 }
 
-// Linger makes Close keep the attachment a little longer, for a successor.
-func (s *Set) Linger() { s.linger = true }
-
 // Close releases everything. No other call may be in progress or follow.
 func (s *Set) Close() {
 	s.Watch()
+	s.leaveDaemon()
 	p := s.fast.Load()
 	if p != nil {
 		s.releaseReplaced(p)
@@ -94,7 +102,7 @@ func (s *Set) Close() {
 	s.poller.close()
 	s.socket.close()
 	if p != nil {
-		if s.linger {
+		if s.config.Dialled {
 			time.Sleep(lingerTime)
 		}
 		s.host.detach(p.attachment)
@@ -105,10 +113,10 @@ func (s *Set) Close() {
 // Poll delivers a batch or two if any are waiting, and reports whether it did.
 // It is for spinning on, with now read from a monotonic clock.
 func (s *Set) Poll(now time.Duration) (found bool) {
-	p := s.fast.Load()
-	if p != nil {
+	if p, d := s.fast.Load(), s.daemon.Load(); p != nil || d != nil {
 		quiet := now-s.socketReadAt < socketInterval
-		found = (!quiet || p.attachment.pending()) && p.attachment.poll()
+		found = p != nil && (!quiet || p.attachment.pending()) && p.attachment.poll()
+		found = d != nil && d.receive(s.handler, s.host.zones) > 0 || found
 		// The socket's turn comes while the ring is empty, but not never.
 		if now > s.socketBusyUntil && (quiet || found && now-s.socketReadAt < socketBusy) {
 			return found
@@ -135,6 +143,10 @@ func (s *Set) Drain() {
 		p.attachment.drain()
 		s.releaseReplaced(p)
 	}
+	if d := s.daemon.Load(); d != nil {
+		d.drain(s.handler, s.host.zones)
+	}
+	s.releaseRetired()
 	if s.socket.faulted.Load() {
 		s.socket.readFaults(s.handler)
 	}
@@ -161,6 +173,10 @@ func (s *Set) setAttending(attending bool) {
 	if p := s.fast.Load(); p != nil && attending != s.attending {
 		p.attend(attending)
 	}
+	// Watching again looks again: the bell may have rung for packets still unread.
+	if !attending || !s.attending {
+		s.watchDaemon(!attending)
+	}
 	s.attending = attending
 }
 
@@ -178,12 +194,27 @@ func (s *Set) Wait() (alarm bool) {
 
 // Capacity implements packet.Network.
 func (s *Set) Capacity() int {
-	if p := s.fast.Load(); p != nil && !s.bulkBySocket(p) {
-		return p.capacity()
-	} else if p != nil {
-		return min(p.capacity(), s.socket.capacity)
+	// This leaves room in a receive ring for packets that are not full.
+	const payloadPerFrame = 1024
+	var frames int
+	var zeroCopy bool
+	if p := s.fast.Load(); p != nil {
+		frames, zeroCopy = p.attachment.Frames, p.attachment.ZeroCopy
+	} else if d := s.daemon.Load(); d != nil {
+		frames, zeroCopy = ipc.ReceiveSlots, d.zeroCopy
+	} else {
+		return s.socket.capacity
 	}
-	return s.socket.capacity
+	if s.bulkBySocket(zeroCopy) {
+		return min(frames*payloadPerFrame, s.socket.capacity)
+	}
+	return frames * payloadPerFrame
+}
+
+// bulkBySocket reports whether trains are cheaper through UDP_SEGMENT, and the
+// user allows that. In copy mode AF_XDP pays for every packet.
+func (s *Set) bulkBySocket(zeroCopy bool) bool {
+	return s.config.Mode == Auto && !zeroCopy && s.socket.segments
 }
 
 // Send implements packet.Network.
@@ -194,6 +225,9 @@ func (s *Set) reserveOnSocket(to packet.Addr, size int) []byte {
 	if p := s.fast.Load(); p != nil && p.Open() {
 		p.Flush()
 	}
+	if d := s.daemon.Load(); d != nil {
+		d.flush()
+	}
 	return s.socket.reserve(to, size)
 }
 
@@ -201,6 +235,9 @@ func (s *Set) reserveOnSocket(to packet.Addr, size int) []byte {
 func (s *Set) Flush() (faults []packet.Fault, again bool) {
 	if p := s.fast.Load(); p != nil {
 		again = !p.Flush()
+	}
+	if d := s.daemon.Load(); d != nil {
+		d.flush()
 	}
 	again = !s.socket.flush() || again
 	if len(s.socket.refusals) > 0 {

@@ -1,0 +1,165 @@
+//go:build linux && !android && !srcp_portable
+
+package path
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/srcp/srcp/internal/frame"
+	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/portswitch"
+)
+
+const (
+	// refreshGap is the least time between two looks at a route. A busy host
+	// changes some neighbour entry all the time.
+	refreshGap = 20 * time.Millisecond
+	// refreshAge is the most, while the route is in use. It catches what the
+	// kernel does not announce: a learnt MTU, an interface that another process
+	// has let go. The clock is read on every refreshUses-th use.
+	refreshAge  = 2 * time.Second
+	refreshUses = 64
+)
+
+type hopKey struct{ local, remote netip.Addr }
+
+// hop is what the routes between two IP addresses share.
+type hop struct {
+	hopKey
+	users int
+	info  *packet.RouteInfo
+	// At most one of port and daemon is set. With neither, packets go by the socket.
+	port       *port
+	template   frame.Template
+	daemon     *daemonPort
+	descriptor ipc.Descriptor
+	// fastSize is the largest packet that fits the one that is set.
+	fastSize int
+	zeroCopy bool
+	// petition is what the daemon was asked, and verdict its answer when last read.
+	petition *petition
+	verdict  *ipc.Verdict
+	// The link is the last that led to the peer. trouble is why nothing can be
+	// sent, if that is known.
+	linkIndex int
+	linkName  string
+	trouble   string
+	// refused is set from a refusal by the socket until no trouble is found.
+	refused bool
+
+	// generation is the host's, and news the relay's, at the last look.
+	generation, news uint64
+	refreshedAt      time.Time
+	uses             uint
+}
+
+// overruled reports whether the daemon has come, gone or spoken since the last look.
+func (h *hop) overruled(r *relay) bool {
+	return r != nil && (h.news != r.news.Load() || h.petition != nil && h.petition.verdict.Load() != h.verdict)
+}
+
+// refresh asks the kernel about h. It returns an error only if a fast path was
+// the right medium and could not be set up; h works even then.
+func (s *Set) refresh(h *hop) (err error) {
+	h.generation, h.refreshedAt, h.port, h.daemon = s.host.generation.Load(), time.Now(), nil, nil
+	if s.relay != nil {
+		h.news = s.relay.news.Load()
+	}
+	if h.petition != nil {
+		h.verdict = h.petition.verdict.Load()
+	}
+	info := packet.RouteInfo{MaxSize: payloadSize(h.remote, assumedMTU)}
+	if h.info != nil {
+		info.MaxSize = h.info.MaxSize
+	}
+	r, failed := s.host.namespace.Route(h.local, h.remote)
+	// IPv6 finds a route even from an address that has gone.
+	if h.trouble = ""; failed != nil || h.refused {
+		h.trouble = s.diagnose(h)
+	}
+	h.refused = h.trouble != ""
+	if failed == nil {
+		h.linkIndex, h.linkName = r.Link.Index, r.Link.Name
+	}
+	switch {
+	case h.trouble != "":
+		info.Reason = h.trouble
+	case failed != nil:
+		info.Reason = failed.Error()
+	default:
+		info.MaxSize = payloadSize(h.remote, r.MTU)
+		info.Reason, err = s.chooseMedium(h, r)
+	}
+	if h.port != nil || h.daemon != nil {
+		if info.Medium = packet.XDP; h.daemon != nil {
+			info.Medium = packet.Daemon
+		}
+		if s.bulkBySocket(h.zeroCopy) {
+			info.Reason += ", with bulk through the socket"
+		} else {
+			info.MaxSize = min(info.MaxSize, h.fastSize)
+		}
+	}
+	if h.info == nil || *h.info != info {
+		h.info = &info
+		logRoute(s.config.Logger, h.remote, h.info)
+	}
+	return err
+}
+
+// chooseMedium gives h a fast path if it can have one, and says why or why not.
+func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
+	if s.config.Mode == UDP {
+		return udpRequested, nil
+	}
+	if named := s.config.Interface; !r.Local && named != "" && named != r.Link.Name {
+		return fmt.Sprintf("the peer is reached through %s, not %s", r.Link.Name, named), nil
+	}
+	if obstacle := portswitch.Obstacle(s.host.namespace, r, h.local, h.remote); obstacle != "" {
+		return obstacle, nil
+	}
+	if s.relay == nil {
+		return s.throughPort(h, r)
+	}
+	p, absence := s.daemonPort(h.patience())
+	if s.leavesAlone(r.Link) {
+		if p == nil {
+			return absence.Error(), nil
+		}
+		return s.throughDaemon(h, r.Link, p)
+	}
+	// Where both fail, a daemon that is there is the likelier remedy.
+	switch reason, err = s.throughPort(h, r); {
+	case err == nil, errors.Is(absence, ipc.ErrAbsent), portswitch.Suitable(r.Link) != nil:
+		return reason, err
+	case p != nil:
+		return fmt.Sprintf("srcpd does not serve %s, and %s", r.Link.Name, reason), err
+	}
+	return fmt.Sprintf("%v; and %s", absence, reason), err
+}
+
+// throughPort is chooseMedium for AF_XDP in this process.
+func (s *Set) throughPort(h *hop, r netinfo.Route) (reason string, err error) {
+	p, err := s.portOn(r.Link)
+	if err != nil {
+		return err.Error(), err
+	}
+	a := p.attachment
+	if a.Link.Index != r.Link.Index {
+		return fmt.Sprintf("the peer is reached through %s, and AF_XDP is on %s", r.Link.Name, a.Link.Name), nil
+	}
+	local := netip.AddrPortFrom(h.local, s.local.Port())
+	if err := p.claim(local, s.handler); err != nil {
+		return err.Error(), err
+	}
+	if h.template, err = portswitch.Headers(s.host.namespace, r, local, h.remote); err != nil {
+		return err.Error(), nil
+	}
+	h.port, h.fastSize, h.zeroCopy = p, a.MaxFrame-h.template.HeaderLen(), a.ZeroCopy
+	return a.String(), nil
+}
