@@ -1,0 +1,94 @@
+package srcpd
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/srcp/srcp/bpf"
+	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/xsk"
+)
+
+const ethernetHeader = 14
+
+// linkReport is what the check found out about one interface.
+type linkReport struct {
+	name     string
+	findings []finding
+	memory   memoryNeed
+	// served is set if a daemon that answers this user serves it now.
+	served bool
+}
+
+func (l linkReport) usable() bool { return !anyFailed(l.findings) }
+
+func examineLink(namespace *netinfo.Namespace, name string, running runningDaemon) linkReport {
+	link, err := namespace.LinkByName(name)
+	if err != nil {
+		return linkReport{name: name, findings: []finding{{gradeFail, "link", err.Error()}}}
+	}
+	if err := portswitch.Suitable(link); err != nil {
+		return linkReport{name: name, findings: []finding{{gradeFail, "kind", err.Error()}}}
+	}
+	mode, zeroCopy := checkDriver(link)
+	queues, queueCount := checkQueues(link)
+	program, served := checkProgram(link, running)
+	return linkReport{
+		name:     name,
+		findings: []finding{checkUp(link), {gradeOK, "kind", link.Kind}, mode, zeroCopy, queues, checkMTU(link), program},
+		memory:   memoryFor(link, queueCount),
+		served:   served,
+	}
+}
+
+func checkUp(link netinfo.Link) finding {
+	if !link.Up {
+		return finding{gradeFail, "link", fmt.Sprintf("down, or without a carrier: run ip link set %s up, and see to the other end", link.Name)}
+	}
+	return finding{gradeOK, "link", "up"}
+}
+
+// checkDriver takes the driver's word, since trying it could bounce the link.
+func checkDriver(link netinfo.Link) (mode, zeroCopy finding) {
+	features, err := queryXDPFeatures(link.Index)
+	if slices.Contains(portswitch.AttachAuto.Modes(link), bpf.Driver) {
+		return judgeFeatures(features, err)
+	}
+	mode = finding{gradeOK, "mode", "generic, which suits a " + link.Kind}
+	if features.allowDriverMode() {
+		mode.text += "; its driver supports XDP too"
+	}
+	return mode, finding{gradeOK, "zero-copy", "no, as always in generic mode"}
+}
+
+func judgeFeatures(features xdpFeatures, err error) (mode, zeroCopy finding) {
+	const remedy = ": for more speed, use a NIC and driver that support it"
+	mode = finding{gradeOK, "mode", "the driver supports XDP"}
+	switch {
+	case err != nil:
+		unknown := fmt.Sprintf("cannot tell without attaching (%v): srcpd status shows it once srcpd runs", err)
+		return finding{gradeWarn, "mode", unknown}, finding{gradeWarn, "zero-copy", unknown}
+	case !features.allowDriverMode():
+		mode = finding{gradeWarn, "mode", "generic, as the driver does not offer XDP with redirection" + remedy}
+	case features&xdpZeroCopy != 0:
+		return mode, finding{gradeOK, "zero-copy", "the driver supports it"}
+	}
+	return mode, finding{gradeWarn, "zero-copy", "the driver does not offer it, so frames are copied" + remedy}
+}
+
+func checkQueues(link netinfo.Link) (f finding, queues int) {
+	queues, err := xsk.Queues(link.Name)
+	if err != nil {
+		return finding{gradeFail, "queues", fmt.Sprintf("%v: ethtool -l %s must work", err, link.Name)}, 1
+	}
+	return finding{gradeOK, "queues", count(queues, "receive queue")}, queues
+}
+
+func checkMTU(link netinfo.Link) finding {
+	if frame := portswitch.MaxFrame(link); link.MTU+ethernetHeader > frame {
+		return finding{gradeWarn, "MTU", fmt.Sprintf(
+			"%d, but the fast path caps its packets to frames of %d bytes; lower the MTU only if the driver refuses XDP with it", link.MTU, frame)}
+	}
+	return finding{gradeOK, "MTU", decimal(link.MTU)}
+}

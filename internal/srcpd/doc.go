@@ -1,0 +1,3 @@
+// Package srcpd is the srcpd command: the flags, logs and metrics around package
+// daemon, and the status and check subcommands.
+package srcpd
