@@ -78,7 +78,7 @@ func check(names []string, socket string) error {
 // excuse is for the privileges of a user whom a running daemon serves already.
 func excuse(privileges []finding) {
 	for i, f := range privileges {
-		if f.grade == gradeFail {
+		if f.grade != gradeOK {
 			privileges[i] = finding{gradeWarn, f.item, "lacking, but the running srcpd's clients do not need it"}
 		}
 	}
