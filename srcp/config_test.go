@@ -33,7 +33,7 @@ func TestBadConfigs(t *testing.T) {
 		"Attach":                   {Attach: 9},
 		"IPVersion":                {IPVersion: 5},
 		`unknown path "tcp"`:       {Path: "tcp"},
-		"srcpd":                    {Path: srcp.PathDaemon},
+		"the path auto":            {Path: srcp.PathDaemon},
 		"32":                       {Key: srcp.Key{}},
 	} {
 		t.Run(want, func(t *testing.T) { wantRejected(t, config, want) })

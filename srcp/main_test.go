@@ -18,7 +18,8 @@ func TestMain(m *testing.M) {
 	for _, name := range []string{"SRCP_PATH", "SRCP_KEY_FILE", "SRCP_LOG"} {
 		_ = os.Unsetenv(name)
 	}
-	time.Sleep(time.Millisecond) // This makes the runtime open its poller.
+	_ = os.Setenv("SRCP_DAEMON", "/nonexistent/srcpd.sock") // not the machine's own
+	time.Sleep(time.Millisecond)                            // This makes the runtime open its poller.
 	before, err := descriptors()
 	status := m.Run()
 	if status == 0 && err == nil {

@@ -18,7 +18,9 @@ const lease = 250 * time.Microsecond
 type claim struct {
 	client *client
 	outlet *outlet
-	local  netip.AddrPort
+	// link is the one that routes lead through, which may be stacked on the outlet's.
+	link  int
+	local netip.AddrPort
 	// leaseEnd is an instant. Workers share it only to spare each other the
 	// asking, so it orders nothing.
 	leaseEnd atomic.Int64
@@ -30,7 +32,7 @@ func (c *claim) held(now instant) bool {
 	if int64(now) < c.leaseEnd.Load() {
 		return true
 	}
-	client, link := c.client, c.outlet.Link.Index
+	client, link := c.client, c.link
 	if !client.daemon.holds(c.local.Addr(), link) || !client.worker.oracle.owns(client.socket.cookie, c.local, link) {
 		c.release()
 		return false
@@ -56,7 +58,7 @@ func (c *claim) Deliver(datagrams []packet.In) {
 	var packets, bytes int
 	for i := range datagrams {
 		in := &datagrams[i]
-		d := ipc.Describe(ipc.Hop{Local: in.Local, Remote: in.Remote.Addr(), Link: uint32(c.outlet.Link.Index)}, in.Remote.Port())
+		d := ipc.Describe(ipc.Hop{Local: in.Local, Remote: in.Remote.Addr(), Link: uint32(c.link)}, in.Remote.Port())
 		if in.Congested {
 			d.Congested = 1
 		}

@@ -1,10 +1,10 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -140,13 +140,13 @@ func (c *client) lookUp(hop ipc.Hop) *route {
 	if way.Link.Index != int(hop.Link) {
 		return r.refuse("srcpd's own route to the peer is through " + way.Link.Name)
 	}
-	o, trouble := d.outletOn(way.Link)
+	o, trouble := d.outletFor(way)
 	if o == nil {
 		r.verdict.Unserved = true
 		return r.refuse(trouble)
 	}
 	local := netip.AddrPortFrom(hop.Local, c.socket.bound.Port())
-	claim, err := c.claim(o, local)
+	claim, err := c.claim(o, way.Link, local)
 	if err == nil {
 		r.headers, err = portswitch.Headers(d.namespace, way, local, hop.Remote)
 	}
@@ -163,23 +163,31 @@ func (r *route) refuse(reason string) *route {
 	return r
 }
 
-// outletOn returns the outlet that serves link, or else why there is none.
-func (d *Daemon) outletOn(link netinfo.Link) (*outlet, string) {
-	if i := slices.IndexFunc(d.uplinks, func(u *uplink) bool { return u.name == link.Name }); i >= 0 {
-		u := d.uplinks[i]
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		if u.trouble == "" && u.outlet != nil && u.outlet.Link.Index == link.Index {
-			return u.outlet, ""
-		} else if u.trouble == "" {
-			return nil, "srcpd is attaching to " + link.Name
-		}
-		return nil, fmt.Sprintf("srcpd is not serving %s: %s", link.Name, u.trouble)
-	}
-	if err := portswitch.Suitable(link); err != nil {
+// outletFor returns the outlet through which a route's frames pass, or else why
+// there is none.
+func (d *Daemon) outletFor(way netinfo.Route) (*outlet, string) {
+	carrier, err := portswitch.Carrier(d.namespace, way.Link)
+	if err != nil {
 		return nil, err.Error()
 	}
-	return nil, fmt.Sprintf("the peer is reached through %s, which srcpd does not serve: start it with --iface %[1]s", link.Name)
+	// A bridge's port can have driver mode, for the peers that are behind it.
+	var port int
+	if mac, known, _ := d.namespace.Neighbour(way.Link.Index, way.NextHop); known && carrier.Kind == "bridge" {
+		port = d.namespace.BridgePort(carrier.Index, mac)
+	}
+	reason := fmt.Sprintf("the peer is reached through %s, which srcpd does not serve: start it with --iface %[1]s", way.Link.Name)
+	for _, u := range d.uplinks {
+		u.mu.Lock()
+		o, trouble := u.outlet, u.trouble
+		u.mu.Unlock()
+		if o != nil && trouble == "" && (o.Link.Index == carrier.Index || o.Link.Index == port) {
+			return o, ""
+		}
+		if u.name == way.Link.Name || u.name == carrier.Name {
+			reason = fmt.Sprintf("srcpd is not serving %s: %s", u.name, cmp.Or(trouble, "it is attaching"))
+		}
+	}
+	return nil, reason
 }
 
 // claimKey names the interface, so that a claim on an old outlet is replaced.
@@ -189,17 +197,20 @@ type claimKey struct {
 }
 
 // claim steers the packets for local to the client, if the kernel would too.
-func (c *client) claim(o *outlet, local netip.AddrPort) (*claim, error) {
+func (c *client) claim(o *outlet, link netinfo.Link, local netip.AddrPort) (*claim, error) {
 	key := claimKey{o.Link.Name, local.Addr()}
 	held := c.claims[key]
-	if held == nil || held.outlet != o {
-		held = &claim{client: c, outlet: o, local: local}
+	if held == nil || held.outlet != o || held.link != link.Index {
+		if held != nil {
+			held.release()
+		}
+		held = &claim{client: c, outlet: o, link: link.Index, local: local}
 	}
 	if !held.held(c.daemon.now()) {
 		return nil, fmt.Errorf("the client's socket does not hold %v", local)
 	}
 	c.claims[key] = held
-	return held, o.Claim(local, held)
+	return held, o.Claim(local, link.Name, held)
 }
 
 // stale reports whether r is due for another look-up.

@@ -44,6 +44,7 @@ func (u *uplink) status() ipc.InterfaceStatus {
 	s := ipc.InterfaceStatus{Name: u.name, Trouble: u.trouble}
 	if o := u.outlet; o != nil {
 		s.Serving, s.Mode, s.ZeroCopy, s.Queues = u.trouble == "", o.Mode.String(), o.ZeroCopy, len(o.Queues)
+		s.AttachedTo = o.Link.Name
 		s.ReceiveDrops, s.SendDrops = o.Drops()
 	}
 	return s

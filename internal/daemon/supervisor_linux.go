@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,13 +48,19 @@ type uplink struct {
 	trouble string
 }
 
-// outlet is one attachment to an uplink.
+// outlet is one attachment. Uplinks with the same carrier share it.
 type outlet struct {
 	*portswitch.Switch
 	// senders has one for each worker.
 	senders []portswitch.Sender
 	// closed is written under every worker's lock, and read under any.
 	closed bool
+}
+
+func (u *uplink) use(o *outlet) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.outlet = o
 }
 
 func (u *uplink) release() {
@@ -142,17 +149,14 @@ func (d *Daemon) readAddresses() (changed bool) {
 	return !maps.Equal(set, *d.addresses.Swap(&set))
 }
 
-// serve attaches to u if need be, and returns what stands in the way of using it.
+// serve attaches for u if need be, and returns what stands in the way of using it.
 func (d *Daemon) serve(u *uplink) error {
-	link, err := d.namespace.LinkByName(u.name)
-	if u.outlet != nil && (errors.Is(err, netinfo.ErrNoLink) || err == nil && !u.outlet.fits(link)) {
+	link, carrier, err := d.find(u)
+	if u.outlet != nil && (err != nil || !u.outlet.fits(carrier)) {
 		d.withdraw(u)
-		link, err = d.namespace.LinkByName(u.name)
+		link, carrier, err = d.find(u)
 	}
-	if err != nil {
-		return err
-	}
-	switch err := portswitch.Suitable(link); {
+	switch {
 	case err != nil:
 		return err
 	case !link.Up:
@@ -160,25 +164,36 @@ func (d *Daemon) serve(u *uplink) error {
 		return errors.New(link.Name + " is down")
 	case u.outlet != nil:
 		return nil
-	case link.HasXDP:
-		return fmt.Errorf("%s is busy: %w (bpftool net shows it)", link.Name, bpf.ErrOccupied)
-	case time.Now().Before(u.retryAt):
+	}
+	if i := slices.IndexFunc(d.uplinks, func(u *uplink) bool { return u.outlet != nil && u.outlet.fits(carrier) }); i >= 0 {
+		u.use(d.uplinks[i].outlet)
+		return nil
+	}
+	if carrier.HasXDP {
+		return fmt.Errorf("%s is busy: %w (bpftool net shows it)", carrier.Name, bpf.ErrOccupied)
+	} else if time.Now().Before(u.retryAt) {
 		return u.failure
 	}
-	if u.failure = d.attach(u, link); u.failure != nil {
-		u.failure = fmt.Errorf("AF_XDP on %s: %w", link.Name, u.failure)
+	if err := d.attach(u, carrier); err != nil {
 		u.retryWait = min(cmp.Or(2*u.retryWait, minRetry), maxRetry)
-		u.retryAt = time.Now().Add(u.retryWait)
+		u.retryAt, u.failure = time.Now().Add(u.retryWait), fmt.Errorf("AF_XDP on %s: %w", carrier.Name, err)
 		return u.failure
 	}
 	u.retryWait = 0
 	return nil
 }
 
+func (d *Daemon) find(u *uplink) (link, carrier netinfo.Link, err error) {
+	if link, err = d.namespace.LinkByName(u.name); err == nil {
+		carrier, err = portswitch.Carrier(d.namespace, link)
+	}
+	return link, carrier, err
+}
+
 // fits reports whether link is still what o was made for.
 func (o *outlet) fits(link netinfo.Link) bool {
 	queues, err := xsk.Queues(link.Name)
-	return link.Index == o.Link.Index && !o.Detached() && portswitch.Suitable(link) == nil &&
+	return link.Index == o.Link.Index && !o.Detached() &&
 		portswitch.MaxFrame(link) <= o.MaxFrame && (err != nil || queues == len(o.Queues))
 }
 
@@ -191,9 +206,7 @@ func (d *Daemon) attach(u *uplink, link netinfo.Link) error {
 	for i := range d.workers {
 		o.senders = append(o.senders, s.Sender(i))
 	}
-	u.mu.Lock()
-	u.outlet = o
-	u.mu.Unlock()
+	u.use(o)
 	for _, q := range s.Queues {
 		if err := d.leastLoaded(func(w ipc.WorkerStatus) int { return w.Queues }).addQueue(q); err != nil {
 			d.withdraw(u)
@@ -203,13 +216,13 @@ func (d *Daemon) attach(u *uplink, link netinfo.Link) error {
 	return nil
 }
 
-// withdraw detaches from u, if attached.
+// withdraw takes u's outlet, if it has one, and closes it unless it is shared.
 func (d *Daemon) withdraw(u *uplink) {
 	u.mu.Lock()
 	o := u.outlet
 	u.outlet, u.trouble = nil, cmp.Or(u.trouble, u.name+" has changed")
 	u.mu.Unlock()
-	if o == nil {
+	if o == nil || slices.ContainsFunc(d.uplinks, func(u *uplink) bool { return u.outlet == o }) {
 		return
 	}
 	for _, w := range d.workers {

@@ -3,7 +3,6 @@ package ipc
 import (
 	"encoding/json"
 	"os"
-	"slices"
 )
 
 // Setup is the content of the daemon's lock file. It outlasts a crash, so that
@@ -24,9 +23,4 @@ func ReadSetup(socket string) (setup Setup) {
 		return Setup{}
 	}
 	return setup
-}
-
-// Covers reports whether the daemon was told to serve an interface.
-func (s Setup) Covers(namespace NamespaceCookie, name string) bool {
-	return s.Namespace == namespace && slices.Contains(s.Interfaces, name)
 }

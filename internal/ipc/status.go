@@ -30,10 +30,12 @@ type InterfaceStatus struct {
 	Serving bool   `json:"serving"`
 	Trouble string `json:"trouble"`
 
-	// The rest is zero unless it is attached. Mode is "driver" or "generic".
-	Mode     string `json:"mode"`
-	ZeroCopy bool   `json:"zero_copy"`
-	Queues   int    `json:"queues"`
+	// The rest is zero unless it is attached. AttachedTo is its own name, or a
+	// macvlan's parent's. Mode is "driver" or "generic".
+	AttachedTo string `json:"attached_to"`
+	Mode       string `json:"mode"`
+	ZeroCopy   bool   `json:"zero_copy"`
+	Queues     int    `json:"queues"`
 	// ReceiveDrops counts the frames that the kernel dropped because the daemon
 	// was behind, and SendDrops those that the driver refused.
 	ReceiveDrops uint64 `json:"receive_drops"`

@@ -25,7 +25,10 @@ type Link struct {
 	MAC  [6]byte // zero unless Ethernet
 	MTU  int
 	// Master names the bridge, bond or other link of which this is a port, if any.
-	Master string
+	Master, MasterKind string
+	// Parent is the index of the link that this is stacked on, or of a veth's peer.
+	// It is zero if there is none in this namespace.
+	Parent int
 
 	Ethernet bool // its frames have Ethernet headers; false for loopback
 	Loopback bool
@@ -129,6 +132,9 @@ func (n *Namespace) describeLocked(found netlink.Link, err error) (Link, error) 
 	if link.Ethernet {
 		copy(link.MAC[:], attrs.HardwareAddr)
 	}
+	if attrs.NetNsID < 0 {
+		link.Parent = attrs.ParentIndex
+	}
 	if attrs.MasterIndex != 0 {
 		master, err := n.linkByIndexLocked(attrs.MasterIndex)
 		if err != nil {
@@ -136,7 +142,7 @@ func (n *Namespace) describeLocked(found netlink.Link, err error) (Link, error) 
 		}
 		// A VRF only chooses a routing table. Its members keep their addresses.
 		if master.Kind != "vrf" {
-			link.Master = master.Name
+			link.Master, link.MasterKind = master.Name, master.Kind
 		}
 	}
 	return link, nil

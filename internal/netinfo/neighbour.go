@@ -31,15 +31,31 @@ func (n *Namespace) Neighbour(link int, addr netip.Addr) (mac [6]byte, ok bool, 
 	return [6]byte(entry.HardwareAddr), true, nil
 }
 
-// neighbourLocked asks for one entry, where netlink.Handle can only list them all.
+// BridgePort returns the index of the port on which a bridge last saw an Ethernet
+// address, or zero. A bridge that filters VLANs knows none.
+func (n *Namespace) BridgePort(bridge int, mac [6]byte) int {
+	entry, err := locked(n, func() (*netlink.Neigh, error) {
+		return n.entryLocked(&netlink.Ndmsg{Family: unix.AF_BRIDGE},
+			nl.NewRtAttr(unix.NDA_LLADDR, mac[:]), nl.NewRtAttr(unix.NDA_MASTER, nl.Uint32Attr(uint32(bridge))))
+	})
+	if err != nil {
+		return 0
+	}
+	return entry.LinkIndex
+}
+
 func (n *Namespace) neighbourLocked(link int, addr netip.Addr) (*netlink.Neigh, error) {
 	if !addr.IsValid() {
 		return nil, errNoAddress
 	}
+	return n.entryLocked(&netlink.Ndmsg{Family: family(addr), Index: uint32(link)}, nl.NewRtAttr(unix.NDA_DST, addr.AsSlice()))
+}
+
+// entryLocked asks for one entry, where netlink.Handle can only list them all.
+func (n *Namespace) entryLocked(query ...nl.NetlinkRequestData) (*netlink.Neigh, error) {
 	request := nl.NewNetlinkRequest(unix.RTM_GETNEIGH, 0)
 	request.Sockets = map[int]*nl.SocketHandle{unix.NETLINK_ROUTE: n.raw}
-	request.AddData(&netlink.Ndmsg{Family: family(addr), Index: uint32(link)})
-	request.AddData(nl.NewRtAttr(unix.NDA_DST, addr.AsSlice()))
+	request.Data = query
 	replies, err := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWNEIGH)
 	switch {
 	case errors.Is(err, unix.ENODEV):

@@ -14,6 +14,7 @@ import (
 	"github.com/srcp/srcp/internal/ipc"
 	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/portswitch"
 )
 
 const (
@@ -53,10 +54,34 @@ func (s *Set) greetDaemon() error {
 func (s *Set) demandDaemon() error {
 	s.relay.call()
 	p, err := s.relay.attachment(demandPatience)
-	if named := s.config.Interface; err == nil && named != "" && !slices.Contains(p.Interfaces, named) {
-		return fmt.Errorf("srcpd serves %s, not %s: start it with --iface %[2]s", strings.Join(p.Interfaces, " and "), named)
+	if err != nil || s.config.Interface == "" {
+		return err
 	}
-	return err
+	link, _ := s.host.namespace.LinkByName(s.config.Interface) // It may be yet to come.
+	if link.Name = s.config.Interface; !s.among(p.Interfaces, link) {
+		return fmt.Errorf("srcpd serves %s, not %s: start it with --iface %[2]s", strings.Join(p.Interfaces, " and "), link.Name)
+	}
+	return nil
+}
+
+// leavesAlone reports whether link is srcpd's. Attaching to it while the daemon
+// restarts would keep the daemon, and so every other program, off it.
+func (s *Set) leavesAlone(link netinfo.Link) bool {
+	if s.config.Mode != Auto {
+		return s.config.Mode == Daemon
+	}
+	if p := s.fast.Load(); p != nil && !p.attachment.Detached() && portswitch.Related(s.host.namespace, link, p.attachment.Link) {
+		return false
+	}
+	return s.among(s.relay.setUp(), link)
+}
+
+// among reports whether a daemon that serves the named interfaces covers link.
+func (s *Set) among(names []string, link netinfo.Link) bool {
+	return slices.Contains(names, link.Name) || slices.ContainsFunc(names, func(name string) bool {
+		served, err := s.host.namespace.LinkByName(name)
+		return err == nil && portswitch.Related(s.host.namespace, link, served)
+	})
 }
 
 // throughDaemon gives h the daemon's port if it can have it, and says why or why

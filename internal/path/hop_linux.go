@@ -145,16 +145,23 @@ func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
 
 // throughPort is chooseMedium for AF_XDP in this process.
 func (s *Set) throughPort(h *hop, r netinfo.Route) (reason string, err error) {
-	p, err := s.portOn(r.Link)
+	carrier, err := portswitch.Carrier(s.host.namespace, r.Link)
+	if err != nil {
+		if s.fast.Load() != nil {
+			return err.Error(), nil // Like any peer behind a second interface.
+		}
+		return err.Error(), err
+	}
+	p, err := s.portOn(carrier)
 	if err != nil {
 		return err.Error(), err
 	}
 	a := p.attachment
-	if a.Link.Index != r.Link.Index {
+	if a.Link.Index != carrier.Index {
 		return fmt.Sprintf("the peer is reached through %s, and AF_XDP is on %s", r.Link.Name, a.Link.Name), nil
 	}
 	local := netip.AddrPortFrom(h.local, s.local.Port())
-	if err := p.claim(local, s.handler); err != nil {
+	if err := p.claim(local, r.Link.Name, s.handler); err != nil {
 		return err.Error(), err
 	}
 	if h.template, err = portswitch.Headers(s.host.namespace, r, local, h.remote); err != nil {

@@ -66,30 +66,21 @@ func (s *Set) attachEarly() error {
 	default:
 		return nil
 	}
-	if err == nil && !s.leavesAlone(link) {
+	if err != nil || s.leavesAlone(link) {
+		return err
+	}
+	if link, err = portswitch.Carrier(s.host.namespace, link); err == nil {
 		_, err = s.portOn(link)
 	}
 	return err
 }
 
-// leavesAlone reports whether link is srcpd's. Attaching to it while the daemon
-// restarts would keep the daemon, and so every other program, off it.
-func (s *Set) leavesAlone(link netinfo.Link) bool {
-	if p := s.fast.Load(); p != nil && p.attachment.Link.Index == link.Index && !p.attachment.Detached() {
-		return false
-	}
-	return s.config.Mode == Daemon || s.config.Mode == Auto && s.relay.setUpFor(link.Name)
-}
-
-// portOn returns the Set's port, which it opens on link if there is none yet, or
-// if its interface has gone.
+// portOn returns the Set's port, which it opens on a carrier if there is none yet,
+// or if its interface has gone.
 func (s *Set) portOn(link netinfo.Link) (*port, error) {
 	old := s.fast.Load()
 	if old != nil && !old.attachment.Detached() {
 		return old, nil
-	}
-	if err := portswitch.Suitable(link); err != nil {
-		return nil, err
 	}
 	a, err := s.attach(link)
 	if err != nil {
@@ -137,11 +128,11 @@ func (s *Set) releaseReplaced(p *port) {
 	}
 }
 
-func (p *port) claim(local netip.AddrPort, h Handler) error {
+func (p *port) claim(local netip.AddrPort, zone string, h Handler) error {
 	if slices.Contains(p.claimed, local) {
 		return nil
 	}
-	err := p.attachment.Claim(local, h)
+	err := p.attachment.Claim(local, zone, h)
 	if err == nil {
 		p.claimed, p.handler = append(p.claimed, local), h
 	}

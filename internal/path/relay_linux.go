@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -179,16 +178,19 @@ func (r *relay) attachment(patience time.Duration) (*daemonPort, error) {
 	return r.current, r.trouble
 }
 
-// setUpFor reports whether a daemon, alive or not, was told to serve an interface.
-func (r *relay) setUpFor(name string) bool {
+// setUp returns the interfaces that a daemon, alive or not, was told to serve.
+func (r *relay) setUp() []string {
 	r.mu.Lock()
-	known, attached := slices.Contains(r.interfaces, name), r.current != nil
+	names, attached := r.interfaces, r.current != nil
 	r.mu.Unlock()
-	if known || attached {
-		return known
+	if attached {
+		return names
 	}
-	namespace, err := ipc.NamespaceOf(r.udp)
-	return err == nil && ipc.ReadSetup(r.socket).Covers(namespace, name)
+	setup := ipc.ReadSetup(r.socket)
+	if ours, err := ipc.NamespaceOf(r.udp); err != nil || ours != setup.Namespace {
+		return names
+	}
+	return setup.Interfaces
 }
 
 // ask returns the petition for hop. It puts the question to p if that is new, or

@@ -1,8 +1,11 @@
 package portswitch
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/frame"
@@ -18,17 +21,41 @@ const (
 // Suitable returns nil if the fast path is known to work on links of this kind.
 // On an unknown kind, a frame that skips the stack might skip a tag or a tunnel.
 func Suitable(link netinfo.Link) error {
-	if !link.Ethernet {
+	switch {
+	case !link.Ethernet:
 		return fmt.Errorf("%s is not an Ethernet interface", link.Name)
+	case link.Master != "" && link.MasterKind != "bridge":
+		return fmt.Errorf("%s is a port of %s, which is of the kind %s: %w", link.Name, link.Master, link.MasterKind, errKind)
+	case link.Kind == "macvlan" && link.Parent == 0:
+		return fmt.Errorf("%s is a macvlan whose parent, where XDP must run, is in another namespace: its peers are reached by UDP", link.Name)
+	case !slices.Contains([]string{"device", "veth", "bridge", "macvlan"}, link.Kind):
+		return fmt.Errorf("%s is of the kind %s: %w", link.Name, link.Kind, errKind)
 	}
-	if link.Master != "" {
-		return fmt.Errorf("%s is a port of %s, which holds the addresses: name that interface instead", link.Name, link.Master)
+	return nil
+}
+
+var errKind = errors.New("the fast path does not support that, so its peers are reached by UDP")
+
+// Carrier returns the link to attach to for link's frames, if both are Suitable.
+// That is link itself, unless it is a macvlan: recent kernels run no program there.
+func Carrier(namespace *netinfo.Namespace, link netinfo.Link) (netinfo.Link, error) {
+	if err := Suitable(link); err != nil || link.Kind != "macvlan" {
+		return link, err
 	}
-	switch link.Kind {
-	case "device", "veth", "bridge", "macvlan":
-		return nil
+	parent, err := namespace.LinkByIndex(link.Parent)
+	if err != nil {
+		return link, err
 	}
-	return fmt.Errorf("%s is of the kind %s, which the fast path does not support: its peers are reached by UDP", link.Name, link.Kind)
+	return Carrier(namespace, parent)
+}
+
+// Related reports whether attaching for one link may keep a program off the other.
+func Related(namespace *netinfo.Namespace, a, b netinfo.Link) bool {
+	top := func(link netinfo.Link) string {
+		carrier, _ := Carrier(namespace, link)
+		return cmp.Or(carrier.Master, carrier.Name)
+	}
+	return top(a) == top(b)
 }
 
 // Modes returns the modes to try on link, in order.

@@ -63,7 +63,7 @@ func Open(link netinfo.Link, modes []bpf.Mode) (*Switch, error) {
 	if err := xsk.Permitted(); err != nil {
 		return nil, err
 	}
-	s := &Switch{Link: link, MaxFrame: MaxFrame(link), ports: map[netip.AddrPort]Handler{}}
+	s := &Switch{Link: link, MaxFrame: MaxFrame(link), ports: map[netip.AddrPort]port{}}
 	var err error
 	if s.program, err = bpf.Load(maxQueues, s.MaxFrame); err != nil {
 		return nil, err

@@ -76,9 +76,6 @@ func (q *Queue) receive() int {
 			q.owner.deliver(local, run)
 			local, run = d.Dst, run[:0]
 		}
-		if src := d.Src.Addr(); src.Is6() && src.IsLinkLocalUnicast() {
-			d.Src = netip.AddrPortFrom(src.WithZone(q.owner.Link.Name), d.Src.Port())
-		}
 		run = append(run, packet.In{
 			Addr: packet.Addr{Local: local.Addr(), Remote: d.Src},
 			Data: d.Payload, Medium: packet.XDP, Congested: d.Congested,

@@ -32,19 +32,25 @@ type Switch struct {
 	senders int // the first queues, which can also send
 
 	mu    sync.Mutex
-	ports map[netip.AddrPort]Handler
+	ports map[netip.AddrPort]port
 }
 
-// Claim steers the packets for local to h, in place of any earlier Handler.
-func (s *Switch) Claim(local netip.AddrPort, h Handler) error {
+type port struct {
+	handler Handler
+	zone    string
+}
+
+// Claim steers the packets for local to h, in place of any earlier Handler. The
+// zone, which is for link-local peers, names the link that routes lead through.
+func (s *Switch) Claim(local netip.AddrPort, zone string, h Handler) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ports[local] == nil {
+	if s.ports[local].handler == nil {
 		if err := s.program.Steer(local); err != nil {
 			return err
 		}
 	}
-	s.ports[local] = h
+	s.ports[local] = port{h, zone}
 	return nil
 }
 
@@ -53,7 +59,7 @@ func (s *Switch) Claim(local netip.AddrPort, h Handler) error {
 func (s *Switch) Disclaim(local netip.AddrPort, h Handler) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ports[local] == h {
+	if s.ports[local].handler == h {
 		_ = s.program.Unsteer(local) // At worst, packets for nobody are dropped here.
 		delete(s.ports, local)
 	}
@@ -64,11 +70,17 @@ func (s *Switch) deliver(local netip.AddrPort, run []packet.In) {
 		return
 	}
 	s.mu.Lock()
-	h := s.ports[local]
+	p := s.ports[local]
 	s.mu.Unlock()
-	if h != nil {
-		h.Deliver(run)
+	if p.handler == nil {
+		return
 	}
+	for i := range run {
+		if from := &run[i].Remote; from.Addr().Is6() && from.Addr().IsLinkLocalUnicast() {
+			*from = netip.AddrPortFrom(from.Addr().WithZone(p.zone), from.Port())
+		}
+	}
+	p.handler.Deliver(run)
 }
 
 // Detached reports whether the interface has gone, which ends a Switch's use.
