@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -32,6 +33,8 @@ type job struct {
 	Size, Peers int
 	Duration    time.Duration
 	Profile     string
+	// Daemon is the socket of this host's srcpd, if it has one.
+	Daemon string
 	// OneProcessor sets GOMAXPROCS=1, as being pinned to a core also does.
 	OneProcessor bool
 }
@@ -45,6 +48,7 @@ func (f figures) print() { _ = json.NewEncoder(os.Stdout).Encode(f) }
 var roles = map[string]func(*job) error{
 	"echo": echo, "ping": ping, "sink": sink, "source": source,
 	"hog": hog, "gather": gather, "flood": flood, "hub": hub, "crowd": crowd,
+	"srcpd": runDaemon, "idle": idle, "gaps": gaps,
 }
 
 func childMain(encoded string) int {
@@ -92,7 +96,7 @@ func (j *job) restartOnCore() error {
 
 func (j *job) environment() []string {
 	encoded, _ := json.Marshal(j)
-	environment := []string{jobVariable + "=" + string(encoded)}
+	environment := []string{jobVariable + "=" + string(encoded), "SRCP_DAEMON=" + cmp.Or(j.Daemon, "/nonexistent/srcpd.sock")}
 	if j.OneProcessor {
 		environment = append(environment, "GOMAXPROCS=1")
 	}

@@ -33,6 +33,7 @@ var contenders = map[string]contender{
 	"srcp xdp":      srcpContender{Path: srcp.PathXDP},
 	"srcp udp":      srcpContender{Path: srcp.PathUDP},
 	"srcp auto key": srcpContender{Path: srcp.PathAuto, Key: benchKey},
+	"srcp daemon":   srcpContender{Path: srcp.PathDaemon},
 	"tcp":           tcpContender{},
 	"tcp cubic":     tcpContender{congestion: "cubic"},
 	"tcp spinning":  tcpContender{spin: true},

@@ -28,6 +28,7 @@ var suites = map[string]func(*run){
 	"speed":   speedSuite,
 	"loss":    lossSuite,
 	"crowded": crowdedSuite,
+	"daemon":  daemonSuite,
 	"incast":  incastSuite,
 	"peers":   peersSuite,
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/srcp/srcp/internal/testlan"
@@ -104,10 +105,14 @@ var (
 	bulk       = work{"64 KiB messages", "sink", "source", 64 << 10}
 )
 
-// placement is where the two processes run, each with GOMAXPROCS=1.
+// placement is where the processes run.
 type placement struct {
 	client, server         *testlan.Host
 	clientCore, serverCore int
+	// daemonCore is for srcpd, which runs beside a client that needs it.
+	daemonCore int
+	// allProcessors leaves GOMAXPROCS alone. Otherwise it is 1.
+	allProcessors bool
 }
 
 // measure runs w once for each contender, and files the client's figures under name.
@@ -119,17 +124,39 @@ func (r *run) measure(name string, w work, at placement, contenders ...string) {
 		if at.client.XDPAttached() || at.server.XDPAttached() {
 			r.Fatalf("an XDP program was left attached before %s", contender)
 		}
-		j := job{
-			Contender: contender, Size: w.size, Duration: r.duration, OneProcessor: true,
-			Server: netip.AddrPortFrom(at.server.IP4, serverPort), Client: netip.AddrPortFrom(at.client.IP4, clientPort),
+		j := r.newJob(contender, w, at)
+		server := r.startServer(j, w, at)
+		var daemon *daemon
+		if strings.Contains(contender, "daemon") {
+			daemon = r.startDaemon(at.client, at.daemonCore)
+			j.Daemon = daemon.socket
 		}
-		j.Role, j.Core = w.server, at.serverCore
-		server := r.start(at.server, j)
-		server.next()
-		j.Role, j.Core = w.client, at.clientCore
-		client := r.start(at.client, j)
+		client := r.startClient(j, w, at)
 		r.table.add(name, contender, client.next())
 		client.wait()
 		server.wait()
+		if daemon != nil {
+			daemon.stop()
+		}
 	}
+}
+
+func (r *run) newJob(contender string, w work, at placement) job {
+	return job{
+		Contender: contender, Size: w.size, Duration: r.duration, OneProcessor: !at.allProcessors,
+		Server: netip.AddrPortFrom(at.server.IP4, serverPort), Client: netip.AddrPortFrom(at.client.IP4, clientPort),
+	}
+}
+
+// startServer returns once it is listening.
+func (r *run) startServer(j job, w work, at placement) *process {
+	j.Role, j.Core = w.server, at.serverCore
+	server := r.start(at.server, j)
+	server.next()
+	return server
+}
+
+func (r *run) startClient(j job, w work, at placement) *process {
+	j.Role, j.Core = w.client, at.clientCore
+	return r.start(at.client, j)
 }

@@ -12,6 +12,7 @@ import (
 type srcpContender srcp.Config
 
 func (c srcpContender) listen(j *job) (func() (link, error), error) {
+	c.Path = j.path(c.Path)
 	ep, err := srcp.Listen(j.Server.String(), srcp.Config(c))
 	return func() (link, error) { return &srcpLink{Endpoint: ep, path: c.Path}, nil }, err
 }
@@ -19,6 +20,15 @@ func (c srcpContender) listen(j *job) (func() (link, error), error) {
 func (c srcpContender) dial(j *job) (link, error) {
 	ep, err := srcp.Listen(":0", srcp.Config(c))
 	return &srcpLink{Endpoint: ep, path: c.Path, peer: j.Server}, err
+}
+
+// path stands AF_XDP in for a daemon that this host does not have. Two cores are
+// too few for a daemon at each end.
+func (j *job) path(p srcp.Path) srcp.Path {
+	if p == srcp.PathDaemon && j.Daemon == "" {
+		return srcp.PathXDP
+	}
+	return p
 }
 
 type srcpLink struct {
@@ -40,7 +50,7 @@ func (l *srcpLink) receive(msg []byte) (err error) {
 // Close fails if the figures were not for the path that they are filed under.
 func (l *srcpLink) Close() error {
 	stats := l.Stats()
-	if used := stats.XDP.PacketsSent > 0; used != (l.path != srcp.PathUDP) {
+	if used := stats.XDP.PacketsSent+stats.Daemon.PacketsSent > 0; used != (l.path != srcp.PathUDP) {
 		return fmt.Errorf("the path was %s: %s", stats.Path, stats.Reason)
 	}
 	return l.Endpoint.Close()

@@ -7,7 +7,7 @@ import "github.com/srcp/srcp/internal/testlan"
 // speedSuite is the direct pair, with a core at each end.
 func speedSuite(r *run) {
 	a, b := testlan.Pair(r)
-	at := placement{a, b, 0, 1}
+	at := placement{client: a, server: b, serverCore: 1}
 	for range r.repeats {
 		// Those that a target compares run next to each other.
 		r.measure(roundTrips.name, roundTrips, at, "bare xdp", "srcp xdp", "tcp spinning", "srcp auto", "srcp auto key", "srcp udp", "bare udp", "tcp", "tcp cubic", "quic-go")
@@ -26,7 +26,7 @@ func speedSuite(r *run) {
 func lossSuite(r *run) {
 	const lossyTrips, lossyBulk, cleanBulk = "round trip, 1% loss", "bulk, 1% loss", "bulk, no loss"
 	lan := testlan.Bridged(r, 2, testlan.Wire())
-	at := placement{lan.Hosts[0], lan.Hosts[1], 0, 1}
+	at := placement{client: lan.Hosts[0], server: lan.Hosts[1], serverCore: 1}
 	ours := []string{"srcp auto", "srcp xdp", "srcp udp"}
 	for range r.repeats {
 		// The same rule, which then costs the same, but drops nothing.
@@ -67,7 +67,7 @@ func crowdedSuite(r *run) {
 			if c.hogs != anyCore {
 				hog = r.start(a, job{Role: "hog", Core: c.hogs})
 			}
-			r.measure(c.name, roundTrips, placement{a, b, c.clientCore, c.serverCore}, "srcp xdp", "srcp auto", "tcp", "srcp udp")
+			r.measure(c.name, roundTrips, placement{client: a, server: b, clientCore: c.clientCore, serverCore: c.serverCore}, "srcp xdp", "srcp auto", "tcp", "srcp udp")
 			if hog != nil {
 				hog.kill()
 			}

@@ -15,6 +15,10 @@ const (
 	// yieldInterval is how often a spinning caller offers its core to others,
 	// among whom may be the peer.
 	yieldInterval = 20 * time.Microsecond
+	// goroutineInterval is how often it offers its processor to other goroutines,
+	// while they have another. The runtime then wakes a thread, which on a crowded
+	// host doubles a round trip.
+	goroutineInterval = 100 * time.Microsecond
 	// sharedYield is a yield so long that it let something else run.
 	sharedYield = 3 * time.Microsecond
 	// maxFruitless caps the waits that are slept through after spins that found
@@ -34,7 +38,10 @@ type spinner struct {
 	// still to sleep through because of them.
 	fruitless, skip int
 	crowding        spin.Crowding
-	// eager is set if the last reply came during a yield: the peer shares our core.
+	// goroutinesAt is when other goroutines are next offered the processor.
+	goroutinesAt engine.Time
+	// eager is set if something ran during a yield in the last spin: the peer or
+	// srcpd may share our core.
 	eager bool
 }
 
@@ -57,7 +64,10 @@ func (s *spinner) begin(now engine.Time) bool {
 // yield offers the core to other goroutines and threads, and returns how long
 // they kept it.
 func (s *spinner) yield(now engine.Time) time.Duration {
-	runtime.Gosched()
+	if now >= s.goroutinesAt || spinning.Load() >= s.limit {
+		s.goroutinesAt = now.Add(goroutineInterval)
+		runtime.Gosched()
+	}
 	spin.YieldThread()
 	took := clock().Sub(now)
 	s.crowding.Yielded(time.Duration(now), took)
@@ -78,19 +88,19 @@ func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint
 	if sp.eager {
 		interval = 0
 	}
+	sp.goroutinesAt = now.Add(goroutineInterval)
 	giveUpAt, yieldAt := now.Add(spin.Time), now.Add(interval)
 polling:
-	for shared := sp.eager; ; now = clock() {
+	for first, shared := true, false; ; first, now = false, clock() {
 		found := n.poll(now)
 		if s.raised.Load() != raised {
-			sp.fruitless, sp.eager = 0, shared
+			sp.fruitless, sp.eager = 0, shared || first && sp.eager
 			break
 		}
 		// A caller that we have woken needs a core more than we do.
 		if n.woken.Load() != woken || g.expired(now) || sp.crowding.Resting(time.Duration(now)) || ctx.Err() != nil {
 			break
 		}
-		shared = false
 		switch {
 		case found:
 			giveUpAt, yieldAt = now.Add(spin.Time), now.Add(interval)
@@ -100,7 +110,7 @@ polling:
 			break polling
 		case now >= yieldAt:
 			took := sp.yield(now)
-			shared, yieldAt = took > sharedYield, now.Add(took+interval)
+			shared, yieldAt = shared || took > sharedYield, now.Add(took+interval)
 		}
 	}
 

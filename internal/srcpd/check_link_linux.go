@@ -28,16 +28,23 @@ func examineLink(namespace *netinfo.Namespace, name string, running runningDaemo
 	if err != nil {
 		return linkReport{name: name, findings: []finding{{gradeFail, "link", err.Error()}}}
 	}
-	if err := portswitch.Suitable(link); err != nil {
+	carrier, err := portswitch.Carrier(namespace, link)
+	if err != nil {
 		return linkReport{name: name, findings: []finding{{gradeFail, "kind", err.Error()}}}
 	}
-	mode, zeroCopy := checkDriver(link)
-	queues, queueCount := checkQueues(link)
-	program, served := checkProgram(link, running)
+	kind := finding{gradeOK, "kind", link.Kind}
+	if carrier != link {
+		kind.text += ", served by attaching to " + carrier.Name
+	} else if link.Master != "" {
+		kind.text += ", a port of " + link.Master + ": only the peers behind it are served"
+	}
+	mode, zeroCopy := checkDriver(carrier)
+	queues, queueCount := checkQueues(carrier)
+	program, served := checkProgram(name, carrier, running)
 	return linkReport{
 		name:     name,
-		findings: []finding{checkUp(link), {gradeOK, "kind", link.Kind}, mode, zeroCopy, queues, checkMTU(link), program},
-		memory:   memoryFor(link, queueCount),
+		findings: []finding{checkUp(link), kind, mode, zeroCopy, queues, checkMTU(carrier), program},
+		memory:   memoryFor(carrier, queueCount),
 		served:   served,
 	}
 }

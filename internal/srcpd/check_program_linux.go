@@ -44,17 +44,18 @@ func (r runningDaemon) account(holder ipc.Process, name string) (i ipc.Interface
 	return i, false
 }
 
-// checkProgram tells a daemon's program from a stranger's. A reservation does not
-// settle that: its daemon may be waiting for the stranger to leave.
-func checkProgram(link netinfo.Link, running runningDaemon) (f finding, served bool) {
+// checkProgram tells a daemon's program from a stranger's, on the carrier of the
+// interface to be served. A reservation does not settle that:
+// its daemon may be waiting for the stranger to leave.
+func checkProgram(served string, link netinfo.Link, running runningDaemon) (f finding, serving bool) {
 	const item = "program"
 	if !link.HasXDP {
 		return finding{gradeOK, item, "none is attached"}, false
 	}
 	id, name := attachedProgram(link.Index)
-	if holder, reserved := running.reserver(link.Name); reserved {
+	if holder, reserved := running.reserver(served); reserved {
 		owner := fmt.Sprintf("the running srcpd's (pid %s, user %s)", formatPID(holder.PID), holder.User)
-		switch account, answered := running.account(holder, link.Name); {
+		switch account, answered := running.account(holder, served); {
 		case account.Mode != "":
 			return finding{gradeOK, item, owner + ", in " + account.Mode + " mode"}, account.Serving
 		case answered:
