@@ -24,6 +24,7 @@ func TestEveryContenderGivesFigures(t *testing.T) {
 	var out bytes.Buffer
 	r := &run{options: options{duration: 20 * time.Millisecond, repeats: 1, only: regexp.MustCompile("")}, TB: t, out: &out}
 	speedSuite(r)
+	r.measure(roundTrips.name, roundTrips, onePair(r), throughDaemon)
 	for name := range contenders {
 		if median := r.table.median(cell{roundTrips.name, name, medianFigure}); !(median > 0) {
 			t.Errorf("%s has a median round trip of %v", name, median)

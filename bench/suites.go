@@ -4,10 +4,14 @@ package main
 
 import "github.com/srcp/srcp/internal/testlan"
 
-// speedSuite is the direct pair, with a core at each end.
-func speedSuite(r *run) {
+// onePair is a direct pair, with a core at each end.
+func onePair(r *run) placement {
 	a, b := testlan.Pair(r)
-	at := placement{client: a, server: b, serverCore: 1}
+	return placement{client: a, server: b, serverCore: 1}
+}
+
+func speedSuite(r *run) {
+	at := onePair(r)
 	for range r.repeats {
 		// Those that a target compares run next to each other.
 		r.measure(roundTrips.name, roundTrips, at, "bare xdp", "srcp xdp", "tcp spinning", "srcp auto", "srcp auto key", "srcp udp", "bare udp", "tcp", "tcp cubic", "quic-go")

@@ -171,6 +171,15 @@ func TestNeedsWakeupIsBitZero(t *testing.T) {
 	}
 }
 
+func TestAConsumerAsksToBeWoken(t *testing.T) {
+	f := newFixture(t, 4, 0)
+	for _, needs := range []bool{true, false} {
+		if f.Consumer.SetNeedsWakeup(needs); f.Producer.NeedsWakeup() != needs {
+			t.Errorf("the producer does not see %v", needs)
+		}
+	}
+}
+
 func TestBadLayoutsAreRefused(t *testing.T) {
 	mem := make([]byte, entriesAt+8*8)
 	if _, err := ring.NewProducer[uint64](mem, layout(8)); err != nil {

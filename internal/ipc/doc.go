@@ -1,5 +1,5 @@
 // Package ipc is what srcpd and its clients share: the messages on the control
-// socket, and the rings in shared memory. docs/protocol.md describes both.
+// socket, and the rings in shared memory. docs/daemon-protocol.md describes both.
 //
 // A conversation goes like this, each line being one message:
 //
