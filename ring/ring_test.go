@@ -174,7 +174,7 @@ func TestNeedsWakeupIsBitZero(t *testing.T) {
 func TestAConsumerAsksToBeWoken(t *testing.T) {
 	f := newFixture(t, 4, 0)
 	for _, needs := range []bool{true, false} {
-		if f.Consumer.SetNeedsWakeup(needs); f.Producer.NeedsWakeup() != needs {
+		if f.SetNeedsWakeup(needs); f.NeedsWakeup() != needs {
 			t.Errorf("the producer does not see %v", needs)
 		}
 	}

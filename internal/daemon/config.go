@@ -7,11 +7,13 @@ import (
 	"github.com/srcp/srcp/internal/portswitch"
 )
 
-// Defaults for a Config. Each client takes 3 MiB, or 6 MiB with jumbo frames.
+// DefaultMode keeps the socket to its user and group.
+const DefaultMode fs.FileMode = 0o660
+
+// The default limits. Each client takes 3 MiB, or 6 MiB with jumbo frames.
 const (
-	DefaultMode           fs.FileMode = 0o660
-	DefaultClientsPerUser             = 256
-	DefaultMaxClients                 = 1024
+	DefaultClientsPerUser = 256
+	DefaultMaxClients     = 1024
 )
 
 // OwnGroup leaves the socket in the group of the process.

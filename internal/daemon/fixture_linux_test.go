@@ -132,8 +132,8 @@ func pair(t *testing.T, options ...testlan.Option) (a, b *node) {
 }
 
 // servedPair has a daemon at each end.
-func servedPair(t *testing.T, options ...testlan.Option) (a, b *node) {
-	a, b = pair(t, options...)
+func servedPair(t *testing.T) (a, b *node) {
+	a, b = pair(t)
 	return a.serve(), b.serve()
 }
 

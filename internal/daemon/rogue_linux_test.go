@@ -118,10 +118,10 @@ func (r *rogue) ask(local, remote netip.Addr) ipc.Verdict {
 	}
 }
 
-// send reports false if the ring is full.
-func (r *rogue) send(from netip.Addr, to netip.AddrPort, packet []byte) bool {
-	defer r.rings.Announce()
-	return r.rings.Out.Put(ipc.Describe(r.hop(from, to.Addr()), to.Port()), packet)
+// send drops the packet if the ring is full.
+func (r *rogue) send(from netip.Addr, to netip.AddrPort, packet []byte) {
+	r.rings.Out.Put(ipc.Describe(r.hop(from, to.Addr()), to.Port()), packet)
+	r.rings.Announce()
 }
 
 // received returns the text of the packets in the ring.

@@ -28,6 +28,9 @@ type Config struct {
 	NoHold bool
 	// Events puts the opening and end of sessions among the Deliveries.
 	Events bool
+	// AckEveryPacket answers each data packet with an acknowledgement of its own.
+	// Only a simulation sets it, to show what implicit and group ones save.
+	AckEveryPacket bool
 	// Random supplies session ids, the cookie secret and ephemeral keys.
 	Random io.Reader
 	// Origin is where positions, packet numbers and message counts start. The

@@ -247,7 +247,9 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	}
 	s.acks.note(now, n, n > s.in.newest+1, d, a)
 	if len(d.Payload) > 0 {
-		s.store(now, start, d.Payload)
+		if s.store(now, start, d.Payload); s.engine.config.AckEveryPacket && s.state == stateOpen {
+			s.sendData(now, s.path.lane(), span{s.out.next, s.out.next}, 0)
+		}
 	}
 	return nil
 }

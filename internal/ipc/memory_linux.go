@@ -59,7 +59,7 @@ func newMemoryFile(slotSize int) (int, error) {
 		return -1, fmt.Errorf("creating shared memory: %w", err)
 	}
 	// A signal, such as the runtime's own, undoes the whole allocation.
-	for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // a bare errno
+	for err = unix.EINTR; err == unix.EINTR; {
 		err = unix.Fallocate(fd, 0, 0, int64(memorySize(slotSize)))
 	}
 	if err == nil {
