@@ -24,14 +24,14 @@ func TestEveryContenderGivesFigures(t *testing.T) {
 	var out bytes.Buffer
 	r := &run{options: options{duration: 20 * time.Millisecond, repeats: 1, only: regexp.MustCompile("")}, TB: t, out: &out}
 	speedSuite(r)
-	r.measure(roundTrips.name, roundTrips, onePair(r), throughDaemon)
 	for name := range contenders {
-		if median := r.table.median(cell{roundTrips.name, name, medianFigure}); !(median > 0) {
-			t.Errorf("%s has a median round trip of %v", name, median)
+		trip, rate := r.table.median(cell{roundTrips.name, name, cpuFigure}), r.table.median(cell{messages.name, name, rateFigure})
+		if !(trip > 0 || rate > 0 || r.table.median(cell{bulk.name, name, bandwidthFigure}) > 0) {
+			t.Errorf("%s has no figures", name)
 		}
 	}
-	if verdicts := strings.Count(out.String(), " met\n") + strings.Count(out.String(), " MISSED\n"); verdicts != 4 {
-		t.Errorf("%d verdicts, want 4, in:\n%s", verdicts, &out)
+	if verdicts := strings.Count(out.String(), " met\n") + strings.Count(out.String(), " MISSED\n"); verdicts != 20 {
+		t.Errorf("%d verdicts, want 20, in:\n%s", verdicts, &out)
 	}
 }
 

@@ -32,9 +32,13 @@ type job struct {
 	// Size is that of each message, and Peers the number of senders.
 	Size, Peers int
 	Duration    time.Duration
-	Profile     string
+	// Rate is the messages offered in a second.
+	Rate    float64
+	Profile string
 	// Daemon is the socket of this host's srcpd, if it has one.
 	Daemon string
+	// Alone is set if nothing else may be attached to the interface.
+	Alone bool
 	// OneProcessor sets GOMAXPROCS=1, as being pinned to a core also does.
 	OneProcessor bool
 }
@@ -46,7 +50,8 @@ type figures map[string]float64
 func (f figures) print() { _ = json.NewEncoder(os.Stdout).Encode(f) }
 
 var roles = map[string]func(*job) error{
-	"echo": echo, "ping": ping, "sink": sink, "source": source,
+	"echo": echo, "ping": ping, "sink": sink, "source": source, "pace": pace,
+	"reply": reply, "prtt": prtt,
 	"hog": hog, "gather": gather, "flood": flood, "hub": hub, "crowd": crowd,
 	"srcpd": runDaemon, "idle": idle, "gaps": gaps,
 }
@@ -79,6 +84,9 @@ func (j *job) run() error {
 		}
 		defer pprof.StopCPUProfile()
 	}
+	if tool, external := tools[j.Contender]; external {
+		return tool.play(j)
+	}
 	return roles[j.Role](j)
 }
 
@@ -96,7 +104,7 @@ func (j *job) restartOnCore() error {
 
 func (j *job) environment() []string {
 	encoded, _ := json.Marshal(j)
-	environment := []string{jobVariable + "=" + string(encoded), "SRCP_DAEMON=" + cmp.Or(j.Daemon, "/nonexistent/srcpd.sock")}
+	environment := []string{jobVariable + "=" + string(encoded), "PATH=" + os.Getenv("PATH"), "SRCP_DAEMON=" + cmp.Or(j.Daemon, "/nonexistent/srcpd.sock")}
 	if j.OneProcessor {
 		environment = append(environment, "GOMAXPROCS=1")
 	}

@@ -3,14 +3,20 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
+	"net/netip"
 	"os"
+	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
 
-// link carries messages of one size between two processes.
+// link carries messages between two processes. The receiver knows each one's size.
 type link interface {
 	send(msg []byte) error
 	// receive fills all of msg.
@@ -29,23 +35,37 @@ type contender interface {
 var benchKey = srcp.Key("a fixed key, for benchmarks only")
 
 var contenders = map[string]contender{
-	"srcp auto":     srcpContender{Path: srcp.PathAuto},
-	"srcp xdp":      srcpContender{Path: srcp.PathXDP},
-	"srcp udp":      srcpContender{Path: srcp.PathUDP},
-	"srcp auto key": srcpContender{Path: srcp.PathAuto, Key: benchKey},
-	"srcp daemon":   srcpContender{Path: srcp.PathDaemon},
-	"tcp":           tcpContender{},
-	"tcp cubic":     tcpContender{congestion: "cubic"},
-	"tcp spinning":  tcpContender{spin: true},
-	"quic-go":       quicContender{},
-	"bare udp":      floor(openBareUDP),
-	"bare xdp":      floor(openBareXDP),
+	"srcp auto":       srcpContender{path: srcp.PathAuto},
+	"srcp xdp":        srcpContender{path: srcp.PathXDP},
+	"srcp udp":        srcpContender{path: srcp.PathUDP},
+	"srcp daemon":     srcpContender{path: srcp.PathDaemon},
+	"srcp auto key":   srcpContender{path: srcp.PathAuto, key: benchKey},
+	"srcp xdp key":    srcpContender{path: srcp.PathXDP, key: benchKey},
+	"srcp udp key":    srcpContender{path: srcp.PathUDP, key: benchKey},
+	"srcp daemon key": srcpContender{path: srcp.PathDaemon, key: benchKey},
+	"srcp auto batch": srcpContender{path: srcp.PathAuto, batch: true},
+	"tcp":             tcpContender{},
+	"tcp cubic":       tcpContender{congestion: "cubic"},
+	"tcp spinning":    tcpContender{spin: true},
+	"tcp bufio":       tcpContender{buffered: true},
+	"tls":             tcpContender{tls: true},
+	"quic-go":         quicContender{},
+	"kcp-go":          kcpContender{},
+	"bare udp":        floor(openBareUDP),
+	"bare xdp":        floor(openBareXDP),
 }
+
+// cpuFigure is the time that both ends spend, in the kernel and out, on each message.
+const cpuFigure = "CPU µs each"
 
 // serve keeps the link open until the client has ended, which the benchmark
 // signals by closing our input.
 func (j *job) serve(work func(*receiver) error) error {
-	accept, err := contenders[j.Contender].listen(j)
+	c, err := j.contender(j.Client.Addr())
+	if err != nil {
+		return err
+	}
+	accept, err := c.listen(j)
 	if err != nil {
 		return err
 	}
@@ -54,20 +74,75 @@ func (j *job) serve(work func(*receiver) error) error {
 	if err != nil {
 		return err
 	}
-	if err := work(newReceiver(l, j.Size)); err != nil {
+	r := newReceiver(l, j.Size)
+	if err := work(r); err != nil {
 		return err
 	}
+	r.cost().print()
 	awaitStep()
 	return l.Close()
 }
 
-func (j *job) dial(work func(*receiver) error) error {
-	l, err := contenders[j.Contender].dial(j)
+// dial prints the figures that work returns, with the cost and the link's own.
+func (j *job) dial(work func(*receiver) (figures, error)) error {
+	c, err := j.contender(j.Server.Addr())
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(newReceiver(l, j.Size)), l.Close())
+	l, err := c.dial(j)
+	if err != nil {
+		return err
+	}
+	r := newReceiver(l, j.Size)
+	f, err := work(r)
+	if err == nil {
+		maps.Copy(f, r.cost())
+		if l, ok := l.(interface{ figures() figures }); ok {
+			maps.Copy(f, l.figures())
+		}
+		f.print()
+	}
+	return errors.Join(err, l.Close())
 }
+
+func (j *job) contender(peer netip.Addr) (contender, error) {
+	c := contenders[j.Contender]
+	if c == nil {
+		return nil, errors.New("there is no such contender")
+	}
+	return c, j.checkAlone(peer)
+}
+
+// checkAlone makes sure that a contender pays for no XDP program but its own.
+func (j *job) checkAlone(peer netip.Addr) error {
+	route, err := routeTo(peer)
+	if err == nil && j.Alone && j.Daemon == "" && route.Link.HasXDP {
+		return fmt.Errorf("%s already has an XDP program: stop its owner, which may be srcpd", route.Link.Name)
+	}
+	return err
+}
+
+// meter measures the processor time for each message, from a start to the end of the work.
+type meter struct {
+	cpuAtStart time.Duration
+	// metered counts the messages since.
+	metered uint64
+	// cpuAtEnd is zero if the work ends with the last message.
+	cpuAtEnd time.Duration
+}
+
+func (m *meter) startMeter() { m.cpuAtStart, m.metered = cpuTime(), 0 }
+
+func (m *meter) stopMeter(messages uint64) { m.cpuAtEnd, m.metered = cpuTime(), messages }
+
+func (m *meter) cost() figures {
+	if m.cpuAtStart == 0 || m.metered == 0 {
+		return figures{}
+	}
+	return figures{cpuFigure: microseconds(cmp.Or(m.cpuAtEnd, cpuTime())-m.cpuAtStart) / float64(m.metered)}
+}
+
+func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 
 // awaitStep waits for process.proceed, and reports false after process.wait.
 func awaitStep() bool {
@@ -81,6 +156,14 @@ type streamLink struct {
 	io.WriteCloser
 }
 
+// streamBuffer spares a stream's receiver a system call for each small message.
+// Reads of this size or more bypass it.
+const streamBuffer = 32 << 10
+
+func newStreamLink(stream io.ReadWriteCloser) streamLink {
+	return streamLink{bufio.NewReaderSize(stream, streamBuffer), stream}
+}
+
 func (l streamLink) send(msg []byte) error {
 	_, err := l.Write(msg)
 	return err
@@ -90,7 +173,3 @@ func (l streamLink) receive(msg []byte) error {
 	_, err := io.ReadFull(l.Reader, msg)
 	return err
 }
-
-// readBuffer spares a stream's receiver a system call for each small message.
-// Reads of this size or more bypass it.
-const readBuffer = 32 << 10

@@ -16,7 +16,6 @@ import (
 	"github.com/srcp/srcp/internal/cli"
 	"github.com/srcp/srcp/internal/ipc"
 	"github.com/srcp/srcp/internal/srcpd"
-	"github.com/srcp/srcp/internal/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -29,7 +28,8 @@ const (
 
 // daemonSuite is a client that goes through srcpd, with three threads on two cores.
 func daemonSuite(r *run) {
-	a, b := testlan.Pair(r)
+	pair := r.onePair()
+	a, b := pair.client, pair.server
 	placements := []struct {
 		name string
 		placement
@@ -67,19 +67,28 @@ type daemon struct {
 }
 
 func runDaemon(j *job) error {
-	if srcpd.Main([]string{"--iface", "eth0", "--socket", j.Daemon, "--log-level", "error"}) != cli.ExitSuccess {
+	route, err := routeTo(j.Server.Addr())
+	if err == nil && route.Local {
+		route, err = routeTo(j.Client.Addr())
+	}
+	if err != nil {
+		return err
+	}
+	if srcpd.Main([]string{"--iface", route.Link.Name, "--socket", j.Daemon, "--log-level", "error"}) != cli.ExitSuccess {
 		return errors.New("it failed")
 	}
 	return nil
 }
 
-// startDaemon returns once it serves the host's interface.
-func (r *run) startDaemon(host *testlan.Host, core int) *daemon {
+// startDaemon returns once it serves the interface between the two ends.
+func (r *run) startDaemon(at placement, host station, core int) *daemon {
 	folder, err := os.MkdirTemp("", "srcp")
 	r.check(err)
 	r.Cleanup(func() { _ = os.RemoveAll(folder) })
 	socket := filepath.Join(folder, "srcpd.sock")
-	d := &daemon{r.start(host, job{Role: "srcpd", Core: core, Daemon: socket}), socket}
+	j := r.newJob("", work{}, at)
+	j.Role, j.Core, j.Daemon, j.OneProcessor = "srcpd", core, socket, false
+	d := &daemon{r.start(host, j), socket}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	for ; ; time.Sleep(10 * time.Millisecond) {
@@ -121,7 +130,7 @@ func (r *run) measureOutage(o outage, at placement) {
 		return
 	}
 	w := work{server: "echo", client: "gaps", size: bulk.size}
-	daemons := []*daemon{r.startDaemon(at.client, anyCore), r.startDaemon(at.server, anyCore)}
+	daemons := []*daemon{r.startDaemon(at, at.client, anyCore), r.startDaemon(at, at.server, anyCore)}
 	j := r.newJob(throughDaemon, w, at)
 	j.Daemon = daemons[1].socket
 	server := r.startServer(j, w, at)
@@ -131,6 +140,7 @@ func (r *run) measureOutage(o outage, at placement) {
 	r.check(daemons[o.victim].cmd.Process.Signal(o.signal))
 	r.table.add("outage", o.name, client.next())
 	client.wait()
+	server.next()
 	server.wait()
 	daemons[o.victim].kill()
 	daemons[1-o.victim].stop()
@@ -138,20 +148,22 @@ func (r *run) measureOutage(o outage, at placement) {
 
 // gaps exchanges messages, says when it is warm, and reports the slowest since.
 func gaps(j *job) error {
-	return j.dial(func(r *receiver) error {
+	return j.dial(func(r *receiver) (figures, error) {
 		m, number := newMessage(j.Size), uint64(0)
-		for _, length := range []time.Duration{j.warmUp(), j.Duration} {
-			var longest time.Duration
+		var longest time.Duration
+		for warm, length := range []time.Duration{j.warmUp(), j.Duration} {
+			if longest = 0; warm == 1 {
+				figures{}.print()
+			}
 			for start := time.Now(); time.Since(start) < length; number++ {
 				sentAt := time.Now()
 				if err := r.exchange(m.numbered(number), number); err != nil {
-					return err
+					return nil, err
 				}
 				longest = max(longest, time.Since(sentAt))
 			}
-			figures{gapFigure: longest.Seconds() * 1000}.print()
 		}
-		return r.exchange(m.numbered(lastNumber), lastNumber)
+		return figures{gapFigure: longest.Seconds() * 1000}, r.exchange(m.numbered(lastNumber), lastNumber)
 	})
 }
 
@@ -159,7 +171,7 @@ func (r *run) measureIdleDaemon(at placement) {
 	if !r.only.MatchString("idle/" + throughDaemon) {
 		return
 	}
-	d := r.startDaemon(at.client, anyCore)
+	d := r.startDaemon(at, at.client, anyCore)
 	j := r.newJob(throughDaemon, work{}, at)
 	j.Role, j.Core, j.Peers = "idle", anyCore, 1
 	server := r.start(at.server, j)

@@ -4,17 +4,22 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
+	"slices"
+	"time"
 
 	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/frame"
+	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/portswitch"
 	"github.com/srcp/srcp/internal/wire"
 	"github.com/srcp/srcp/xsk"
 )
 
-// floor is a medium with no protocol on it, spinning: what a round trip costs
-// before any transport does anything. It survives no loss.
+// floor is a medium with no protocol on it, spinning: what it costs before any
+// transport does anything. It survives no loss.
 type floor func(local, remote netip.AddrPort) (link, error)
 
 func (open floor) listen(j *job) (func() (link, error), error) {
@@ -32,55 +37,158 @@ func openBareUDP(local, remote netip.AddrPort) (link, error) {
 	return spinOn(conn)
 }
 
-// bareXDP puts a fixed SRCP header before each message, for the sake of the XDP
-// program, and attaches it as SRCP does on veth.
+const (
+	bareHeaders = frame.HeaderLen4 + wire.HeaderSize
+	barePayload = 1514 - bareHeaders
+	// The sender stays within bareWindow frames of the receiver, which says how far
+	// it has got after every bareCredit, unless it has sent since.
+	bareWindow, bareCredit = 1024, 256
+)
+
+// bareXDP cuts each message into frames. Each has an SRCP header, for the sake of
+// the XDP program, whose number says how many frames its sender has read.
 type bareXDP struct {
-	socket   *xsk.Socket
+	sockets  []*xsk.Socket
 	program  *bpf.Program
 	template frame.Template
 	port     uint16
 	frames   [1][]byte
+	// These count frames that have a payload.
+	sent, confirmed, read, reported uint32
 }
 
+// openBareXDP attaches in the mode that the path xdp would.
 func openBareXDP(local, remote netip.AddrPort) (link, error) {
-	eth0, err := net.InterfaceByName("eth0")
+	route, template, err := resolve(local, remote)
 	if err != nil {
 		return nil, err
 	}
-	// A pair has only one station to broadcast to.
-	flow := frame.Flow{SrcMAC: [6]byte(eth0.HardwareAddr), DstMAC: [6]byte{255, 255, 255, 255, 255, 255}, Src: local.Addr(), Dst: remote.Addr(), SrcPort: local.Port()}
-	l := &bareXDP{template: frame.NewTemplate(flow), port: remote.Port()}
-	if l.socket, err = xsk.Open(xsk.Config{Interface: eth0.Index, ForceCopy: true}); err != nil {
+	l := &bareXDP{template: template, port: remote.Port()}
+	if l.program, err = bpf.Load(1024, portswitch.MaxFrame(netinfo.Link{})); err != nil {
 		return nil, err
 	}
-	if l.program, err = bpf.Load(1, l.socket.MaxFrame()); err != nil {
+	modes := portswitch.AttachAuto.Modes(route.Link)
+	attached := slices.IndexFunc(modes, func(mode bpf.Mode) bool {
+		err = l.program.Attach(route.Link.Index, mode)
+		return err == nil
+	})
+	if err != nil {
 		return nil, err
 	}
-	return l, errors.Join(l.program.SetSocket(0, l.socket.FD()), l.program.Steer(local), l.program.Attach(eth0.Index, bpf.Generic))
+	queues, err := xsk.Queues(route.Link.Name)
+	for queue := 0; queue < queues && err == nil; queue++ {
+		var socket *xsk.Socket
+		if socket, err = xsk.Open(xsk.Config{Interface: route.Link.Index, Queue: queue, ForceCopy: modes[attached] == bpf.Generic}); err == nil {
+			l.sockets, err = append(l.sockets, socket), l.program.SetSocket(queue, socket.FD())
+		}
+	}
+	return l, errors.Join(err, l.program.Steer(local))
 }
 
-const bareHeaders = frame.HeaderLen4 + wire.HeaderSize
+// resolve has the kernel find the next hop, by sending the peer an empty datagram.
+func resolve(local, remote netip.AddrPort) (route netinfo.Route, template frame.Template, err error) {
+	namespace, err := netinfo.Open()
+	if err != nil {
+		return route, template, err
+	}
+	defer namespace.Close()
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(remote))
+	if err != nil {
+		return route, template, err
+	}
+	defer conn.Close()
+	if route, err = namespace.Route(local.Addr(), remote.Addr()); err != nil {
+		return route, template, err
+	}
+	_, _ = conn.Write(nil)
+	for range 1000 {
+		if template, err = portswitch.Headers(namespace, route, local, remote.Addr()); err == nil {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return route, template, err
+}
 
 func (l *bareXDP) send(msg []byte) error {
-	f := l.socket.Reserve()
-	if f == nil {
-		return errors.New("no frame is free")
+	for part := range slices.Chunk(msg, barePayload) {
+		for l.sent-l.confirmed >= bareWindow {
+			if _, err := l.sockets[0].Flush(); err != nil {
+				return err
+			} else if l.take(nil) > 0 {
+				return errors.New("both ends are sending")
+			}
+		}
+		if err := l.queue(part); err != nil {
+			return err
+		}
+		l.sent++
 	}
-	f = append(f[:bareHeaders], msg...)
-	header := wire.Header{Length: wire.HeaderSize + len(msg)}
-	header.Put(f[frame.HeaderLen4:])
-	l.template.Finish(f, l.port)
-	l.socket.Commit(len(f))
-	_, err := l.socket.Flush()
-	return err
+	return l.flush()
 }
 
-func (l *bareXDP) receive(msg []byte) error {
-	for l.socket.Receive(l.frames[:]) == 0 {
+func (l *bareXDP) queue(payload []byte) (err error) {
+	socket := l.sockets[0]
+	f := socket.Reserve()
+	for ; f == nil && err == nil; f = socket.Reserve() {
+		_, err = socket.Flush()
 	}
-	copy(msg, l.frames[0][bareHeaders:])
-	l.socket.Release()
+	if err != nil {
+		return err
+	}
+	f = append(f[:bareHeaders], payload...)
+	f = f[:max(len(f), bareHeaders+wire.ChecksumSize)]
+	header := wire.Header{Length: len(f) - frame.HeaderLen4, Session: wire.SessionID(len(payload)), Number: wire.Low(l.read)}
+	header.Put(f[frame.HeaderLen4:])
+	l.template.Finish(f, l.port)
+	socket.Commit(len(f))
+	l.reported = l.read
 	return nil
 }
 
-func (l *bareXDP) Close() error { return errors.Join(l.program.Close(), l.socket.Close()) }
+func (l *bareXDP) flush() (err error) {
+	for pending := true; pending && err == nil; {
+		pending, err = l.sockets[0].Flush()
+	}
+	return err
+}
+
+// take looks once for a frame, copies its payload, and returns that payload's size.
+func (l *bareXDP) take(into []byte) (size int) {
+	for _, socket := range l.sockets {
+		var header wire.Header
+		if socket.Receive(l.frames[:]) > 0 && header.Parse(l.frames[0][frame.HeaderLen4:]) == nil {
+			size, l.confirmed = int(header.Session), uint32(header.Number)
+			copy(into, l.frames[0][bareHeaders:][:size])
+			socket.Release()
+			break
+		}
+	}
+	return size
+}
+
+func (l *bareXDP) receive(msg []byte) error {
+	for len(msg) > 0 {
+		size := l.take(msg)
+		if size == 0 {
+			continue
+		} else if size != min(len(msg), barePayload) {
+			return fmt.Errorf("a frame was lost: %w", wrongSize(size, len(msg)))
+		}
+		msg = msg[size:]
+		if l.read++; l.read-l.reported >= bareCredit {
+			if err := errors.Join(l.queue(nil), l.flush()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *bareXDP) Close() error {
+	err := l.program.Close()
+	for _, socket := range l.sockets {
+		err = errors.Join(err, socket.Close())
+	}
+	return err
+}

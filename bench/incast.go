@@ -75,14 +75,15 @@ func (r *run) converge(lan *testlan.LAN, flows ...flow) []figures {
 	for i, f := range flows {
 		j := job{
 			Contender: f.contender, Core: anyCore, Size: incastSize, Peers: len(f.senders),
+			Client: netip.AddrPortFrom(f.senders[0].IP4, clientPort),
 			Server: netip.AddrPortFrom(lan.Hosts[0].IP4, serverPort), Duration: incastTimes * r.duration,
 		}
 		j.Role = "gather"
-		receivers = append(receivers, r.start(lan.Hosts[0], j))
+		receivers = append(receivers, r.start(inside(lan.Hosts[0]), j))
 		receivers[i].next()
 		j.Role = "flood"
 		for _, host := range f.senders {
-			senders[i] = append(senders[i], r.start(host, j))
+			senders[i] = append(senders[i], r.start(inside(host), j))
 		}
 	}
 	for _, p := range receivers {

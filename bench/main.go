@@ -1,12 +1,15 @@
 //go:build linux
 
-// Command bench measures SRCP beside its peers, between network namespaces that
-// it makes and removes. It needs root. docs/performance.md explains the method.
+// Command bench measures SRCP beside its peers: between network namespaces that it
+// makes and removes, or between two real hosts. It needs root.
+// docs/performance.md explains the method.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -14,6 +17,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/srcp/srcp/internal/cli"
 )
 
 // options are the command's flags.
@@ -22,47 +27,106 @@ type options struct {
 	repeats  int
 	only     *regexp.Regexp
 	profile  string
+	folder   string
+	// On two real hosts, the client has server set, and the server client.
+	server, client netip.Addr
 }
 
-var suites = map[string]func(*run){
-	"speed":   speedSuite,
-	"loss":    lossSuite,
-	"crowded": crowdedSuite,
-	"daemon":  daemonSuite,
-	"incast":  incastSuite,
-	"peers":   peersSuite,
+// suite is a set of measurements. Those that are portable can use two real hosts.
+type suite struct {
+	run      func(*run)
+	portable bool
+}
+
+var suites = map[string]suite{
+	"speed":   {speedSuite, true},
+	"latency": {latencySuite, true},
+	"models":  {modelsSuite, true},
+	"wire":    {wireSuite, false},
+	"file":    {fileSuite, false},
+	"manners": {mannersSuite, false},
+	"acks":    {acksSuite, false},
+	"daemon":  {daemonSuite, false},
+	"loss":    {lossSuite, false},
+	"crowded": {crowdedSuite, false},
+	"incast":  {incastSuite, false},
+	"peers":   {peersSuite, false},
 }
 
 func main() {
 	if encoded := os.Getenv(jobVariable); encoded != "" {
 		os.Exit(childMain(encoded))
 	}
-	var o options
+	o, names, err := parseOptions()
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "bench: %v; see --help\n", err)
+		os.Exit(cli.ExitUsage)
+	}
+	if o.client.IsValid() {
+		err = serveJobs(o.client)
+	} else {
+		err = runSuites(o, names)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(cli.ExitFailure)
+	}
+}
+
+func parseOptions() (o options, names []string, err error) {
 	pflag.DurationVar(&o.duration, "time", time.Second, "length of each measurement")
 	pflag.IntVar(&o.repeats, "repeats", 5, "times to repeat each, interleaved with the others")
 	only := pflag.String("only", "", "take only the measurements whose \"work/contender\" matches this `regexp`")
+	pflag.StringVar(&o.folder, "out", "", "write results.json and the plots to this `folder`")
 	pflag.StringVar(&o.profile, "profile", "", "write the last measurement's CPU profiles to this `folder`")
+	pflag.TextVar(&o.client, "serve", netip.Addr{}, "be the server for the host at this `address`, until interrupted")
+	pflag.TextVar(&o.server, "server", netip.Addr{}, "measure between this host and the one at this `address`, which runs --serve")
 	pflag.Usage = func() {
-		names := strings.Join(slices.Sorted(maps.Keys(suites)), "|")
-		fmt.Fprintf(os.Stderr, "usage: bench [flags] [%s]...\n\nThe default suite is speed.\n\n%s", names, pflag.CommandLine.FlagUsages())
+		all := strings.Join(slices.Sorted(maps.Keys(suites)), "|")
+		fmt.Printf("usage: bench [flags] [%s]...\n\nThe default suite is speed. Two hosts can run speed, latency and models.\n\n%s", all, pflag.CommandLine.FlagUsages())
 	}
 	pflag.Parse()
-	names := pflag.Args()
-	if len(names) == 0 {
+	if names = pflag.Args(); len(names) == 0 {
 		names = []string{"speed"}
 	}
-	var err error
+	for _, name := range names {
+		if s, ok := suites[name]; !ok {
+			return o, nil, fmt.Errorf("there is no suite %q", name)
+		} else if o.server.IsValid() && !s.portable {
+			return o, nil, fmt.Errorf("the suite %s needs namespaces, and cannot use --server", name)
+		}
+	}
+	switch {
+	case o.repeats < 1 || o.duration <= 0:
+		return o, nil, errors.New("--repeats and --time must be above zero")
+	case o.server.IsValid() && (o.client.IsValid() || !o.server.Is4()), o.client.Is6():
+		return o, nil, errors.New("give either --server or --serve, with an IPv4 address")
+	}
 	o.only, err = regexp.Compile(*only)
-	if err != nil || o.repeats < 1 || o.duration <= 0 || slices.ContainsFunc(names, func(name string) bool { return suites[name] == nil }) {
-		pflag.Usage()
-		os.Exit(2)
+	return o, names, err
+}
+
+func runSuites(o options, names []string) error {
+	all := newResults(o)
+	if o.folder != "" {
+		if err := os.MkdirAll(o.folder, 0o755); err != nil {
+			return err
+		}
 	}
 	for _, name := range names {
 		scope := new(commandScope)
 		fmt.Printf("== %s\n", name)
-		suites[name](&run{options: o, TB: scope, out: os.Stdout})
+		r := &run{options: o, TB: scope, out: os.Stdout}
+		suites[name].run(r)
 		scope.finish()
+		if all.Suites[name] = r.result(); o.folder != "" {
+			// After each suite, since a later one may fail.
+			if err := errors.Join(all.write(o.folder), writePlots(o.folder, all)); err != nil {
+				return err
+			}
+		}
 	}
+	return nil
 }
 
 // commandScope lets a command use testlan.
@@ -77,7 +141,7 @@ func (s *commandScope) Skipf(format string, args ...any) { s.Fatalf(format, args
 func (s *commandScope) Fatalf(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "bench: "+format+"\n", args...)
 	s.finish()
-	os.Exit(1)
+	os.Exit(cli.ExitFailure)
 }
 
 func (s *commandScope) finish() {

@@ -61,12 +61,12 @@ func peersSuite(r *run) {
 func (r *run) hubAndCrowd(a, b *testlan.Host, j job) figures {
 	j.Server, j.Duration = netip.AddrPortFrom(b.IP4, serverPort), idleTime
 	j.Role, j.Core = "hub", 1
-	hub := r.start(b, j)
+	hub := r.start(inside(b), j)
 	hub.next()
 	j.Role, j.Core, j.Peers = "crowd", 0, j.Peers/crowds
 	var crowd [crowds]*process
 	for i := range crowd {
-		crowd[i] = r.start(a, j)
+		crowd[i] = r.start(inside(a), j)
 	}
 	// They open, make requests, and idle; then the crowd leaves.
 	for range 2 {
@@ -89,7 +89,7 @@ func (r *run) hubAndCrowd(a, b *testlan.Host, j job) figures {
 
 func hub(j *job) error {
 	config, _ := contenders[j.Contender].(srcpContender)
-	ep, err := srcp.Listen(j.Server.String(), srcp.Config(config))
+	ep, err := srcp.Listen(j.Server.String(), srcp.Config{Path: config.path, Key: config.key})
 	if err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ func liveHeap() float64 {
 // crowd's endpoints use UDP, which needs no memory that they would have to share.
 func crowd(j *job) (err error) {
 	config, _ := contenders[j.Contender].(srcpContender)
-	config.Path = srcp.PathUDP
+	config.path = srcp.PathUDP
 	links := make([]*receiver, j.Peers)
 	for i := range links {
 		l, err := config.dial(j)

@@ -3,12 +3,7 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 
 	"github.com/quic-go/quic-go"
 )
@@ -17,10 +12,7 @@ import (
 // as far as SRCP's can be.
 type quicContender struct{}
 
-const (
-	quicProtocol = "bench"
-	quicWindow   = 8 << 20
-)
+const quicWindow = 8 << 20
 
 var quicConfig = &quic.Config{
 	InitialStreamReceiveWindow: quicWindow, MaxStreamReceiveWindow: quicWindow,
@@ -28,18 +20,11 @@ var quicConfig = &quic.Config{
 }
 
 func (quicContender) listen(j *job) (func() (link, error), error) {
-	public, private, err := ed25519.GenerateKey(rand.Reader)
+	config, err := serverTLS()
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), public, private)
-	if err != nil {
-		return nil, err
-	}
-	l, err := quic.ListenAddr(j.Server.String(), &tls.Config{
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}},
-		NextProtos:   []string{quicProtocol},
-	}, quicConfig)
+	l, err := quic.ListenAddr(j.Server.String(), config, quicConfig)
 	return func() (link, error) {
 		conn, err := l.Accept(context.Background())
 		if err != nil {
@@ -50,8 +35,7 @@ func (quicContender) listen(j *job) (func() (link, error), error) {
 }
 
 func (quicContender) dial(j *job) (link, error) {
-	// The server is our own process, with a certificate made a moment ago.
-	conn, err := quic.DialAddr(context.Background(), j.Server.String(), &tls.Config{InsecureSkipVerify: true, NextProtos: []string{quicProtocol}}, quicConfig)
+	conn, err := quic.DialAddr(context.Background(), j.Server.String(), clientTLS, quicConfig)
 	if err != nil {
 		return nil, err
 	}
@@ -59,5 +43,5 @@ func (quicContender) dial(j *job) (link, error) {
 }
 
 func quicLink(stream *quic.Stream, err error) (link, error) {
-	return streamLink{bufio.NewReaderSize(stream, readBuffer), stream}, err
+	return newStreamLink(stream), err
 }

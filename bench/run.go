@@ -3,58 +3,26 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/netip"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/srcp/srcp/internal/testlan"
 )
 
-const (
-	serverPort, clientPort = 7000, 7001
-	// patience is how much longer than its job a process may take.
-	patience = 2 * time.Minute
-)
+const serverPort, clientPort = 7000, 7001
 
 // run is one suite in progress.
 type run struct {
 	options
 	testlan.TB
-	out   io.Writer
-	table table
-}
-
-// process is a running job.
-type process struct {
-	run    *run
-	name   string
-	cmd    *exec.Cmd
-	input  io.WriteCloser
-	output *json.Decoder
-	limit  *time.Timer
-}
-
-func (r *run) start(host *testlan.Host, j job) *process {
-	if r.profile != "" {
-		j.Profile = filepath.Join(r.profile, j.Role+".prof")
-	}
-	self, err := os.Executable()
-	r.check(err)
-	cmd := exec.Command(self)
-	cmd.Env, cmd.Stderr = j.environment(), os.Stderr
-	input, err := cmd.StdinPipe()
-	r.check(err)
-	output, err := cmd.StdoutPipe()
-	r.check(err)
-	host.Start(cmd)
-	limit := time.AfterFunc(j.Duration+patience, func() { _ = cmd.Process.Kill() })
-	return &process{r, j.Contender + " " + j.Role, cmd, input, json.NewDecoder(output), limit}
+	out      io.Writer
+	table    table
+	verdicts []verdict
+	// absent holds the contenders that have been reported as not installed.
+	absent map[string]bool
 }
 
 func (r *run) check(err error) {
@@ -63,51 +31,24 @@ func (r *run) check(err error) {
 	}
 }
 
-// next waits for the process's next figures.
-func (p *process) next() (f figures) {
-	if err := p.output.Decode(&f); err != nil {
-		p.run.Fatalf("%s gave no result: %v", p.name, err)
-	}
-	return f
-}
-
-// proceed starts the next step of a process that waits for it.
-func (p *process) proceed() {
-	_, err := fmt.Fprintln(p.input)
-	p.run.check(err)
-}
-
-// wait lets the process end, which it must do well.
-func (p *process) wait() {
-	p.input.Close()
-	if err := p.cmd.Wait(); err != nil {
-		p.run.Fatalf("%s: %v", p.name, err)
-	}
-	p.limit.Stop()
-}
-
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill()
-	_ = p.cmd.Wait()
-	p.limit.Stop()
-}
-
 // work is a kind of measurement between two processes.
 type work struct {
 	name           string
 	server, client string
 	size           int
+	// rate is the messages offered in a second, for the roles that pace them.
+	rate float64
 }
 
 var (
-	roundTrips = work{"64 B round trip", "echo", "ping", 64}
-	messages   = work{"64 B messages", "sink", "source", 64}
-	bulk       = work{"64 KiB messages", "sink", "source", 64 << 10}
+	roundTrips = work{name: "64 B round trip", server: "echo", client: "ping", size: 64}
+	messages   = work{name: "64 B messages", server: "sink", client: "source", size: 64}
+	bulk       = work{name: "64 KiB messages", server: "sink", client: "source", size: 64 << 10}
 )
 
 // placement is where the processes run.
 type placement struct {
-	client, server         *testlan.Host
+	client, server         station
 	clientCore, serverCore int
 	// daemonCore is for srcpd, which runs beside a client that needs it.
 	daemonCore int
@@ -115,37 +56,72 @@ type placement struct {
 	allProcessors bool
 }
 
-// measure runs w once for each contender, and files the client's figures under name.
+// onePair is a direct pair, or else the two real hosts, with a core at each end.
+func (r *run) onePair(options ...testlan.Option) placement {
+	if r.server.IsValid() {
+		local, err := addressTowards(r.server)
+		r.check(err)
+		return placement{client: station{ip: local}, server: station{ip: r.server, remote: true}, serverCore: 1, daemonCore: 1}
+	}
+	a, b := testlan.Pair(r, options...)
+	return placement{client: inside(a), server: inside(b), serverCore: 1}
+}
+
+// measure runs w once for each contender, and files the figures under name.
 func (r *run) measure(name string, w work, at placement, contenders ...string) {
 	for _, contender := range contenders {
-		if !r.only.MatchString(name + "/" + contender) {
-			continue
-		}
-		if at.client.XDPAttached() || at.server.XDPAttached() {
-			r.Fatalf("an XDP program was left attached before %s", contender)
-		}
-		j := r.newJob(contender, w, at)
-		server := r.startServer(j, w, at)
-		var daemon *daemon
-		if strings.Contains(contender, "daemon") {
-			daemon = r.startDaemon(at.client, at.daemonCore)
-			j.Daemon = daemon.socket
-		}
-		client := r.startClient(j, w, at)
-		r.table.add(name, contender, client.next())
-		client.wait()
-		server.wait()
-		if daemon != nil {
-			daemon.stop()
+		if r.wanted(name, contender) {
+			r.table.add(name, contender, r.once(contender, w, at))
 		}
 	}
 }
 
-func (r *run) newJob(contender string, w work, at placement) job {
-	return job{
-		Contender: contender, Size: w.size, Duration: r.duration, OneProcessor: !at.allProcessors,
-		Server: netip.AddrPortFrom(at.server.IP4, serverPort), Client: netip.AddrPortFrom(at.client.IP4, clientPort),
+// wanted says, the first time, that a contender is left out for want of its program.
+func (r *run) wanted(name, contender string) bool {
+	if !r.only.MatchString(name + "/" + contender) {
+		return false
 	}
+	err := installed(contender)
+	if err != nil && !r.absent[contender] {
+		if r.absent == nil {
+			r.absent = map[string]bool{}
+		}
+		r.absent[contender] = true
+		fmt.Fprintf(r.out, "%s is left out: %v\n", contender, err)
+	}
+	return err == nil
+}
+
+// once returns the sum of the client's figures and the server's.
+func (r *run) once(contender string, w work, at placement) figures {
+	j := r.newJob(contender, w, at)
+	server := r.startServer(j, w, at)
+	if strings.Contains(contender, "daemon") {
+		daemon := r.startDaemon(at, at.client, at.daemonCore)
+		defer daemon.stop()
+		j.Daemon = daemon.socket
+	}
+	client := r.startClient(j, w, at)
+	f := client.next()
+	client.wait()
+	for name, value := range server.next() {
+		f[name] += value
+	}
+	server.wait()
+	return f
+}
+
+func newJob(contender string, size int, duration time.Duration, server, client netip.Addr) job {
+	return job{
+		Contender: contender, Size: size, Duration: duration, OneProcessor: true, Alone: true,
+		Server: netip.AddrPortFrom(server, serverPort), Client: netip.AddrPortFrom(client, clientPort),
+	}
+}
+
+func (r *run) newJob(contender string, w work, at placement) job {
+	j := newJob(contender, w.size, r.duration, at.server.ip, at.client.ip)
+	j.OneProcessor, j.Rate = !at.allProcessors, w.rate
+	return j
 }
 
 // startServer returns once it is listening.

@@ -3,23 +3,38 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 
 	"github.com/srcp/srcp/srcp"
 )
 
-type srcpContender srcp.Config
+// fastFigure is the share of the client's packets, sent and received, that did not
+// take its UDP socket.
+const fastFigure = "% on the fast path"
 
-func (c srcpContender) listen(j *job) (func() (link, error), error) {
-	c.Path = j.path(c.Path)
-	ep, err := srcp.Listen(j.Server.String(), srcp.Config(c))
-	return func() (link, error) { return &srcpLink{Endpoint: ep, path: c.Path}, nil }, err
+type srcpContender struct {
+	path srcp.Path
+	key  srcp.Key
+	// batch uses SendBatch and RecvBatch.
+	batch bool
 }
 
-func (c srcpContender) dial(j *job) (link, error) {
-	ep, err := srcp.Listen(":0", srcp.Config(c))
-	return &srcpLink{Endpoint: ep, path: c.Path, peer: j.Server}, err
+func (c srcpContender) listen(j *job) (func() (link, error), error) {
+	l, err := c.open(j, j.Server.String(), netip.AddrPort{})
+	return func() (link, error) { return l, nil }, err
+}
+
+func (c srcpContender) dial(j *job) (link, error) { return c.open(j, ":0", j.Server) }
+
+func (c srcpContender) open(j *job, address string, peer netip.AddrPort) (link, error) {
+	ep, err := srcp.Listen(address, srcp.Config{Path: j.path(c.path), Key: c.key})
+	l := &srcpLink{Endpoint: ep, path: c.path, peer: peer}
+	if c.batch {
+		return newBatchLink(l), err
+	}
+	return l, err
 }
 
 // path stands AF_XDP in for a daemon that this host does not have. Two cores are
@@ -42,9 +57,20 @@ func (l *srcpLink) send(msg []byte) error { return l.SendTo(msg, l.peer) }
 func (l *srcpLink) receive(msg []byte) (err error) {
 	var n int
 	if n, l.peer, err = l.RecvFrom(msg); err == nil && n != len(msg) {
-		err = fmt.Errorf("a message of %d bytes arrived, not %d", n, len(msg))
+		err = wrongSize(n, len(msg))
 	}
 	return err
+}
+
+func wrongSize(got, want int) error {
+	return fmt.Errorf("a message of %d bytes arrived, not %d", got, want)
+}
+
+func (l *srcpLink) figures() figures {
+	packets := func(t srcp.Traffic) float64 { return float64(t.PacketsSent + t.PacketsReceived) }
+	stats := l.Stats()
+	fast := packets(stats.XDP) + packets(stats.Daemon)
+	return figures{fastFigure: 100 * fast / (fast + packets(stats.UDP))}
 }
 
 // Close fails if the figures were not for the path that they are filed under.
@@ -54,4 +80,51 @@ func (l *srcpLink) Close() error {
 		return fmt.Errorf("the path was %s: %s", stats.Path, stats.Reason)
 	}
 	return l.Endpoint.Close()
+}
+
+// batchLink does for the batch calls what bufio does for a stream, with buffers of
+// the same size. So it too copies each message once more in each direction.
+type batchLink struct {
+	*srcpLink
+	outBytes, inBytes []byte
+	out               [][]byte
+	// unread is the end of in.
+	in, unread []srcp.Message
+}
+
+func newBatchLink(l *srcpLink) *batchLink {
+	return &batchLink{srcpLink: l, outBytes: make([]byte, 0, streamBuffer), inBytes: make([]byte, streamBuffer), in: make([]srcp.Message, streamBuffer/messages.size)}
+}
+
+func (l *batchLink) send(msg []byte) error {
+	if len(l.outBytes)+len(msg) > cap(l.outBytes) {
+		if err := l.flush(); err != nil {
+			return err
+		}
+	}
+	l.outBytes = append(l.outBytes, msg...)
+	l.out = append(l.out, l.outBytes[len(l.outBytes)-len(msg):])
+	return nil
+}
+
+func (l *batchLink) flush() error {
+	_, err := l.SendBatch(context.Background(), l.out, l.peer)
+	l.out, l.outBytes = l.out[:0], l.outBytes[:0]
+	return err
+}
+
+func (l *batchLink) receive(msg []byte) error {
+	if len(l.unread) == 0 {
+		n, err := l.RecvBatch(context.Background(), l.inBytes, l.in)
+		if err != nil {
+			return err
+		}
+		l.unread, l.peer = l.in[:n], l.in[0].From
+	}
+	got := l.unread[0].Data
+	if l.unread = l.unread[1:]; len(got) != len(msg) {
+		return wrongSize(len(got), len(msg))
+	}
+	copy(msg, got)
+	return nil
 }

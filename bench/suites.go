@@ -4,33 +4,11 @@ package main
 
 import "github.com/srcp/srcp/internal/testlan"
 
-// onePair is a direct pair, with a core at each end.
-func onePair(r *run) placement {
-	a, b := testlan.Pair(r)
-	return placement{client: a, server: b, serverCore: 1}
-}
-
-func speedSuite(r *run) {
-	at := onePair(r)
-	for range r.repeats {
-		// Those that a target compares run next to each other.
-		r.measure(roundTrips.name, roundTrips, at, "bare xdp", "srcp xdp", "tcp spinning", "srcp auto", "srcp auto key", "srcp udp", "bare udp", "tcp", "tcp cubic", "quic-go")
-		r.measure(messages.name, messages, at, "srcp xdp", "srcp udp", "srcp auto key", "srcp auto", "tcp", "quic-go")
-		r.measure(bulk.name, bulk, at, "srcp xdp", "srcp udp", "srcp auto key", "tcp", "srcp auto", "tcp cubic", "quic-go")
-	}
-	r.report(
-		versus(roundTrips.name, medianFigure, "srcp xdp", "tcp spinning").max(0.75),
-		versus(messages.name, rateFigure, "srcp auto", "tcp").min(30),
-		versus(bulk.name, bandwidthFigure, "srcp auto", "tcp").min(0.5),
-		versus(bulk.name, bandwidthFigure, "srcp auto", "tcp cubic").min(0.5),
-	)
-}
-
 // lossSuite is a bridge that drops 1% of the frames each way, with offloads off.
 func lossSuite(r *run) {
 	const lossyTrips, lossyBulk, cleanBulk = "round trip, 1% loss", "bulk, 1% loss", "bulk, no loss"
 	lan := testlan.Bridged(r, 2, testlan.Wire())
-	at := placement{client: lan.Hosts[0], server: lan.Hosts[1], serverCore: 1}
+	at := placement{client: inside(lan.Hosts[0]), server: inside(lan.Hosts[1]), serverCore: 1}
 	ours := []string{"srcp auto", "srcp xdp", "srcp udp"}
 	for range r.repeats {
 		// The same rule, which then costs the same, but drops nothing.
@@ -69,9 +47,9 @@ func crowdedSuite(r *run) {
 		for _, c := range cases {
 			var hog *process
 			if c.hogs != anyCore {
-				hog = r.start(a, job{Role: "hog", Core: c.hogs})
+				hog = r.start(inside(a), job{Role: "hog", Core: c.hogs})
 			}
-			r.measure(c.name, roundTrips, placement{client: a, server: b, clientCore: c.clientCore, serverCore: c.serverCore}, "srcp xdp", "srcp auto", "tcp", "srcp udp")
+			r.measure(c.name, roundTrips, placement{client: inside(a), server: inside(b), clientCore: c.clientCore, serverCore: c.serverCore}, "srcp xdp", "srcp auto", "tcp", "srcp udp")
 			if hog != nil {
 				hog.kill()
 			}

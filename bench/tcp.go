@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -19,15 +20,25 @@ import (
 // takes the socket away from Go's poller and makes raw system calls.
 type tcpContender struct {
 	spin bool
+	// buffered writes through bufio, and tls through TLS 1.3.
+	buffered, tls bool
 	// congestion names the sender's algorithm, or is empty for the system's.
 	congestion string
 }
 
 func (c tcpContender) listen(j *job) (func() (link, error), error) {
+	config, err := serverTLS()
+	if err != nil {
+		return nil, err
+	}
 	l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(j.Server))
 	return func() (link, error) {
 		defer l.Close()
-		return c.link(l.AcceptTCP())
+		conn, err := l.AcceptTCP()
+		if err == nil && c.tls {
+			return newStreamLink(tls.Server(conn, config)), nil
+		}
+		return c.link(conn, err)
 	}, err
 }
 
@@ -45,13 +56,36 @@ func (c tcpContender) dial(j *job) (link, error) {
 }
 
 func (c tcpContender) link(conn *net.TCPConn, err error) (link, error) {
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if c.spin {
+	case c.spin:
 		return spinOn(conn)
+	case c.tls:
+		return newStreamLink(tls.Client(conn, clientTLS)), nil
+	case c.buffered:
+		return bufferedLink{bufio.NewReaderSize(conn, streamBuffer), bufio.NewWriterSize(conn, streamBuffer), conn}, nil
 	}
-	return streamLink{bufio.NewReaderSize(conn, readBuffer), conn}, nil
+	return newStreamLink(conn), nil
+}
+
+// bufferedLink writes when its buffer is full, or on a flush.
+type bufferedLink struct {
+	in  *bufio.Reader
+	out *bufio.Writer
+	io.Closer
+}
+
+func (l bufferedLink) send(msg []byte) error {
+	_, err := l.out.Write(msg)
+	return err
+}
+
+func (l bufferedLink) flush() error { return l.out.Flush() }
+
+func (l bufferedLink) receive(msg []byte) error {
+	_, err := io.ReadFull(l.in, msg)
+	return err
 }
 
 // spinningSocket is a connected, non-blocking descriptor that never sleeps.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"time"
 )
@@ -16,6 +17,8 @@ import (
 const (
 	medianFigure    = "median µs"
 	tailFigure      = "p99 µs"
+	p90Figure       = "p90 µs"
+	p999Figure      = "p99.9 µs"
 	tripsFigure     = "trips/s"
 	rateFigure      = "M messages/s"
 	bandwidthFigure = "Gbit/s"
@@ -48,9 +51,12 @@ func (m message) numbered(n uint64) message {
 type receiver struct {
 	link         link
 	pattern, got message
+	meter
 }
 
-func newReceiver(l link, size int) *receiver { return &receiver{l, newMessage(size), newMessage(size)} }
+func newReceiver(l link, size int) *receiver {
+	return &receiver{link: l, pattern: newMessage(size), got: newMessage(size)}
+}
 
 func (r *receiver) next() (number uint64, err error) {
 	if err := r.link.receive(r.got); err != nil {
@@ -62,9 +68,18 @@ func (r *receiver) next() (number uint64, err error) {
 	return r.got.number(), nil
 }
 
+// sendNow sends m, even on a link that collects messages.
+func (r *receiver) sendNow(m message) error {
+	err := r.link.send(m)
+	if l, collects := r.link.(interface{ flush() error }); collects && err == nil {
+		return l.flush()
+	}
+	return err
+}
+
 // exchange sends m and checks the number of the answer.
 func (r *receiver) exchange(m message, want uint64) error {
-	if err := r.link.send(m); err != nil {
+	if err := r.sendNow(m); err != nil {
 		return err
 	}
 	got, err := r.next()
@@ -76,10 +91,13 @@ func (r *receiver) exchange(m message, want uint64) error {
 
 func echo(j *job) error {
 	return j.serve(func(r *receiver) error {
-		for {
+		for ; ; r.metered++ {
 			n, err := r.next()
 			if err == nil {
-				err = r.link.send(r.got)
+				err = r.sendNow(r.got)
+			}
+			if n == markNumber {
+				r.startMeter()
 			}
 			if err != nil || n == lastNumber {
 				return err
@@ -91,38 +109,68 @@ func echo(j *job) error {
 // leastTrips makes the 99th percentile of a slow contender mean something.
 const leastTrips = 1000
 
-func ping(j *job) error {
-	return j.dial(func(r *receiver) error {
-		m, number := newMessage(j.Size), uint64(0)
-		trips := make([]float64, 0, j.Duration/time.Microsecond)
-		var elapsed time.Duration
-		for _, phase := range []struct {
-			length time.Duration
-			trips  int
-		}{{j.warmUp(), 2}, {j.Duration, leastTrips}} {
-			trips, elapsed = trips[:0], 0
-			for start := time.Now(); elapsed < phase.length || len(trips) < phase.trips; number++ {
-				if err := r.exchange(m.numbered(number), number); err != nil {
-					return err
-				}
-				before := elapsed
-				elapsed = time.Since(start)
-				trips = append(trips, float64(elapsed-before)/float64(time.Microsecond))
+// trips times round trips, in microseconds and in order of length, after a warm-up.
+// Each begins when due returns, and is timed from the moment that it gives.
+func (j *job) trips(r *receiver, due func(trip int, start, last time.Time) time.Time) (trips []float64, elapsed time.Duration, err error) {
+	m, number := newMessage(j.Size), uint64(0)
+	trips = make([]float64, 0, j.Duration/time.Microsecond)
+	for _, phase := range []struct {
+		length time.Duration
+		trips  int
+		end    uint64
+	}{{j.warmUp(), 2, markNumber}, {j.Duration, leastTrips, lastNumber}} {
+		r.startMeter()
+		start := time.Now()
+		for trips, elapsed = trips[:0], 0; elapsed < phase.length || len(trips) < phase.trips; number++ {
+			begun := due(len(trips), start, start.Add(elapsed))
+			if err := r.exchange(m.numbered(number), number); err != nil {
+				return nil, 0, err
 			}
+			elapsed = time.Since(start)
+			trips = append(trips, microseconds(elapsed-begun.Sub(start)))
 		}
-		err := r.exchange(m.numbered(lastNumber), lastNumber)
-		slices.Sort(trips)
-		figures{
+		if err := r.exchange(m.numbered(phase.end), phase.end); err != nil {
+			return nil, 0, err
+		}
+	}
+	r.stopMeter(uint64(len(trips)))
+	slices.Sort(trips)
+	return trips, elapsed, nil
+}
+
+// ping starts each round trip as the last one ends.
+func ping(j *job) error {
+	return j.dial(func(r *receiver) (figures, error) {
+		trips, elapsed, err := j.trips(r, func(_ int, _, last time.Time) time.Time { return last })
+		return figures{
 			medianFigure: percentile(trips, 50), tailFigure: percentile(trips, 99),
 			tripsFigure: float64(len(trips)) / elapsed.Seconds(),
-		}.print()
-		return err
+		}, err
+	})
+}
+
+// pace times each round trip from when it was due, so a slow one also counts
+// against those that it delays. It waits by spinning, which is no cost of the contender's.
+func pace(j *job) error {
+	return j.dial(func(r *receiver) (figures, error) {
+		trips, _, err := j.trips(r, func(trip int, start, _ time.Time) time.Time {
+			due := start.Add(time.Duration(float64(trip) / j.Rate * float64(time.Second)))
+			for time.Until(due) > 0 {
+				runtime.Gosched()
+			}
+			return due
+		})
+		r.meter = meter{}
+		return figures{
+			medianFigure: percentile(trips, 50), p90Figure: percentile(trips, 90),
+			tailFigure: percentile(trips, 99), p999Figure: percentile(trips, 99.9),
+		}, err
 	})
 }
 
 func sink(j *job) error {
 	return j.serve(func(r *receiver) error {
-		for count := uint64(0); ; {
+		for count, marked := uint64(0), uint64(0); ; {
 			n, err := r.next()
 			switch {
 			case err != nil:
@@ -131,8 +179,13 @@ func sink(j *job) error {
 				count++
 			case n < markNumber:
 				return fmt.Errorf("message %d came in place of %d", n, count)
+			case n == markNumber:
+				marked = count
+				r.startMeter()
+				fallthrough
 			default:
-				if err := r.link.send(r.got.numbered(count)); err != nil || n == lastNumber {
+				r.metered = count - marked
+				if err := r.sendNow(r.got.numbered(count)); err != nil || n == lastNumber {
 					return err
 				}
 			}
@@ -143,7 +196,7 @@ func sink(j *job) error {
 // source times its messages from the first send to the sink's word that it has
 // checked them all.
 func source(j *job) error {
-	return j.dial(func(r *receiver) error {
+	return j.dial(func(r *receiver) (figures, error) {
 		m, number := newMessage(j.Size), uint64(0)
 		// Small messages share a reading of the clock, which costs as much as one.
 		run := max(1, 4096/j.Size)
@@ -153,21 +206,22 @@ func source(j *job) error {
 			length time.Duration
 			end    uint64
 		}{{j.warmUp(), markNumber}, {j.Duration, lastNumber}} {
+			r.startMeter()
 			for first, start = number, time.Now(); time.Since(start) < phase.length; {
 				for range run {
 					if err := r.link.send(m.numbered(number)); err != nil {
-						return err
+						return nil, err
 					}
 					number++
 				}
 			}
 			if err := r.exchange(m.numbered(phase.end), number); err != nil {
-				return err
+				return nil, err
 			}
 		}
+		r.metered = number - first
 		rate := float64(number-first) / time.Since(start).Seconds()
-		figures{rateFigure: rate / 1e6, bandwidthFigure: rate * float64(j.Size) * 8 / 1e9}.print()
-		return nil
+		return figures{rateFigure: rate / 1e6, bandwidthFigure: rate * float64(j.Size) * 8 / 1e9}, nil
 	})
 }
 
