@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -205,6 +207,49 @@ func TestNoiseOnTheControlSocket(t *testing.T) {
 	if s.wantAllFreed(); s.a.status().Refused == 0 {
 		t.Error("nothing was refused")
 	}
+}
+
+// lingering returns a socket whose last close blocks for an hour.
+func lingering(n *node) int {
+	listener := socket(n, unix.AF_INET, unix.SOCK_STREAM)
+	must(n.t, unix.Listen(listener, 1))
+	name, err := unix.Getsockname(listener)
+	must(n.t, err)
+	var fd int
+	n.Do(func() { fd, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0) })
+	must(n.t, errors.Join(err, unix.Connect(fd, name), unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1, Linger: 3600})))
+	for chunk := make([]byte, 1<<20); err == nil; {
+		err = unix.Sendto(fd, chunk, unix.MSG_DONTWAIT, nil)
+	}
+	return fd
+}
+
+func TestLingeringSocketsHoldNothing(t *testing.T) {
+	s := newScene(t)
+	attached := attachRogue(s.a, bind(s.a, roguesAddress.String(), nil)).control
+	requesting, _ := dial(s.a)
+	// While it is frozen we close our copies, so that the daemon's are the last. It
+	// reads each connection's first message, and leaves the second in the queue.
+	s.a.signal(syscall.SIGSTOP)
+	for _, conn := range []*net.UnixConn{attached, attached, requesting, requesting} {
+		fd := lingering(s.a)
+		must(t, errors.Join(ipc.Send(conn, toAttach, fd), unix.Close(fd)))
+	}
+	s.a.signal(syscall.SIGCONT)
+	s.wantAllFreed()
+	eventually(t, "every close has returned", func() bool { return !s.a.closing() })
+}
+
+// closing reports whether a thread of the daemon is blocked in close(2).
+func (n *node) closing() bool {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/syscall", n.daemon.Process.Pid))
+	if must(n.t, err); len(threads) == 0 {
+		n.t.Fatal("the kernel does not show system calls")
+	}
+	return slices.ContainsFunc(threads, func(name string) bool {
+		call, _ := os.ReadFile(name) // The thread may have ended.
+		return strings.HasPrefix(string(call), fmt.Sprint(unix.SYS_CLOSE, " "))
+	})
 }
 
 func TestAStoppedOrKilledClientHarmsNobodyElse(t *testing.T) {

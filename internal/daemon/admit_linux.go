@@ -28,10 +28,10 @@ func (d *Daemon) acceptClients() {
 	for {
 		conn, err := d.door.listener.AcceptUnix()
 		switch {
-		case errors.Is(err, net.ErrClosed):
+		case errors.Is(err, os.ErrDeadlineExceeded):
 			return
 		case err == nil:
-			d.goroutines.Go(func() { d.converse(conn) })
+			d.conversations.Go(func() { d.converse(conn) })
 		default:
 			if d.registry.logs.Allow() {
 				d.config.Logger.Warn("cannot accept a client", "error", err)
@@ -61,22 +61,32 @@ func identify(conn *net.UnixConn) (who ipc.Process, err error) {
 // converse serves one connection to its end.
 func (d *Daemon) converse(conn *net.UnixConn) {
 	ctx, hangUp := context.WithCancel(d.ctx)
-	defer hangUp()
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	// Closing is left to this goroutine, and must come last: see dismiss.
+	shut := make(chan struct{})
+	context.AfterFunc(ctx, func() {
+		_, _ = conn.CloseRead(), conn.CloseWrite()
+		close(shut)
+	})
+	var account *account
+	defer func() {
+		hangUp()
+		<-shut
+		if dismiss(conn); account != nil {
+			d.registry.disconnect(account)
+		}
+	}()
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	who, err := identify(conn)
 	if err != nil {
 		return
 	}
 	greeting := ipc.Greeting{Versions: []int{ipc.Version}, Namespace: d.door.namespace}
-	account, err := d.registry.connect(who)
-	if err != nil {
+	if account, err = d.registry.connect(who); err != nil {
 		d.registry.refuse(who, err)
 		greeting.Refusal = err.Error()
 		_ = ipc.Send(conn, greeting) // It is being turned away anyway.
 		return
 	}
-	defer d.registry.disconnect(account)
 	// The wait comes before the greeting, so that no socket of the client's sits
 	// in our queue meanwhile.
 	if account.allowance.WaitN(ctx, requestCost) != nil {
@@ -95,18 +105,18 @@ func (d *Daemon) converse(conn *net.UnixConn) {
 
 // hungUp reports whether err says only that one side has left.
 func hungUp(err error) bool {
-	return errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)
+	return errors.Is(err, io.EOF) || errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET)
 }
 
 // answer reads the Request and serves it. Its error is the reason for a refusal.
 func (c *client) answer(ctx context.Context) error {
 	request, fds, err := ipc.ReceiveFiles[ipc.Request](c.conn)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("no request came within %v", patience)
-	} else if err != nil {
-		return err
-	}
 	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = fmt.Errorf("no request came within %v", patience)
+	case errors.Is(err, ipc.ErrNoDescriptors):
+		err = fmt.Errorf("it is %w", err)
+	case err != nil:
 	case request.Version != ipc.Version:
 		err = fmt.Errorf("the client speaks protocol version %d and srcpd %d: upgrade the older one", request.Version, ipc.Version)
 	case request.Purpose == ipc.ForStatus:
@@ -125,13 +135,4 @@ func (c *client) answer(ctx context.Context) error {
 		return ipc.SendStatus(c.conn, &status)
 	}
 	return c.run(ctx)
-}
-
-// discard closes a client's descriptors. One of them may be a socket that is set
-// to linger, whose last close would block.
-func discard(fds []int) {
-	for _, fd := range fds {
-		_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{})
-	}
-	ipc.CloseAll(fds)
 }

@@ -87,11 +87,11 @@ func (c *client) run(ctx context.Context) (err error) {
 
 func (c *client) readHops(ctx context.Context) error {
 	for {
-		hop, err := ipc.Receive[ipc.Hop](c.conn)
-		if err != nil {
+		hop, fds, err := ipc.ReceiveFiles[ipc.Hop](c.conn)
+		if discard(fds); err != nil {
 			return err
 		}
-		if !hop.Local.IsValid() || !hop.Remote.IsValid() || hop != new(ipc.Describe(hop, 0)).Hop() {
+		if len(fds) > 0 || !hop.Local.IsValid() || !hop.Remote.IsValid() || hop != new(ipc.Describe(hop, 0)).Hop() {
 			return ipc.ErrMalformed
 		}
 		select {

@@ -31,9 +31,9 @@ type Config struct {
 	Mode   fs.FileMode
 	// Group is the socket's group id, or OwnGroup.
 	Group int
-	// KeepLockFile leaves the lock file behind even after Close. That suits a
+	// KeepSetup leaves the setup file behind even after Close. That suits a
 	// service manager that removes it on a stop but not on a restart.
-	KeepLockFile bool
+	KeepSetup bool
 
 	// CPUs has an entry for each worker to pin. If empty, there is one, unpinned.
 	CPUs []int

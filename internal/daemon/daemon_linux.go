@@ -44,6 +44,8 @@ type Daemon struct {
 	ctx        context.Context
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
+	// conversations are the goroutines of connections.
+	conversations sync.WaitGroup
 }
 
 // Start attaches to the interfaces that allow it, and returns once clients can
@@ -107,6 +109,7 @@ func (d *Daemon) Close() {
 		w.interrupt()
 	}
 	d.goroutines.Wait()
+	d.awaitClients()
 	for _, u := range d.uplinks {
 		d.withdraw(u)
 		u.release()
@@ -119,6 +122,20 @@ func (d *Daemon) Close() {
 	}
 	if d.namespace != nil {
 		_ = d.namespace.Close()
+	}
+}
+
+// awaitClients gives up on a goroutine that is stuck closing what its client sent,
+// such as a file on a frozen mount. With the workers gone, it can move no packet.
+func (d *Daemon) awaitClients() {
+	gone := make(chan struct{})
+	go func() {
+		d.conversations.Wait()
+		close(gone)
+	}()
+	select {
+	case <-gone:
+	case <-time.After(time.Second):
 	}
 }
 

@@ -8,13 +8,15 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/ipc"
 )
 
-// door is the control socket, and the lock file that makes it ours.
+// door is the control socket, and the files beside it. The lock file is apart from
+// the setup file because anyone who could open it could hold the lock.
 type door struct {
 	config    *Config
 	lock      *os.File
@@ -48,9 +50,9 @@ func lockDoor(config *Config) (*door, error) {
 }
 
 func lockFile(socket string) (*os.File, error) {
-	name := ipc.LockFile(socket)
+	name := socket + ".lock"
 	for {
-		file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o644)
+		file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|unix.O_NOFOLLOW, 0o600)
 		if err != nil {
 			return nil, fmt.Errorf("opening the socket's lock file: %w", err)
 		}
@@ -100,8 +102,11 @@ func (d *door) prepare() error {
 		return err
 	}
 	setup := ipc.Setup{Version: ipc.Version, PID: os.Getpid(), Namespace: d.namespace, Interfaces: d.config.Interfaces}
-	if err := errors.Join(d.lock.Truncate(0), json.NewEncoder(d.lock).Encode(setup)); err != nil {
-		return fmt.Errorf("writing the socket's lock file: %w", err)
+	encoded, err := json.Marshal(setup)
+	name := ipc.SetupFile(d.config.Socket)
+	_ = os.Remove(name) // It may be another user's, or a link.
+	if err = errors.Join(err, os.WriteFile(name, append(encoded, '\n'), 0o644)); err != nil {
+		return fmt.Errorf("writing the socket's setup file: %w", err)
 	}
 	return nil
 }
@@ -135,14 +140,19 @@ func (d *door) open() error {
 func (d *door) shut() {
 	if d.listener != nil {
 		_ = os.Remove(d.config.Socket)
-		_ = d.listener.Close()
+		// Whichever goroutine is last to use the listener would be the one to close it.
+		_ = d.listener.SetDeadline(time.Now())
 	}
 }
 
 // unlock lets another daemon have the name.
 func (d *door) unlock() {
-	if !d.config.KeepLockFile {
-		_ = os.Remove(d.lock.Name())
+	if !d.config.KeepSetup {
+		_ = os.Remove(ipc.SetupFile(d.config.Socket))
+	}
+	_ = os.Remove(d.lock.Name())
+	if d.listener != nil {
+		dismiss(d.listener)
 	}
 	_ = d.socket.Close()
 	_ = d.lock.Close()

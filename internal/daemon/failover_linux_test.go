@@ -105,8 +105,8 @@ func TestAutoAttachesByItselfAfterACleanStop(t *testing.T) {
 	b.echo(srcp.PathUDP)
 	a.serve().signal(syscall.SIGTERM)
 	must(t, a.daemon.Wait())
-	if _, err := os.Stat(ipc.LockFile(a.config.Socket)); !errors.Is(err, os.ErrNotExist) {
-		t.Errorf("the lock file is still there: %v", err)
+	if _, err := os.Stat(ipc.SetupFile(a.config.Socket)); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the setup file is still there: %v", err)
 	}
 	client := a.listen(":0", srcp.PathAuto)
 	if roundTrip(t, client, b.at()); client.Stats().Path != srcp.PathXDP {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -29,6 +30,8 @@ import (
 const (
 	// configVariable makes the test binary a daemon, with that Config in JSON.
 	configVariable = "SRCP_TEST_DAEMON"
+	// squatVariable makes it listen on that Unix socket instead.
+	squatVariable = "SRCP_TEST_SQUAT"
 	// patience is for what should happen at once, on a machine that may be busy.
 	patience = 40 * time.Second
 	port     = 7000
@@ -42,6 +45,8 @@ func TestMain(m *testing.M) {
 	run := func() error { return runTests(m) }
 	if encoded := os.Getenv(configVariable); encoded != "" {
 		run = func() error { return runDaemon(encoded) }
+	} else if name := os.Getenv(squatVariable); name != "" {
+		run = func() error { return squat(name) }
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -77,6 +82,14 @@ func runDaemon(encoded string) error {
 	if err == nil {
 		<-stop.Done()
 		d.Close()
+	}
+	return err
+}
+
+func squat(name string) error {
+	listener, err := net.Listen(ipc.Network, name)
+	for err == nil {
+		_, err = listener.Accept()
 	}
 	return err
 }

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/srcp/srcp/bpf"
@@ -149,6 +151,34 @@ func TestItKeepsTryingAnInterface(t *testing.T) {
 	a.awaitTrouble("no such interface")
 	a.stack(macvlan...)
 	awaitFastPath(t, client, b.at())
+}
+
+func TestClientsFollowTheMTUUp(t *testing.T) {
+	a, b := servedPair(t)
+	b.echo(srcp.PathDaemon)
+	client := a.listen(":0", srcp.PathDaemon)
+	awaitFastPath(t, client, b.at())
+	a.run("ip link set eth0 mtu 9000")
+	b.run("ip link set eth0 mtu 9000")
+	message := make([]byte, 60_000)
+	eventually(t, "packets outgrow the first slots", func() bool {
+		must(t, client.SendTo(message, b.at()))
+		_, _, err := client.RecvFrom(message)
+		must(t, err)
+		peer := client.Stats().Peers[0]
+		return peer.Path == srcp.PathDaemon && peer.PacketSize > ipc.SmallSlot
+	})
+}
+
+func TestAStrangerCannotReserveAnInterface(t *testing.T) {
+	a, _ := pair(t)
+	a.config.Interfaces = []string{"later"}
+	stranger := exec.Command("/proc/self/exe")
+	stranger.Env = []string{squatVariable + "=@srcpd/interface/later"}
+	stranger.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	a.Start(stranger)
+	eventually(t, "the stranger listens", func() bool { return strings.Contains(a.run("ss -Hxl"), "@srcpd/interface/later") })
+	a.serve()
 }
 
 func TestItFollowsTheNextHop(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"net"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/srcp/srcp/internal/ipc"
 )
 
@@ -16,8 +18,8 @@ func reservation(name string) *net.UnixAddr { return &net.UnixAddr{Name: "@srcpd
 // Reserver returns the daemon that was told to serve an interface of the calling
 // thread's namespace, if there is one.
 //
-// Anyone can take an abstract name. So a holder counts only if it is root or our
-// own user, or if we are root and it may be the service's user.
+// Anyone can take an abstract name. So a holder counts only if it is root, our own
+// user, or known to have a daemon's privileges.
 func Reserver(name string) (holder ipc.Process, found bool) {
 	conn, err := net.DialUnix(ipc.Network, nil, reservation(name))
 	if err != nil {
@@ -25,8 +27,18 @@ func Reserver(name string) (holder ipc.Process, found bool) {
 	}
 	defer conn.Close()
 	holder, err = identify(conn)
-	us := os.Geteuid()
-	return holder, err == nil && (holder.UID == 0 || holder.UID == us || us == 0)
+	return holder, err == nil && (holder.UID == 0 || holder.UID == os.Geteuid() || administersNetwork(holder.PID))
+}
+
+// administersNetwork can tell only for root. Anyone has CAP_NET_ADMIN in a user
+// namespace of their own.
+func administersNetwork(pid int) bool {
+	ours, _ := os.Readlink("/proc/self/ns/user")
+	theirs, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/user", pid))
+	var sets [2]unix.CapUserData
+	return err == nil && theirs == ours &&
+		unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(pid)}, &sets[0]) == nil &&
+		sets[0].Effective&(1<<unix.CAP_NET_ADMIN) != 0
 }
 
 // reserve returns nil if a stranger has the name. Attaching is then the only test.
@@ -41,7 +53,7 @@ func (d *Daemon) reserve(name string) (*net.UnixListener, error) {
 	go func() {
 		// Connecting has told the caller all that it came for.
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			_ = conn.Close()
+			dismiss(conn)
 		}
 	}()
 	return listener, nil

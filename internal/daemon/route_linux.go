@@ -108,6 +108,10 @@ func (c *client) lookUpRoutes(ctx context.Context) (err error) {
 		case <-ctx.Done():
 			return nil
 		case <-c.news:
+			if c.rings.SlotSize() < c.daemon.slotSize() {
+				// The client attaches again by itself, and gets slots for jumbo frames.
+				return nil
+			}
 			err = c.notify(ipc.Notice{})
 		case l := <-c.lookUps:
 			if err := c.account.allowance.Wait(ctx); err != nil {

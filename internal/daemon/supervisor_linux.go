@@ -65,7 +65,7 @@ func (u *uplink) use(o *outlet) {
 
 func (u *uplink) release() {
 	if u.reservation != nil {
-		_ = u.reservation.Close()
+		dismiss(u.reservation)
 	}
 }
 

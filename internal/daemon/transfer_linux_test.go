@@ -193,9 +193,10 @@ func TestSixtyFourProcessesShareADaemon(t *testing.T) {
 	// Each client is echoed a stream of its own length, once all are attached.
 	var streams [clients]stream
 	var cats [clients]*exec.Cmd
+	var stderr [clients]*bytes.Buffer
 	for i := range cats {
 		streams[i].size.Store(int64(size + i))
-		cats[i], _ = a.cat(srcp.PathDaemon, "-N", b.IP4.String(), fmt.Sprint(port))
+		cats[i], stderr[i] = a.cat(srcp.PathDaemon, "-N", b.IP4.String(), fmt.Sprint(port))
 		cats[i].Stdin, cats[i].Stdout = &streams[i], &streams[i]
 		a.Start(cats[i])
 	}
@@ -212,11 +213,12 @@ func TestSixtyFourProcessesShareADaemon(t *testing.T) {
 		}()
 	}
 	for i, cat := range cats {
-		if err := cat.Wait(); err != nil || streams[i].written.Load() != int64(size+i) {
-			t.Fatalf("client %d got %d bytes: %v\n%s", i, streams[i].written.Load(), err, cat.Stderr)
+		var stats srcp.Stats
+		if err := errors.Join(cat.Wait(), json.Unmarshal(stderr[i].Bytes(), &stats)); err != nil || streams[i].written.Load() != int64(size+i) {
+			t.Fatalf("client %d got %d bytes: %v\n%s", i, streams[i].written.Load(), err, stderr[i])
 		}
-	}
-	if totals := a.status().Totals; min(totals.BytesSent, totals.BytesReceived) < clients*size/2 {
-		t.Errorf("the daemon carried only %+v", totals)
+		if stats.Daemon.PacketsSent == 0 || stats.Daemon.PacketsReceived == 0 {
+			t.Errorf("client %d moved %+v through the daemon: %s", i, stats.Daemon, stats.Reason)
+		}
 	}
 }

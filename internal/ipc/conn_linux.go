@@ -15,12 +15,16 @@ const (
 	Network = "unixpacket"
 	// maxMessage holds a Welcome with hundreds of interfaces.
 	maxMessage = 8 << 10
-	// maxFiles is what a Welcome carries. The kernel closes any more.
-	maxFiles = 3
+	// maxFiles is the most that Linux passes at once. With less room it would close
+	// the rest inside our read, and closing can block.
+	maxFiles = 253
 )
 
 // ErrMalformed is a message that breaks the protocol.
 var ErrMalformed = errors.New("malformed message on the control socket")
+
+// ErrNoDescriptors means that the receiver could not take all that were sent.
+var ErrNoDescriptors = errors.New("out of file descriptors: raise its ulimit -n")
 
 // Message is anything that can be sent on the control socket.
 type Message interface {
@@ -51,39 +55,34 @@ func TrySend[M Message](conn *net.UnixConn, m M) (sent bool) {
 	return sent
 }
 
-// Receive waits for one message, and drops any descriptors that come with it. It
-// returns io.EOF once the other side has hung up.
+// Receive waits for one message from a side that is trusted to send no descriptors
+// with it. It returns io.EOF once that side has hung up.
 func Receive[M Message](conn *net.UnixConn) (M, error) {
-	m, _, err := receive[M](conn, nil)
+	m, fds, err := ReceiveFiles[M](conn)
+	CloseAll(fds)
 	return m, err
 }
 
-// ReceiveFiles is like Receive, but returns the descriptors, for the caller to close.
-func ReceiveFiles[M Message](conn *net.UnixConn) (M, []int, error) {
-	return receive[M](conn, make([]byte, unix.CmsgSpace(4*maxFiles)))
-}
-
-func receive[M Message](conn *net.UnixConn, control []byte) (m M, fds []int, err error) {
-	var buffer [maxMessage]byte
-	n, controlLen, _, _, err := conn.ReadMsgUnix(buffer[:], control)
-	if err != nil {
-		return m, nil, err
-	}
-	headers, _ := unix.ParseSocketControlMessage(control[:controlLen]) // The kernel wrote them.
+// ReceiveFiles is like Receive, but returns the descriptors, even with an error, for
+// the caller to close.
+func ReceiveFiles[M Message](conn *net.UnixConn) (m M, fds []int, err error) {
+	buffer, control := make([]byte, maxMessage), make([]byte, unix.CmsgSpace(4*maxFiles))
+	n, controlLen, flags, _, err := conn.ReadMsgUnix(buffer, control)
+	headers, _ := unix.ParseSocketControlMessage(control[:max(controlLen, 0)]) // The kernel wrote them.
 	for i := range headers {
 		rights, _ := unix.ParseUnixRights(&headers[i])
 		fds = append(fds, rights...)
 	}
-	if n == 0 {
+	switch {
+	case err != nil:
+	case flags&unix.MSG_CTRUNC != 0:
+		err = ErrNoDescriptors
+	case n == 0:
 		err = io.EOF
-	} else if json.Unmarshal(buffer[:n], &m) != nil {
+	case json.Unmarshal(buffer[:n], &m) != nil:
 		err = ErrMalformed
 	}
-	if err != nil {
-		CloseAll(fds)
-		return m, nil, err
-	}
-	return m, fds, nil
+	return m, fds, err
 }
 
 // CloseAll closes descriptors on which nothing is buffered.

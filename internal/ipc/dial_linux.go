@@ -67,7 +67,7 @@ func explain(socket string, err error) error {
 
 // Unanswered is the error for a daemon that takes too long.
 func Unanswered(socket string) error {
-	return fmt.Errorf("srcpd at %s has not answered: see whether it is stopped or overloaded", socket)
+	return fmt.Errorf("srcpd at %s has not answered yet: if that lasts, see whether it is stopped or overloaded", socket)
 }
 
 // request returns the Welcome and its descriptors, or the refusal as an error.
@@ -76,11 +76,16 @@ func request(conn *net.UnixConn, purpose Purpose, fds ...int) (Welcome, []int, e
 		return Welcome{}, nil, err
 	}
 	welcome, fds, err := ReceiveFiles[Welcome](conn)
-	if err == nil && welcome.Refusal != "" {
-		CloseAll(fds)
-		return welcome, nil, fmt.Errorf("%w: %s", ErrRefused, welcome.Refusal)
+	if errors.Is(err, ErrNoDescriptors) {
+		err = fmt.Errorf("this program is %w", err)
+	} else if err == nil && welcome.Refusal != "" {
+		err = fmt.Errorf("%w: %s", ErrRefused, welcome.Refusal)
 	}
-	return welcome, fds, err
+	if err != nil {
+		CloseAll(fds)
+		return welcome, nil, err
+	}
+	return welcome, fds, nil
 }
 
 // QueryStatus asks the daemon at socket for a snapshot.

@@ -71,9 +71,10 @@ type ClientRings struct{ Rings }
 
 // OpenClientRings takes over the descriptors of a Welcome, even if it fails.
 func OpenClientRings(fds []int, slotSize int) (*ClientRings, error) {
-	if len(fds) != maxFiles {
+	const shared = 3
+	if len(fds) != shared {
 		CloseAll(fds)
-		return nil, fmt.Errorf("only %d of its %d descriptors arrived: see whether ulimit -n is reached", len(fds), maxFiles)
+		return nil, ErrMalformed
 	}
 	m, err := mapMemory(fds[0], slotSize)
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"os"
 )
 
-// Setup is the content of the daemon's lock file. It outlasts a crash, so that
+// Setup is the content of the daemon's setup file. It outlasts a crash, so that
 // privileged programs leave the daemon's interfaces free for its return.
 type Setup struct {
 	Version    int             `json:"version"`
@@ -14,12 +14,12 @@ type Setup struct {
 	Interfaces []string        `json:"interfaces"`
 }
 
-// LockFile returns the name of the lock file that belongs to a socket.
-func LockFile(socket string) string { return socket + ".lock" }
+// SetupFile returns the name of the setup file that belongs to a socket.
+func SetupFile(socket string) string { return socket + ".setup" }
 
-// ReadSetup returns the zero Setup if the socket has no readable lock file.
+// ReadSetup returns the zero Setup if the socket has no readable setup file.
 func ReadSetup(socket string) (setup Setup) {
-	if encoded, err := os.ReadFile(LockFile(socket)); err != nil || json.Unmarshal(encoded, &setup) != nil {
+	if encoded, err := os.ReadFile(SetupFile(socket)); err != nil || json.Unmarshal(encoded, &setup) != nil {
 		return Setup{}
 	}
 	return setup

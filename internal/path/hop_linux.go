@@ -24,6 +24,8 @@ const (
 	// has let go. The clock is read on every refreshUses-th use.
 	refreshAge  = 2 * time.Second
 	refreshUses = 64
+	// callUses is the same for seeing whether a daemon has started, which costs less.
+	callUses = 4
 )
 
 type hopKey struct{ local, remote netip.Addr }
@@ -41,6 +43,8 @@ type hop struct {
 	// fastSize is the largest packet that fits the one that is set.
 	fastSize int
 	zeroCopy bool
+	// lonely is set if a daemon would be used, and there is none.
+	lonely bool
 	// petition is what the daemon was asked, and verdict its answer when last read.
 	petition *petition
 	verdict  *ipc.Verdict
@@ -67,7 +71,7 @@ func (h *hop) overruled(r *relay) bool {
 // the right medium and could not be set up; h works even then.
 func (s *Set) refresh(h *hop) (err error) {
 	h.generation, h.refreshedAt, h.port, h.daemon = s.host.generation.Load(), time.Now(), nil, nil
-	if s.relay != nil {
+	if h.lonely = false; s.relay != nil {
 		h.news = s.relay.news.Load()
 	}
 	if h.petition != nil {
@@ -127,7 +131,7 @@ func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
 		return s.throughPort(h, r)
 	}
 	p, absence := s.daemonPort(h.patience())
-	if s.leavesAlone(r.Link) {
+	if h.lonely = p == nil && s.fast.Load() == nil; s.leavesAlone(r.Link) {
 		if p == nil {
 			return absence.Error(), nil
 		}

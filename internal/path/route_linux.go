@@ -42,6 +42,9 @@ func (r *route) Info() *packet.RouteInfo {
 		age := time.Since(h.refreshedAt)
 		due = due || changed && age >= refreshGap || age >= refreshAge
 	}
+	if h.lonely && h.uses%callUses == 0 {
+		r.set.relay.call()
+	}
 	if due {
 		// A session that has begun carries on by the socket; Reason says why.
 		_ = r.set.refresh(h)

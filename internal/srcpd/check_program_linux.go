@@ -26,7 +26,7 @@ func newRunningDaemon(socket string) runningDaemon {
 	return runningDaemon{socket, sync.OnceValues(func() (ipc.Status, error) { return queryStatus(socket) })}
 }
 
-// reserver also believes a daemon of another user, if the lock file vouches for it.
+// reserver also believes a daemon of another user, if the setup file vouches for it.
 func (r runningDaemon) reserver(name string) (holder ipc.Process, found bool) {
 	holder, found = daemon.Reserver(name)
 	return holder, found || holder.PID != 0 && holder.PID == ipc.ReadSetup(r.socket).PID

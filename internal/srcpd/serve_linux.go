@@ -27,7 +27,7 @@ func runDaemon(o *options) int {
 	config := o.config
 	config.Logger = newLogger(o.logLevel, o.json)
 	config.Version = cli.Version()
-	config.KeepLockFile = inRuntimeDirectory(config.Socket)
+	config.KeepSetup = inRuntimeDirectory(config.Socket)
 	if err := serve(cli.Interruptible(), config, o.metrics); err != nil {
 		config.Logger.Error("cannot start", "error", err)
 		return cli.ExitFailure
@@ -46,6 +46,8 @@ func serve(ctx context.Context, config daemon.Config, metricsAddress string) (er
 		}
 		defer scrapers.Close()
 	}
+	// Clients must be able to reach the socket's folder and read the setup file.
+	unix.Umask(0o022)
 	if processors := max(len(config.CPUs), 1) + 1; runtime.GOMAXPROCS(0) < processors {
 		runtime.GOMAXPROCS(processors)
 	}

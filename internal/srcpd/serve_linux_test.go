@@ -80,11 +80,11 @@ func TestUnderServiceManager(t *testing.T) {
 	expect("STOPPING=1")
 	d.exits(cli.ExitSuccess)
 	if setup := ipc.ReadSetup(a.socket); exists(a.socket) || !slices.Equal(setup.Interfaces, []string{"eth0"}) {
-		t.Errorf("want the socket gone and the lock file kept; the latter holds %+v", setup)
+		t.Errorf("want the socket gone and the setup file kept; the latter holds %+v", setup)
 	}
 }
 
-func TestOnlyTheRuntimeDirectoryKeepsTheLockFile(t *testing.T) {
+func TestOnlyTheRuntimeDirectoryKeepsTheSetupFile(t *testing.T) {
 	for directories, want := range map[string]bool{"": false, "/run/x": true, "/run/other:/run/x/": true, "/run/x/y/z": false, "/run/xy": false} {
 		t.Setenv("RUNTIME_DIRECTORY", directories)
 		if got := inRuntimeDirectory("/run/x/y/../d.sock"); got != want {
@@ -122,7 +122,7 @@ func TestSecondDaemonIsRefusedByName(t *testing.T) {
 	other := newNode(t, a.host)
 	a.srcpd(cli.ExitFailure, "--iface", "eth0", "--socket", other.socket).logged(`another srcpd \(pid ` + first.pid() + `.* has the interface eth0`)
 	if exists(other.socket) || ipc.ReadSetup(a.socket).PID != first.Process.Pid {
-		t.Error("a refused daemon left its socket, or changed the first one's lock file")
+		t.Error("a refused daemon left its socket, or changed the first one's setup file")
 	}
 	a.stream(b)
 }
