@@ -105,7 +105,8 @@ func fitLine(measured []sizeTime, y func(i int) float64) (intercept, slope float
 	var xs, ys, weights []float64
 	for i, m := range measured {
 		if !heldOut(i) {
-			xs, ys, weights = append(xs, float64(m.size)), append(ys, y(i)), append(weights, math.Pow(measured[0].time/m.time, 2))
+			scale := measured[0].time / m.time
+			xs, ys, weights = append(xs, float64(m.size)), append(ys, y(i)), append(weights, scale*scale)
 		}
 	}
 	return stat.LinearRegression(xs, ys, weights, false)

@@ -18,8 +18,8 @@ const workMark = "|"
 
 const modelsNote = `One-way times are half the median round trip.
 L+2o is the one-way time of 1 B, which Netgauge prints as L. Our L is that less twice the
-sender's o: it is negative if sending overlaps delivery, as on veth. SRCP packs the small
-messages of a train into one packet, so its g is not a time for each packet.
+sender's o: it is negative if sending overlaps delivery, as on veth. SRCP sends the first few
+small messages of a train at once and packs the rest, so its g is a mean of the two.
 The fits use 1 B, 4 B, 16 B and so on, and their errors are for the sizes between.
 `
 

@@ -56,8 +56,9 @@ func (b bars) panel(lowerWins bool) *plot.Plot {
 	p.NominalY(names...)
 	p.Y.Min, p.Y.Max = -0.5, float64(len(b))-0.5
 	if p.X.Min, p.X.Max = 0, most/barRoom; most/least > logRange {
-		// A factor of ten leaves room for a label, and of two for the shortest bar.
-		logAxis(&p.X, least/2, most*10)
+		// The longest bar needs room for its label, and the shortest some length.
+		logAxis(&p.X, least/2, most*5)
+		p.X.Min, p.X.Tick.Label.Font = least/2, textStyle(textSize-2).Font
 		p.X.Label.Text += ", log scale"
 	}
 	return p

@@ -40,13 +40,16 @@ func (c *curves) drawOn(p *plot.Plot) {
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{225}, color.Gray{225}
 	p.Add(grid)
 	for i, name := range c.names {
+		if c.points[name] == nil {
+			continue
+		}
 		ink := inks[i%len(inks)]
 		line := &plotter.Line{XYs: c.points[name], LineStyle: draw.LineStyle{Color: ink, Width: 1.5}}
 		marks := &plotter.Scatter{XYs: c.points[name], GlyphStyle: draw.GlyphStyle{Color: ink, Radius: 2.5, Shape: plotutil.Shape(i)}}
 		p.Add(line, marks)
 		p.Legend.Add(name, line, marks)
 	}
-	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, 6
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.Padding = true, true, 6, 3
 	logAxis(&p.Y, p.Y.Min, 2*p.Y.Max)
 }
 
@@ -113,12 +116,14 @@ func latencyPicture(s suiteResult) picture {
 			works = append(works, m.Work)
 		}
 	}
+	// Each panel starts with the last one's names, so that a contender keeps its colour.
+	var c curves
 	for _, name := range works {
-		var c curves
+		c.points = nil
 		for i, figure := range []string{medianFigure, p90Figure, tailFigure, p999Figure} {
 			c.add(float64(i), s.find(name, figure))
 		}
-		if len(c.names) == 0 {
+		if len(c.points) == 0 {
 			continue
 		}
 		chart := newPanel(name+", lower is better", "percentile", "round trip µs")
