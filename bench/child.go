@@ -104,7 +104,7 @@ func (j *job) restartOnCore() error {
 
 func (j *job) environment() []string {
 	encoded, _ := json.Marshal(j)
-	environment := []string{jobVariable + "=" + string(encoded), "PATH=" + os.Getenv("PATH"), "SRCP_DAEMON=" + cmp.Or(j.Daemon, "/nonexistent/srcpd.sock")}
+	environment := []string{jobVariable + "=" + string(encoded), "GORACE=atexit_sleep_ms=0", "PATH=" + os.Getenv("PATH"), "SRCP_DAEMON=" + cmp.Or(j.Daemon, "/nonexistent/srcpd.sock")}
 	if j.OneProcessor {
 		environment = append(environment, "GOMAXPROCS=1")
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/srcp/srcp/internal/testlan"
@@ -41,6 +42,8 @@ type process struct {
 func (j *job) command() *exec.Cmd {
 	cmd := exec.Command("/proc/self/exe")
 	cmd.Env, cmd.Stderr = j.environment(), os.Stderr
+	// The signal follows the thread that starts it, and no thread of ours ends early.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd
 }
 

@@ -76,7 +76,9 @@ func serveJobs(client netip.Addr) error {
 
 func serveJob(conn net.Conn, local, client netip.Addr) error {
 	input := bufio.NewReader(conn)
+	_ = conn.SetReadDeadline(time.Now().Add(grace))
 	line, err := input.ReadSlice('\n')
+	_ = conn.SetReadDeadline(time.Time{})
 	var asked job
 	if err = errors.Join(err, json.Unmarshal(line, &asked)); err != nil {
 		return fmt.Errorf("reading a job: %w", err)

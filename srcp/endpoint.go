@@ -44,8 +44,9 @@ func (e *Endpoint) Push() {
 	n := e.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.engine.Push()
-	n.advance()
+	if n.engine.Push(); n.engine.Active() && !n.stopped {
+		n.work(clock(), func() bool { return n.backlog })
+	}
 }
 
 // Flush waits until every message sent so far is acknowledged. It returns early

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -46,7 +45,7 @@ type node struct {
 	// deadline is the engine's, for a polling goroutine to compare without the lock.
 	deadline atomic.Int64
 
-	mu     sync.Mutex
+	mu     lock
 	engine *engine.Engine
 	// readers and writers are the engine's signals.
 	readers, writers signal
@@ -54,6 +53,8 @@ type node struct {
 	// node stops.
 	users   int
 	stopped bool
+	// backlog is set if the engine could send more at once.
+	backlog bool
 
 	// polling is set while some goroutine has the right to poll the paths.
 	polling  bool
@@ -140,11 +141,19 @@ func (n *node) Report(fault *packet.Fault) {
 	}
 }
 
-// transmit runs the engine's output and makes sure that someone will run its timers.
+// transmit runs some of the engine's output, and makes sure that someone will run
+// the rest, and its timers.
 func (n *node) transmit(now engine.Time) {
-	n.engine.Transmit(now)
+	// The second round is for what is left of a message after a full train.
+	if n.backlog = n.engine.TransmitRound(now); n.backlog {
+		n.backlog = n.engine.TransmitRound(now)
+	}
 	n.paths.Publish(n.engine.Health())
-	n.deadline.Store(int64(n.engine.Deadline()))
+	deadline := now
+	if !n.backlog {
+		deadline = n.engine.Deadline()
+	}
+	n.deadline.Store(int64(deadline))
 	n.setAlarm(now)
 }
 
@@ -205,6 +214,19 @@ func (n *node) advanceAt(now engine.Time) engine.Time {
 	return n.calledAt
 }
 
+// work advances for as long as more reports true, up to a window's worth, and lets
+// other callers in meanwhile. It returns the time at which it finished.
+func (n *node) work(now engine.Time, more func() bool) engine.Time {
+	const windowRounds = 32
+	for range windowRounds {
+		now = n.advanceAt(now)
+		if n.mu.giveWay(); n.stopped || !more() {
+			break
+		}
+	}
+	return now
+}
+
 func (n *node) attend() {
 	n.attended = true
 	n.paths.Unwatch()
@@ -244,15 +266,19 @@ func (n *node) drain(asOf engine.Time) {
 }
 
 func (n *node) background() {
-	for n.backgroundTurn(n.paths.Wait()) {
+	for going, busy := true, false; going; {
+		if busy {
+			runtime.Gosched()
+		}
+		going, busy = n.backgroundTurn(!busy && n.paths.Wait())
 	}
 	n.paths.Close()
 	draining.Add(-1)
 	close(n.done)
 }
 
-// backgroundTurn reports whether the node goes on.
-func (n *node) backgroundTurn(alarm bool) bool {
+// backgroundTurn reports whether the node goes on, and whether to do so without waiting.
+func (n *node) backgroundTurn(alarm bool) (going, busy bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if alarm {
@@ -260,7 +286,7 @@ func (n *node) backgroundTurn(alarm bool) bool {
 	}
 	if n.polling {
 		// That caller sees to the alarm, and the node is attended.
-		return true
+		return true, false
 	}
 	n.polling = true
 	rollCall, woken := n.engine.RollCall(), n.woken.Load()
@@ -271,6 +297,8 @@ func (n *node) backgroundTurn(alarm bool) bool {
 	switch {
 	case n.users == 0 && n.engine.Live() == 0:
 		n.stopped = true
+	case n.backlog:
+		return true, true
 	case n.engine.RollCall() != rollCall && n.woken.Load() == woken && !n.attended:
 		// Waking for each of thousands of answers would cost more than all the rest.
 		n.paths.Doze()
@@ -278,7 +306,7 @@ func (n *node) backgroundTurn(alarm bool) bool {
 	default:
 		n.watch(n.polledAt)
 	}
-	return !n.stopped
+	return !n.stopped, false
 }
 
 // release gives up a view. It may release the lock for a moment.

@@ -61,7 +61,7 @@ func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 		if err != nil {
 			return 0, netip.AddrPort{}, err
 		}
-		node.engine.Take(d, buf)
+		node.take(d, buf)
 		if d.Event == engine.EventMessage {
 			from = d.Session.Addr().Remote
 			node.advance()
@@ -103,9 +103,9 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 	count := 0
 	for more := true; more && d.Size <= len(buf); {
 		e.describe(&msgs[count], d, buf[:d.Size:d.Size])
-		n.engine.Take(d, buf)
+		n.take(d, buf)
 		buf = buf[d.Size:]
-		if count++; count == len(msgs) {
+		if count++; count == len(msgs) || e.reading.closed {
 			break
 		}
 		d, more = n.engine.Peek()
@@ -141,7 +141,7 @@ func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
 		loan.joined, _ = joinBuffers.Get().(*[]byte)
 		*loan.joined = slices.Grow((*loan.joined)[:0], d.Size)
 		loan.Data = (*loan.joined)[:d.Size:d.Size]
-		n.engine.Take(d, loan.Data)
+		n.take(d, loan.Data)
 	}
 	n.advance()
 	return loan, nil
@@ -160,6 +160,25 @@ func (l *Loan) Release() {
 		n.mu.Unlock()
 	}
 	l.Data, l.joined, l.inPlace = nil, nil, engine.Loan{}
+}
+
+var parcels = sync.Pool{New: func() any { return new(engine.Parcel) }}
+
+// take completes a Delivery. It copies a large message without the lock, so that
+// the next can arrive meanwhile.
+func (n *node) take(d engine.Delivery, buf []byte) {
+	if d.Size <= engine.LargeMessage {
+		n.engine.Take(d, buf)
+		return
+	}
+	parcel, _ := parcels.Get().(*engine.Parcel)
+	n.engine.Detach(d, parcel)
+	n.advance()
+	n.mu.Unlock()
+	parcel.CopyTo(buf)
+	n.mu.Lock()
+	n.engine.Recycle(parcel)
+	parcels.Put(parcel)
 }
 
 // next waits for a Delivery that fits in room bytes. The caller must advance

@@ -75,15 +75,25 @@ func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *ga
 	for !s.Stopped() {
 		before := sent
 		for err = nil; sent < len(msgs) && err == nil; {
-			if err = s.Queue(msgs[sent]); err == nil {
+			if msg := msgs[sent]; len(msg) <= engine.LargeMessage {
+				err = s.Queue(msg)
+			} else {
+				err = n.queueLarge(s, msg)
+			}
+			if err == nil {
 				sent++
+			}
+			if s.Stopped() {
+				break
 			}
 		}
 		if sent > before {
 			n.submit(s)
 		}
-		if err == nil {
+		if sent == len(msgs) {
 			return sent, nil
+		} else if err == nil {
+			break
 		}
 		if err = n.awaitRoom(ctx, s, g, err, block, sent > before); err != nil {
 			return sent, err
@@ -92,11 +102,25 @@ func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *ga
 	return sent, stoppedError(s)
 }
 
+// queueLarge sends a message's first bytes while it copies the rest, and may release
+// the lock between steps.
+func (n *node) queueLarge(s *engine.Session, msg []byte) error {
+	filling, err := s.Begin(msg)
+	for !filling.Fill() {
+		n.submit(s)
+		n.mu.giveWay()
+	}
+	return err
+}
+
 // submit has queued messages sent or held. It may release the lock for a moment.
 func (n *node) submit(s *engine.Session) {
+	if s.SubmitBlind() {
+		return
+	}
 	now := clock()
-	if s.Submit(now); n.engine.Active() {
-		n.engine.Resume(n.advanceAt(now))
+	if s.Submit(now); n.engine.Active() && !n.stopped {
+		n.engine.Resume(n.work(now, s.Active))
 	}
 }
 

@@ -144,26 +144,28 @@ func (e *Engine) Expire(asOf Time) {
 // Active reports whether Transmit has anything to do.
 func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed }
 
-// Transmit sends all that may be sent now, a train from each session in turn.
+// Transmit sends all that may be sent now.
 func (e *Engine) Transmit(now Time) {
-	for e.Active() {
-		for e.active.len() > 0 {
-			s := e.active.pop()
-			more := s.state != stateEnded && s.transmit(now)
-			s.active = false
-			if more {
-				s.touch()
-			} else {
-				s.schedule()
-			}
-		}
-		if !e.unflushed {
-			return
-		}
-		if e.flush(now); e.unflushed && e.active.len() == 0 {
-			return
+	for e.TransmitRound(now) {
+	}
+}
+
+// TransmitRound sends a train from each session in turn, and reports whether there
+// is more that may be sent now. A driver that does its other work between rounds
+// keeps bulk from holding anything up.
+func (e *Engine) TransmitRound(now Time) (more bool) {
+	for range e.active.len() {
+		s := e.active.pop()
+		more := s.state != stateEnded && s.transmit(now)
+		s.active = false
+		if s.schedule(); more {
+			s.touch()
 		}
 	}
+	if e.unflushed {
+		e.flush(now)
+	}
+	return e.active.len() > 0
 }
 
 // flush sends what the Network has queued, so no later packet shares its batch.

@@ -16,6 +16,10 @@ const (
 	burstStart = 4
 	// holdTime is the longest that a message waits for others to share its packet.
 	holdTime = 50 * time.Microsecond
+	// Reading the clock costs as much as queueing a small message. So while sends
+	// come within blindPace of each other, blindSends of them go without.
+	blindPace  = 500 * time.Nanosecond
+	blindSends = 15
 )
 
 // sender is a session's outgoing ordered bytes:
@@ -25,6 +29,8 @@ const (
 type sender struct {
 	buffer           buffer
 	acked, next, end position
+	// unfilled is the first byte that a Filling has yet to supply.
+	unfilled position
 	// abandoned is where acked stood when the session stopped.
 	abandoned position
 	// limit is the end of the peer's credit. After a Yield, only acknowledgements
@@ -62,26 +68,36 @@ type burst struct {
 	length int
 	lastAt Time
 	held   []*Session
+	// blind counts the sends since lastAt, of which blindLimit may go without the time.
+	blind, blindLimit int
 }
 
 // Queue adds a copy of msg, or nothing if it returns an error. Submit must
 // follow one or more of these. The session must not have been closed or Stopped.
 func (s *Session) Queue(msg []byte) error {
+	err := s.admit(len(msg))
+	if err == nil {
+		s.enqueue(wire.MessageRecord(len(msg)), msg)
+	}
+	return err
+}
+
+// admit counts a message as sent, if there is room for it.
+func (s *Session) admit(size int) error {
 	o, e := &s.out, s.engine
 	switch queued := o.queued(); {
-	case len(msg) > e.config.MaxMessage:
-		return tooLarge(len(msg), "this endpoint's", e.config.MaxMessage)
-	case len(msg) > o.maxMessage:
-		return tooLarge(len(msg), "the peer's", o.maxMessage)
+	case size > e.config.MaxMessage:
+		return tooLarge(size, "this endpoint's", e.config.MaxMessage)
+	case size > o.maxMessage:
+		return tooLarge(size, "the peer's", o.maxMessage)
 	case o.ended:
 		return ErrEnded
-	case queued+len(msg) < allowance:
+	case queued+size < allowance:
 	case queued >= sendQueue:
 		return ErrFull
 	case e.memory.sending >= e.config.MaxMemory:
 		return ErrNoMemory
 	}
-	s.enqueue(wire.MessageRecord(len(msg)), msg)
 	o.messages++
 	s.counters.MessagesSent++
 	return nil
@@ -92,9 +108,14 @@ func (s *Session) Queue(msg []byte) error {
 func (s *Session) Submit(now Time) {
 	o, e := &s.out, s.engine
 	b := &e.burst
-	if now.Sub(b.lastAt) > burstGap {
+	gap := now.Sub(b.lastAt)
+	if gap > burstGap {
 		e.Push()
 	}
+	if b.blindLimit = 0; gap < time.Duration(b.blind+1)*blindPace {
+		b.blindLimit = blindSends
+	}
+	b.blind = 0
 	b.length, b.lastAt = b.length+1, now
 	switch {
 	case b.length <= burstStart || e.config.NoHold || now >= o.heldUntil:
@@ -108,6 +129,17 @@ func (s *Session) Submit(now Time) {
 	case o.stall.obstacle == noObstacle && int(o.end-o.next) >= s.path.trainPayload:
 		s.touch()
 	}
+}
+
+// SubmitBlind is Submit for a caller that has not read the clock. It reports false,
+// and does nothing, unless the messages can simply join others that are held.
+func (s *Session) SubmitBlind() bool {
+	o, b := &s.out, &s.engine.burst
+	if b.blind >= b.blindLimit || o.heldUntil == Never || o.stall.obstacle == noObstacle && int(o.end-o.next) >= s.path.trainPayload {
+		return false
+	}
+	b.blind++
+	return true
 }
 
 // sendQueue is how much a session takes before Queue reports ErrFull, apart from
@@ -206,7 +238,7 @@ func (s *Session) dropQueue(now Time) {
 	o := &s.out
 	o.abandoned = min(o.abandoned, o.acked)
 	s.dequeue(o.end)
-	o.next, o.lost, o.buffer.pages = o.end, queue[span]{}, queue[*page]{}
+	o.next, o.unfilled, o.lost, o.buffer.pages = o.end, filled, queue[span]{}, queue[*page]{}
 	o.stall.set(now, noObstacle, &s.counters)
 }
 

@@ -76,7 +76,7 @@ func (e *Engine) newSession(now Time, addr packet.Addr, id wire.SessionID) *Sess
 	s := &Session{
 		engine: e, addr: addr, id: id, last: first, deadline: Never,
 		out: sender{
-			buffer: empty, acked: start, next: start, end: start, limit: start + allowance,
+			buffer: empty, acked: start, next: start, end: start, unfilled: filled, limit: start + allowance,
 			maxMessage: e.config.MaxMessage, heldUntil: Never, retryAt: Never, abandoned: math.MaxInt64,
 		},
 		flight:     flight{largest: first, lossAt: Never},
@@ -108,6 +108,9 @@ func (s *Session) Ended() bool { return s.state == stateEnded }
 
 // Failure is why the session failed, or nil.
 func (s *Session) Failure() *Failure { return s.ending.failure }
+
+// Active reports whether the next Transmit will look at the session.
+func (s *Session) Active() bool { return s.active }
 
 // touch has the next Transmit look at the session.
 func (s *Session) touch() {

@@ -57,8 +57,8 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 	payload := s.path.size - overhead
 	cars := min(packet.MaxTrainPackets, packet.MaxTrainBytes/s.path.size)
 	s.path.trainPayload = cars * payload
-	end := o.end
-	if o.heldUntil != Never && int(end-o.next) < s.path.trainPayload {
+	end := min(o.end, o.unfilled)
+	if (o.heldUntil != Never || end < o.end) && int(end-o.next) < s.path.trainPayload {
 		end = o.next
 	}
 	lane := s.path.lane()

@@ -1,0 +1,36 @@
+package srcp
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// lock is a mutex whose holder can let others in during a long job. Go's own
+// would let a holder that unlocks and locks again keep them out for a millisecond.
+type lock struct {
+	sync.Mutex
+	// waiting is only a hint, and orders nothing.
+	waiting atomic.Int32
+}
+
+func (l *lock) Lock() {
+	if !l.TryLock() {
+		l.wait()
+	}
+}
+
+func (l *lock) wait() {
+	l.waiting.Add(1)
+	l.Mutex.Lock()
+	l.waiting.Add(-1)
+}
+
+// giveWay releases the lock for a moment if anyone is waiting for it.
+func (l *lock) giveWay() {
+	if l.waiting.Load() > 0 {
+		l.Unlock()
+		runtime.Gosched()
+		l.Lock()
+	}
+}
