@@ -56,6 +56,15 @@ func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 	node := e.node
 	node.mu.Lock()
 	defer node.mu.Unlock()
+	if run := (engine.Run{}); e.reading.deadline.Load() == 0 && node.engine.Run(&run) {
+		if n, ok := run.Take(buf); ok {
+			run.Finish()
+			node.engine.Push()
+			from = run.Session.Addr().Remote
+			node.advance()
+			return n, from, nil
+		}
+	}
 	for {
 		d, err := e.next(context.Background(), len(buf))
 		if err != nil {
@@ -108,10 +117,35 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 		if count++; count == len(msgs) || e.reading.closed {
 			break
 		}
+		taken, used := e.takeRun(buf, msgs[count:])
+		if count, buf = count+taken, buf[used:]; count == len(msgs) {
+			break
+		}
 		d, more = n.engine.Peek()
 	}
 	n.advance()
 	return count, nil
+}
+
+// takeRun is the short way to fill msgs with small messages from one peer. It
+// returns how many it took, and the bytes of buf that they use.
+func (e *Endpoint) takeRun(buf []byte, msgs []Message) (count, used int) {
+	var run engine.Run
+	if !e.node.engine.Run(&run) {
+		return 0, 0
+	}
+	from, session := run.Session.Addr().Remote, Session{e, run.Session}
+	for ; count < len(msgs); count++ {
+		size, ok := run.Take(buf[used:])
+		if !ok {
+			break
+		}
+		m := &msgs[count]
+		m.Event, m.Data, m.From, m.Session, m.Err = EventData, buf[used:used+size:used+size], from, session, nil
+		used += size
+	}
+	run.Finish()
+	return count, used
 }
 
 // Loan is a Message whose Data belongs to the endpoint.

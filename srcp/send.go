@@ -17,11 +17,18 @@ import (
 // the next SendTo to that peer sends nothing and returns a *PeerError, unless
 // Flush has reported it first.
 func (e *Endpoint) SendTo(msg []byte, to netip.AddrPort) error {
-	return e.Send(context.Background(), msg, to)
+	if e.join(msg, to) {
+		return nil
+	}
+	_, err := e.send(context.Background(), [][]byte{msg}, to, true)
+	return err
 }
 
 // Send is SendTo, but stops waiting for room when ctx ends.
 func (e *Endpoint) Send(ctx context.Context, msg []byte, to netip.AddrPort) error {
+	if ctx.Err() == nil && e.join(msg, to) {
+		return nil
+	}
 	_, err := e.send(ctx, [][]byte{msg}, to, true)
 	return err
 }
@@ -29,6 +36,9 @@ func (e *Endpoint) Send(ctx context.Context, msg []byte, to netip.AddrPort) erro
 // TrySendTo is SendTo, but returns ErrWouldBlock instead of waiting for room. So
 // one goroutine can serve many peers, of which some may have stopped reading.
 func (e *Endpoint) TrySendTo(msg []byte, to netip.AddrPort) error {
+	if e.join(msg, to) {
+		return nil
+	}
 	_, err := e.send(context.Background(), [][]byte{msg}, to, false)
 	return err
 }
@@ -49,6 +59,15 @@ func (e *Endpoint) WriteTo(msg []byte, to net.Addr) (int, error) {
 		return 0, err
 	}
 	return len(msg), nil
+}
+
+// join is the short way for a small message in the middle of a burst.
+func (e *Endpoint) join(msg []byte, to netip.AddrPort) bool {
+	n := e.node
+	n.mu.Lock()
+	joined := e.writing.deadline.Load() == 0 && n.engine.Join(to, msg)
+	n.mu.Unlock()
+	return joined
 }
 
 func (e *Endpoint) send(ctx context.Context, msgs [][]byte, to netip.AddrPort, block bool) (int, error) {

@@ -31,7 +31,7 @@ func (s *Session) Begin(msg []byte) (Filling, error) {
 		return Filling{}, err
 	}
 	s.enqueue(wire.MessageRecord(len(msg)), nil)
-	o.unfilled = o.end
+	o.unfilled, o.room = o.end, nil
 	o.end += position(len(msg))
 	s.engine.memory.sending += len(msg)
 	return Filling{s, msg}, nil

@@ -11,14 +11,21 @@ func (q *queue[T]) len() int { return q.size }
 // at returns the item i places from the front.
 func (q *queue[T]) at(i int) *T { return &q.slots[(q.head+i)&(len(q.slots)-1)] }
 
-func (q *queue[T]) push(item T) {
+func (q *queue[T]) push(item T) { *q.grow() = item }
+
+// grow adds a zero item, to be filled in place.
+func (q *queue[T]) grow() *T {
 	if q.size == len(q.slots) {
-		slots := make([]T, max(2, 2*q.size))
-		copy(slots[copy(slots, q.slots[q.head:]):], q.slots[:q.head])
-		q.slots, q.head = slots, 0
+		q.enlarge()
 	}
-	*q.at(q.size) = item
 	q.size++
+	return q.at(q.size - 1)
+}
+
+func (q *queue[T]) enlarge() {
+	slots := make([]T, max(2, 2*q.size))
+	copy(slots[copy(slots, q.slots[q.head:]):], q.slots[:q.head])
+	q.slots, q.head = slots, 0
 }
 
 func (q *queue[T]) pop() T {

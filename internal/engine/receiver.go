@@ -106,6 +106,7 @@ func (s *Session) parse(now Time) {
 func (s *Session) passRecords(now Time) {
 	r := &s.in
 	for {
+		s.passSmall()
 		r.needed = r.received + 1
 		if r.parsed == r.received {
 			break

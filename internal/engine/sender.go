@@ -29,6 +29,8 @@ const (
 type sender struct {
 	buffer           buffer
 	acked, next, end position
+	// room is the rest of the page from end on, if a short message may simply go there.
+	room []byte
 	// unfilled is the first byte that a Filling has yet to supply.
 	unfilled position
 	// abandoned is where acked stood when the session stopped.
@@ -75,6 +77,9 @@ type burst struct {
 // Queue adds a copy of msg, or nothing if it returns an error. Submit must
 // follow one or more of these. The session must not have been closed or Stopped.
 func (s *Session) Queue(msg []byte) error {
+	if s.queueSmall(msg) {
+		return nil
+	}
 	err := s.admit(len(msg))
 	if err == nil {
 		s.enqueue(wire.MessageRecord(len(msg)), msg)
@@ -126,20 +131,14 @@ func (s *Session) Submit(now Time) {
 			s.listedAsHeld, b.held = true, append(b.held, s)
 		}
 		s.touch()
-	case o.stall.obstacle == noObstacle && int(o.end-o.next) >= s.path.trainPayload:
+	case s.trainIsReady():
 		s.touch()
 	}
 }
 
-// SubmitBlind is Submit for a caller that has not read the clock. It reports false,
-// and does nothing, unless the messages can simply join others that are held.
-func (s *Session) SubmitBlind() bool {
-	o, b := &s.out, &s.engine.burst
-	if b.blind >= b.blindLimit || o.heldUntil == Never || o.stall.obstacle == noObstacle && int(o.end-o.next) >= s.path.trainPayload {
-		return false
-	}
-	b.blind++
-	return true
+// trainIsReady reports whether enough is held to be worth sending before its time.
+func (s *Session) trainIsReady() bool {
+	return s.out.stall.obstacle == noObstacle && int(s.out.end-s.out.next) >= s.path.trainPayload
 }
 
 // sendQueue is how much a session takes before Queue reports ErrFull, apart from
@@ -202,8 +201,12 @@ func (s *Session) enqueue(r wire.Record, msg []byte) {
 		o.index, e.unacknowledged = len(e.unacknowledged), append(e.unacknowledged, s)
 	}
 	size := len(msg)
+	o.room = nil
 	if room := o.buffer.room(o.end); len(room) >= wire.MaxRecordSize+size {
 		size = len(append(r.Append(room[:0]), msg...))
+		if s.state == stateOpen && !o.ended && min(o.maxMessage, e.config.MaxMessage) >= wire.MaxShortMessage {
+			o.room = room[size:]
+		}
 	} else {
 		var encoded [wire.MaxRecordSize]byte
 		prefix := r.Append(encoded[:0])
@@ -229,7 +232,7 @@ func (s *Session) dequeue(acked position) {
 		moved := e.unacknowledged[last]
 		e.unacknowledged[o.index], moved.out.index = moved, o.index
 		e.unacknowledged[last], e.unacknowledged = nil, e.unacknowledged[:last]
-		o.hurry = false
+		o.hurry, o.room = false, nil
 	}
 	s.progress()
 }

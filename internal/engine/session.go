@@ -272,13 +272,18 @@ func (s *Session) overhead() int {
 	return wire.HeaderSize + wire.ChecksumSize
 }
 
+// header is that of the next packet.
+func (s *Session) header(kind wire.Type, lane packet.Lane, size int) wire.Header {
+	return wire.Header{
+		Type: kind, ViaKernel: lane == packet.Kernel, Keyed: s.cipher != nil,
+		Length: size, Session: s.peerID, Number: wire.Low(s.last + 1),
+	}
+}
+
 // begin starts a packet in the Network's memory and returns it with its header
 // written. If there is no room it returns nil, and the session is tried again.
 func (s *Session) begin(now Time, kind wire.Type, lane packet.Lane, bodySize int) []byte {
-	h := wire.Header{
-		Type: kind, ViaKernel: lane == packet.Kernel, Keyed: s.cipher != nil,
-		Length: s.overhead() + bodySize, Session: s.peerID, Number: wire.Low(s.last + 1),
-	}
+	h := s.header(kind, lane, s.overhead()+bodySize)
 	s.engine.unflushed = true
 	b := s.path.route.Reserve(lane, h.Length)
 	if b == nil {
@@ -298,8 +303,10 @@ func (s *Session) finish(b []byte) {
 		// Lose the packet rather than send it in the clear.
 		clear(b)
 	}
-	s.counters.Sent[s.path.route.Commit()].count(len(b))
+	s.commit(b)
 }
+
+func (s *Session) commit(b []byte) { s.counters.Sent[s.path.route.Commit()].count(len(b)) }
 
 // body returns the empty body of a packet from begin, to append to.
 func body(b []byte) []byte { return b[wire.HeaderSize:wire.HeaderSize] }

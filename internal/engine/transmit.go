@@ -90,7 +90,9 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 			s.life.pingNow = s.life.pingNow || s.flight.packets.len() == 0
 			break
 		}
-		s.noteSent(now, next, again, size)
+		if s.noteSent(now, next, again, size); !again && size == s.path.size {
+			cars -= s.sendRun(now, lane, end, cars-1)
+		}
 	}
 	o.stall.set(now, obstacle, &s.counters)
 	if cars == 0 && o.heldUntil != Never && int(o.end-o.next) < s.path.trainPayload {
@@ -122,6 +124,12 @@ func (s *Session) nextSpan(end position, payload int) (next span, again bool) {
 	return next, false
 }
 
+func (s *Session) window() int { return min(s.congestion.window, int(s.out.limit-s.out.acked)) }
+
+// smallWindow reports whether the sender must ask for acknowledgements, early enough
+// to keep it open. One that holds two groups brings them by itself.
+func (s *Session) smallWindow() bool { return s.window() < 2*ackGroup*s.path.size }
+
 // dataFlags decides what a packet of size bytes that carries next asks of the peer.
 func (s *Session) dataFlags(next span, again bool, size int) wire.Flags {
 	o := &s.out
@@ -129,10 +137,7 @@ func (s *Session) dataFlags(next span, again bool, size int) wire.Flags {
 	if max(next.end, o.next) < o.end {
 		flags = wire.More
 	}
-	// A window that holds two groups brings acknowledgements by itself. A smaller
-	// one must ask, early enough to stay open.
-	window := min(s.congestion.window, int(o.limit-o.acked))
-	small := window < 2*ackGroup*s.path.size
+	window, small := s.window(), s.smallWindow()
 	fills := s.flight.bytes+2*size > window
 	halfUsed := flags != 0 && o.unasked+size >= window/2
 	lastRepair := again && o.lost.len() == 1 && o.lost.at(0).end == next.end
@@ -216,8 +221,7 @@ func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.
 		d.Ranges = append(d.Ranges, wire.Range{Start: uint32(r.start - in.received), End: uint32(r.end - in.received)})
 	}
 	d.Append(body(b))
-	s.out.buffer.read(payload.start, b[wire.HeaderSize+fixed:][:payload.size()])
-	s.finish(b)
+	s.finishData(b, wire.HeaderSize+fixed, payload.start)
 	if now < s.path.singlyUntil {
 		s.engine.flush(now)
 	}

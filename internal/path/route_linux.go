@@ -58,17 +58,17 @@ func (r *route) Reserve(lane packet.Lane, size int) []byte {
 	// A port that has been replaced is for the receiver to release, at any moment.
 	usable := h.port != nil && h.port == s.fast.Load() || h.daemon != nil && h.daemon == s.daemon.Load()
 	if !usable || lane == packet.Kernel || size > h.fastSize {
-		return s.reserveOnSocket(r.to, size)
+		return s.reserveOnSocket(&r.to, size)
 	}
 	if lane == packet.Bulk && s.bulkBySocket(h.zeroCopy) {
 		s.bulkQueued = true
-		return s.reserveOnSocket(r.to, size)
+		return s.reserveOnSocket(&r.to, size)
 	}
 	// This keeps packets in order as they change medium. A ping that overtook
 	// trains in a slow qdisc would have them all declared lost, again and again.
 	s.socket.flush()
 	if s.bulkQueued = s.bulkQueued && s.socket.backlogged(); s.bulkQueued {
-		return s.reserveOnSocket(r.to, size)
+		return s.reserveOnSocket(&r.to, size)
 	}
 	if h.daemon != nil {
 		r.medium, r.frame = packet.Daemon, h.daemon.reserve(size)

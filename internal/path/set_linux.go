@@ -218,10 +218,10 @@ func (s *Set) bulkBySocket(zeroCopy bool) bool {
 }
 
 // Send implements packet.Network.
-func (s *Set) Send(to packet.Addr, b []byte) { copy(s.reserveOnSocket(to, len(b)), b) }
+func (s *Set) Send(to packet.Addr, b []byte) { copy(s.reserveOnSocket(&to, len(b)), b) }
 
 // reserveOnSocket keeps packets in order as they change medium.
-func (s *Set) reserveOnSocket(to packet.Addr, size int) []byte {
+func (s *Set) reserveOnSocket(to *packet.Addr, size int) []byte {
 	if p := s.fast.Load(); p != nil && p.Open() {
 		p.Flush()
 	}

@@ -30,6 +30,8 @@ type train struct {
 	to         packet.Addr
 	start, end int
 	size       int
+	// fullAt is the end beyond which it takes no packet.
+	fullAt int
 }
 
 // batch is the memory for one sendmmsg. It has room for one full train, which
@@ -62,7 +64,7 @@ type refusal struct {
 
 // reserve queues a packet and returns its bytes, to be filled before the next
 // call. It returns nil if the socket has no room.
-func (s *socket) reserve(to packet.Addr, size int) []byte {
+func (s *socket) reserve(to *packet.Addr, size int) []byte {
 	if b := s.batch; b != nil && (b.count == sendSlots || b.used+size > len(b.bytes)) && !s.flush() {
 		return nil
 	}
@@ -75,17 +77,20 @@ func (s *socket) reserve(to packet.Addr, size int) []byte {
 	start := b.used
 	b.used += size
 	if b.count > b.sent && s.segments && b.trains[b.count-1].takes(to, size) {
-		b.trains[b.count-1].end = b.used
+		t := &b.trains[b.count-1]
+		if t.end = b.used; size < t.size {
+			t.fullAt = t.end
+		}
 	} else {
-		b.trains[b.count] = train{to, start, b.used, size}
+		t := &b.trains[b.count]
+		t.to, t.start, t.end, t.size, t.fullAt = *to, start, b.used, size, start+packet.MaxTrainPackets*size
 		b.count++
 	}
 	return b.bytes[start:b.used]
 }
 
-func (t *train) takes(to packet.Addr, size int) bool {
-	length := t.end - t.start
-	return size <= t.size && length%t.size == 0 && length < packet.MaxTrainPackets*t.size && t.to == to
+func (t *train) takes(to *packet.Addr, size int) bool {
+	return size <= t.size && t.end < t.fullAt && t.to.Remote == to.Remote && t.to.Local == to.Local
 }
 
 // flush reports whether everything has left, or been given up.
@@ -158,7 +163,7 @@ func (s *socket) refused(slot int, errno unix.Errno) {
 
 // sendAlone sends the packet of t that begins at start.
 func (s *socket) sendAlone(slot int, t train, start int) (errno unix.Errno) {
-	s.address(slot, train{t.to, start, min(start+t.size, t.end), t.size})
+	s.address(slot, train{to: t.to, start: start, end: min(start+t.size, t.end), size: t.size})
 	for range sendTries {
 		if _, errno = mmsg(unix.SYS_SENDMMSG, s.fd, s.batch.headers[slot:slot+1], 0); errno == 0 {
 			break

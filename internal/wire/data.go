@@ -69,6 +69,23 @@ func (d *Data) Append(b []byte) []byte {
 	return append(b, d.Payload...)
 }
 
+// DataHead is the header and body, up to the payload, of data packets that have no
+// ranges and differ only in Number and Position.
+type DataHead [HeaderSize + DataSize]byte
+
+// Set takes all the other fields.
+func (head *DataHead) Set(h *Header, d *Data) {
+	h.Put(head[:])
+	d.Append(head[HeaderSize:HeaderSize])
+}
+
+// Put writes the start of a packet.
+func (head *DataHead) Put(packet []byte, number, position Low) {
+	*(*DataHead)(packet) = *head
+	binary.BigEndian.PutUint32(packet[HeaderSize-4:], uint32(number))
+	binary.BigEndian.PutUint32(packet[len(head)-4:], uint32(position))
+}
+
 // Parse reads body into d, reusing the memory of d.Ranges.
 func (d *Data) Parse(body []byte) error {
 	if len(body) < DataSize {

@@ -20,6 +20,8 @@ const (
 const (
 	// MaxMessage is the format's limit, which keeps positions unambiguous.
 	MaxMessage = 1 << 30
+	// MaxShortMessage is the largest message whose Record is one byte.
+	MaxShortMessage = 0x7f - int(firstMessage)
 	// MaxRecordSize is the longest encoding of a Record.
 	MaxRecordSize = binary.MaxVarintLen32
 )
@@ -30,6 +32,13 @@ func MessageRecord(size int) Record { return firstMessage + Record(size) }
 // MessageSize returns the size of the message that follows r, if one does.
 func (r Record) MessageSize() (size int64, ok bool) {
 	return int64(r - firstMessage), r >= firstMessage
+}
+
+// ShortMessageSize returns the size of the message that follows, if first is the
+// whole of its Record.
+func ShortMessageSize(first byte) (size int, ok bool) {
+	size = int(first) - int(firstMessage)
+	return size, uint(size) <= uint(MaxShortMessage)
 }
 
 // Append adds r to b.
