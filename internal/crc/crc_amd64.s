@@ -52,9 +52,12 @@ TEXT ·sumStreams(SB), NOSPLIT, $0-36
 	MOVQ b_base+8(FP), SI
 	MOVQ b_len+16(FP), CX
 	NOTL AX
+	LEAQ (SI)(CX*1), R11
 	SPLIT
 
 streams:
+	PREFETCHT0 (R11)
+	ADDQ $48, R11
 	SUM_STEP
 	CMPQ SI, R10
 	JB   streams
@@ -88,9 +91,15 @@ TEXT ·copyStreams(SB), NOSPLIT, $0-60
 	MOVQ src_base+32(FP), SI
 	MOVQ src_len+40(FP), CX
 	NOTL AX
+	LEAQ (SI)(CX*1), R11
+	LEAQ (DI)(CX*1), R12
 	SPLIT
 
 streams:
+	PREFETCHT0 (R11)
+	PREFETCHT0 (R12)
+	ADDQ $48, R11
+	ADDQ $48, R12
 	MOVOU (SI), X0
 	MOVOU (SI)(DX*1), X1
 	MOVOU (SI)(DX*2), X2
