@@ -44,8 +44,8 @@ const (
 	// back, whatever the other sessions hold.
 	allowance = 64 << 10
 	// ackGroup is how many data packets one acknowledgement may cover. An ACK
-	// costs as much as a data packet, so this makes it 3% of a bulk transfer.
-	ackGroup = 32
+	// costs as much as a data packet, so this makes it under 2% of a bulk transfer.
+	ackGroup = 64
 	// ackDelay is how long after its last packet a smaller group waits for a
 	// reply to ride on. It is about what a sleeping Go program needs to answer,
 	// and the floor of the tail probe.

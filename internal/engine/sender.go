@@ -14,8 +14,13 @@ const (
 	// of a few messages is not delayed.
 	burstGap   = 20 * time.Microsecond
 	burstStart = 4
+	// A send may come byteGap later for each of its bytes, which take time to make.
+	byteGap = time.Nanosecond
 	// holdTime is the longest that a message waits for others to share its packet.
 	holdTime = 50 * time.Microsecond
+	// tailHoldTime is the same for what a full train leaves behind. It starts before
+	// that train is sent, and allows for the next to be made.
+	tailHoldTime = 2 * holdTime
 	// Reading the clock costs as much as queueing a small message. So while sends
 	// come within blindPace of each other, blindSends of them go without.
 	blindPace  = 500 * time.Nanosecond
@@ -29,6 +34,8 @@ const (
 type sender struct {
 	buffer           buffer
 	acked, next, end position
+	// submitted is where end stood at the last Submit.
+	submitted position
 	// room is the rest of the page from end on, if a short message may simply go there.
 	room []byte
 	// unfilled is the first byte that a Filling has yet to supply.
@@ -114,9 +121,10 @@ func (s *Session) Submit(now Time) {
 	o, e := &s.out, s.engine
 	b := &e.burst
 	gap := now.Sub(b.lastAt)
-	if gap > burstGap {
+	if gap > burstGap+min(time.Duration(o.end-o.submitted)*byteGap, holdTime) {
 		e.Push()
 	}
+	o.submitted = o.end
 	if b.blindLimit = 0; gap < time.Duration(b.blind+1)*blindPace {
 		b.blindLimit = blindSends
 	}

@@ -41,8 +41,9 @@ type Session struct {
 	proven bool
 	// cipher is nil without a key.
 	cipher *seal.Cipher
-	// last is the number of the last packet sent.
-	last number
+	// last is the number of the last packet sent, and medium what carried it.
+	last   number
+	medium packet.Medium
 
 	opening    *opening
 	out        sender
@@ -76,7 +77,7 @@ func (e *Engine) newSession(now Time, addr packet.Addr, id wire.SessionID) *Sess
 	s := &Session{
 		engine: e, addr: addr, id: id, last: first, deadline: Never,
 		out: sender{
-			buffer: empty, acked: start, next: start, end: start, unfilled: filled, limit: start + allowance,
+			buffer: empty, acked: start, next: start, end: start, submitted: start, unfilled: filled, limit: start + allowance,
 			maxMessage: e.config.MaxMessage, heldUntil: Never, retryAt: Never, abandoned: math.MaxInt64,
 		},
 		flight:     flight{largest: first, lossAt: Never},
@@ -306,7 +307,10 @@ func (s *Session) finish(b []byte) {
 	s.commit(b)
 }
 
-func (s *Session) commit(b []byte) { s.counters.Sent[s.path.route.Commit()].count(len(b)) }
+func (s *Session) commit(b []byte) {
+	s.medium = s.path.route.Commit()
+	s.counters.Sent[s.medium].count(len(b))
+}
 
 // body returns the empty body of a packet from begin, to append to.
 func body(b []byte) []byte { return b[wire.HeaderSize:wire.HeaderSize] }

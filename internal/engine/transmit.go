@@ -97,7 +97,10 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 	o.stall.set(now, obstacle, &s.counters)
 	if cars == 0 && o.heldUntil != Never && int(o.end-o.next) < s.path.trainPayload {
 		// What is left came with the last message or so; its wait starts now.
-		o.heldUntil = now.Add(holdTime)
+		if o.heldUntil = now.Add(tailHoldTime); s.medium != packet.Socket {
+			// Only the socket charges by the train, so elsewhere waiting saves nothing.
+			o.heldUntil = Never
+		}
 	}
 	return cars == 0
 }
