@@ -45,6 +45,21 @@ func mmsg(trap uintptr, fd int, messages []mmsghdr, flags uintptr) (int, unix.Er
 	return int(n), errno
 }
 
+// receiveOne is mmsg for one datagram, at half the cost: recvmmsg would look for a
+// second.
+func receiveOne(fd int, h *mmsghdr) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(h)), unix.MSG_DONTWAIT)
+	h.length = uint32(n)
+	return 1, errno
+}
+
+// sendPlain is mmsg for one datagram that has no control messages.
+func sendPlain(fd int, h *mmsghdr) (int, unix.Errno) {
+	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(h.Iov.Base)), uintptr(h.Iov.Len),
+		unix.MSG_DONTWAIT, uintptr(unsafe.Pointer(h.Name)), uintptr(h.Namelen))
+	return 1, errno
+}
+
 // appendControl adds a zeroed control message to e.control[:used] and returns
 // its data and the new length.
 func (e *envelope) appendControl(used int, level, kind int32, size int) (data []byte, length int) {

@@ -51,6 +51,7 @@ type Set struct {
 
 	// These belong to the receiver, on the clock that it passes to Poll.
 	socketReadAt, socketBusyUntil time.Duration
+	socketEmpty                   bool
 }
 
 // Open binds the socket, and attaches if the interface is already known. Nothing
@@ -123,7 +124,8 @@ func (s *Set) Poll(now time.Duration) (found bool) {
 		}
 	}
 	s.socketReadAt = now
-	if s.socket.receive(s.handler) > 0 {
+	// A datagram that follows an empty look is likely to be alone.
+	if s.socketEmpty = s.socket.receive(s.handler, s.socketEmpty) == 0; !s.socketEmpty {
 		found, s.socketBusyUntil = true, now+socketBusy
 	}
 	if s.socket.faulted.Load() {
@@ -137,7 +139,7 @@ func (s *Set) Drain() {
 	// The limit is the most datagrams that the buffer holds, and stops a flood
 	// from keeping us here.
 	const leastCharge = 256
-	for left := s.socket.capacity / leastCharge; left > 0 && s.socket.receive(s.handler) == receiveSlots; left -= receiveSlots {
+	for left := s.socket.capacity / leastCharge; left > 0 && s.socket.receive(s.handler, false) == receiveSlots; left -= receiveSlots {
 	}
 	if p := s.fast.Load(); p != nil {
 		p.attachment.drain()

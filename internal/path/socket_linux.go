@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 
@@ -19,8 +20,9 @@ const ect0 = 0b10
 type socket struct {
 	fd   int
 	ipv6 bool
-	// wildcard sockets must be told which address to send from.
-	wildcard bool
+	// local is zero on a wildcard socket, which must ask where each datagram arrived,
+	// and say where it is from.
+	local netip.Addr
 	// capacity is the payload that the receive buffer holds.
 	capacity int
 	// segments is cleared if UDP_SEGMENT turns out not to work.
@@ -33,7 +35,10 @@ type socket struct {
 }
 
 func openSocket(conn *net.UDPConn, bound binding, zones *zones) (*socket, error) {
-	s := &socket{ipv6: bound.local.Addr().Is6(), wildcard: bound.local.Addr().IsUnspecified(), zones: zones}
+	s := &socket{ipv6: bound.local.Addr().Is6(), zones: zones}
+	if addr := bound.local.Addr(); !addr.IsUnspecified() {
+		s.local = addr.WithZone("")
+	}
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return nil, err
@@ -60,12 +65,14 @@ func (s *socket) configure() (err error) {
 		set(unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_PROBE))
 	if s.ipv6 {
 		err = errors.Join(err,
-			set(unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1),
 			set(unix.IPPROTO_IPV6, unix.IPV6_RECVERR, 1),
 			set(unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, 1),
 			set(unix.IPPROTO_IPV6, unix.IPV6_TCLASS, ect0),
 			set(unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_PROBE))
-	} else {
+	}
+	if s.ipv6 && !s.local.IsValid() {
+		err = errors.Join(err, set(unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1))
+	} else if !s.local.IsValid() {
 		err = errors.Join(err, set(unix.IPPROTO_IP, unix.IP_PKTINFO, 1))
 	}
 	if err != nil {

@@ -47,16 +47,16 @@ func (in *intake) reset(n int) {
 	}
 }
 
-// receive makes one call and delivers what it brings. It returns the number of
-// datagrams.
-func (s *socket) receive(h Handler) int {
+// receive makes one call, for one datagram or for receiveSlots, and delivers what it
+// brings. It returns the number of datagrams.
+func (s *socket) receive(h Handler, one bool) int {
 	in := getIntake()
 	defer intakes.put(in)
-	n, errno := mmsg(unix.SYS_RECVMMSG, s.fd, in.headers[:], 0)
+	n, errno := s.read(in, one)
 	if errno != 0 && errno != unix.EAGAIN {
 		// An ICMP error fails one call, though datagrams may be waiting.
 		s.faulted.Store(true)
-		n, errno = mmsg(unix.SYS_RECVMMSG, s.fd, in.headers[:], 0)
+		n, errno = s.read(in, one)
 	}
 	if errno != 0 {
 		return 0
@@ -64,13 +64,20 @@ func (s *socket) receive(h Handler) int {
 	for i := range n {
 		// Packets carry their length, so a coalesced train needs no splitting here.
 		d := &in.datagrams[i]
-		*d = packet.In{Data: in.slots[i][:in.headers[i].length]}
-		d.Remote = s.remote(&in.envelopes[i])
+		d.Data, d.Congested = in.slots[i][:in.headers[i].length], false
+		d.Local, d.Remote = s.local, s.remote(&in.envelopes[i])
 		forEachControl(in.control(i), func(level, kind int32, data []byte) { readControl(d, level, kind, data) })
 	}
 	h.Deliver(in.datagrams[:n])
 	in.reset(n)
 	return n
+}
+
+func (s *socket) read(in *intake, one bool) (int, unix.Errno) {
+	if one {
+		return receiveOne(s.fd, &in.headers[0])
+	}
+	return mmsg(unix.SYS_RECVMMSG, s.fd, in.headers[:], 0)
 }
 
 func (in *intake) control(i int) []byte { return in.envelopes[i].control[:in.headers[i].Controllen] }

@@ -103,7 +103,7 @@ func (s *socket) flush() bool {
 		s.address(i, b.trains[i])
 	}
 	for tries := 1; b.sent < b.count; tries++ {
-		n, errno := mmsg(unix.SYS_SENDMMSG, s.fd, b.headers[b.sent:b.count], 0)
+		n, errno := s.send(b.headers[b.sent:b.count])
 		switch {
 		case errno == 0:
 			if b.sent += n; b.sent < b.count {
@@ -126,6 +126,13 @@ func (s *socket) flush() bool {
 	b.sent, b.count, b.used, s.batch = 0, 0, 0, nil
 	batches.put(b)
 	return true
+}
+
+func (s *socket) send(headers []mmsghdr) (int, unix.Errno) {
+	if len(headers) == 1 && headers[0].Controllen == 0 {
+		return sendPlain(s.fd, &headers[0])
+	}
+	return mmsg(unix.SYS_SENDMMSG, s.fd, headers, 0)
 }
 
 // backlogged reports whether the kernel still holds packets that we sent.
@@ -181,7 +188,7 @@ func (s *socket) address(slot int, t train) {
 	var data []byte
 	used := 0
 	switch local := t.to.Local; {
-	case !s.wildcard || !local.IsValid():
+	case s.local.IsValid() || !local.IsValid():
 	case local.Is4():
 		data, used = e.appendControl(used, unix.IPPROTO_IP, unix.IP_PKTINFO, unix.SizeofInet4Pktinfo)
 		*(*[4]byte)(data[4:]) = local.As4()

@@ -29,7 +29,11 @@ type Queue struct {
 	// receiving guards the receive half, and what follows.
 	receiving sync.Mutex
 	// held counts the frames received since the last Release.
-	held      int
+	held int
+	// port is that of local, as of version.
+	local     netip.AddrPort
+	port      port
+	version   uint64
 	received  [Batch][]byte
 	datagrams [Batch]packet.In
 }
@@ -73,7 +77,7 @@ func (q *Queue) receive() int {
 			continue
 		}
 		if d.Dst != local {
-			q.owner.deliver(local, run)
+			q.deliver(local, run)
 			local, run = d.Dst, run[:0]
 		}
 		run = append(run, packet.In{
@@ -81,10 +85,29 @@ func (q *Queue) receive() int {
 			Data: d.Payload, Medium: packet.XDP, Congested: d.Congested,
 		})
 	}
-	q.owner.deliver(local, run)
+	q.deliver(local, run)
 	if q.held += n; q.held >= releaseBatch {
 		q.held = 0
 		q.socket.Release()
 	}
 	return n
+}
+
+func (q *Queue) deliver(local netip.AddrPort, run []packet.In) {
+	if len(run) == 0 {
+		return
+	}
+	if local != q.local || q.version != q.owner.version.Load() {
+		q.local = local
+		q.port, q.version = q.owner.lookUp(local)
+	}
+	if q.port.handler == nil {
+		return
+	}
+	for i := 0; local.Addr().Is6() && i < len(run); i++ {
+		if from := &run[i].Remote; from.Addr().IsLinkLocalUnicast() {
+			*from = netip.AddrPortFrom(from.Addr().WithZone(q.port.zone), from.Port())
+		}
+	}
+	q.port.handler.Deliver(run)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/netinfo"
@@ -31,6 +32,9 @@ type Switch struct {
 	program *bpf.Program
 	senders int // the first queues, which can also send
 
+	// version grows with every change to ports, so that a queue can remember one.
+	version atomic.Uint64
+
 	mu    sync.Mutex
 	ports map[netip.AddrPort]port
 }
@@ -51,6 +55,7 @@ func (s *Switch) Claim(local netip.AddrPort, zone string, h Handler) error {
 		}
 	}
 	s.ports[local] = port{h, zone}
+	s.version.Add(1)
 	return nil
 }
 
@@ -62,25 +67,14 @@ func (s *Switch) Disclaim(local netip.AddrPort, h Handler) {
 	if s.ports[local].handler == h {
 		_ = s.program.Unsteer(local) // At worst, packets for nobody are dropped here.
 		delete(s.ports, local)
+		s.version.Add(1)
 	}
 }
 
-func (s *Switch) deliver(local netip.AddrPort, run []packet.In) {
-	if len(run) == 0 {
-		return
-	}
+func (s *Switch) lookUp(local netip.AddrPort) (p port, version uint64) {
 	s.mu.Lock()
-	p := s.ports[local]
-	s.mu.Unlock()
-	if p.handler == nil {
-		return
-	}
-	for i := range run {
-		if from := &run[i].Remote; from.Addr().Is6() && from.Addr().IsLinkLocalUnicast() {
-			*from = netip.AddrPortFrom(from.Addr().WithZone(p.zone), from.Port())
-		}
-	}
-	p.handler.Deliver(run)
+	defer s.mu.Unlock()
+	return s.ports[local], s.version.Load()
 }
 
 // Detached reports whether the interface has gone, which ends a Switch's use.
