@@ -17,35 +17,25 @@ import (
 // the next SendTo to that peer sends nothing and returns a *PeerError, unless
 // Flush has reported it first.
 func (e *Endpoint) SendTo(msg []byte, to netip.AddrPort) error {
-	if e.join(msg, to) {
-		return nil
-	}
-	_, err := e.send(context.Background(), [][]byte{msg}, to, true)
-	return err
+	return e.sendOne(context.Background(), msg, to, true)
 }
 
 // Send is SendTo, but stops waiting for room when ctx ends.
 func (e *Endpoint) Send(ctx context.Context, msg []byte, to netip.AddrPort) error {
-	if ctx.Err() == nil && e.join(msg, to) {
-		return nil
-	}
-	_, err := e.send(ctx, [][]byte{msg}, to, true)
-	return err
+	return e.sendOne(ctx, msg, to, true)
 }
 
 // TrySendTo is SendTo, but returns ErrWouldBlock instead of waiting for room. So
 // one goroutine can serve many peers, of which some may have stopped reading.
 func (e *Endpoint) TrySendTo(msg []byte, to netip.AddrPort) error {
-	if e.join(msg, to) {
-		return nil
-	}
-	_, err := e.send(context.Background(), [][]byte{msg}, to, false)
-	return err
+	return e.sendOne(context.Background(), msg, to, false)
 }
 
 // SendBatch is Send for several messages to one peer, at less cost for each. It
 // returns how many it queued, which is all of them unless there is an error.
 func (e *Endpoint) SendBatch(ctx context.Context, msgs [][]byte, to netip.AddrPort) (int, error) {
+	e.node.mu.Lock()
+	defer e.node.mu.Unlock()
 	return e.send(ctx, msgs, to, true)
 }
 
@@ -61,19 +51,18 @@ func (e *Endpoint) WriteTo(msg []byte, to net.Addr) (int, error) {
 	return len(msg), nil
 }
 
-// join is the short way for a small message in the middle of a burst.
-func (e *Endpoint) join(msg []byte, to netip.AddrPort) bool {
+func (e *Endpoint) sendOne(ctx context.Context, msg []byte, to netip.AddrPort, block bool) (err error) {
 	n := e.node
 	n.mu.Lock()
-	joined := e.writing.deadline.Load() == 0 && n.engine.Join(to, msg)
-	n.mu.Unlock()
-	return joined
+	defer n.mu.Unlock()
+	if e.writing.deadline.Load() != 0 || ctx.Err() != nil || !n.engine.Join(to, msg) {
+		_, err = e.send(ctx, [][]byte{msg}, to, block)
+	}
+	return err
 }
 
 func (e *Endpoint) send(ctx context.Context, msgs [][]byte, to netip.AddrPort, block bool) (int, error) {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	if err := e.writing.check(ctx); err != nil || len(msgs) == 0 {
 		return 0, err
 	}
@@ -138,6 +127,7 @@ func (n *node) submit(s *engine.Session) {
 		return
 	}
 	now := clock()
+	s.SendLone(now)
 	if s.Submit(now); n.engine.Active() && !n.stopped {
 		n.engine.Resume(n.work(now, s.Active))
 	}

@@ -24,7 +24,7 @@ type Filling struct {
 // between. The message is committed: Fill must be called until it is done.
 func (s *Session) Begin(msg []byte) (Filling, error) {
 	o := &s.out
-	if o.unfilled != filled {
+	if o.unfilled != filled || len(msg) == 0 {
 		return Filling{}, s.Queue(msg)
 	}
 	if err := s.admit(len(msg)); err != nil {

@@ -156,13 +156,17 @@ func (p *process) write(w *write) bool {
 			return true
 		}
 	}
-	t, now := w.talk, p.world.Now()
+	t := w.talk
 	if t.session.Stopped() {
 		p.noteReport(t)
 	}
 	for ; len(w.sizes) > 0 && !t.session.Stopped() && !t.closed; w.sizes = w.sizes[1:] {
 		msg := t.compose(w.sizes[0])
-		switch err := t.session.Queue(msg.bytes); {
+		if p.kind == wire.Messages && p.engine.Current(w.to.Addr) == t.session && p.engine.Join(w.to.Addr, msg.bytes) {
+			t.record(msg)
+			continue
+		}
+		switch err := p.queue(t.session, msg.bytes); {
 		case errors.Is(err, engine.ErrFull):
 			w.blockedOn = &t.writers
 			return false
@@ -175,9 +179,40 @@ func (p *process) write(w *write) bool {
 		}
 		p.logf("%v queues %d bytes", t, len(msg.bytes))
 		t.record(msg)
-		t.session.Submit(now)
+		p.submit(t.session)
 	}
 	return true
+}
+
+// queue sometimes leaves a message half copied for a while, as another goroutine would.
+func (p *process) queue(s *engine.Session, msg []byte) error {
+	if p.kind == wire.Stream || len(msg) <= engine.LargeMessage && !p.oneIn(16) {
+		return s.Queue(msg)
+	}
+	filling, err := s.Begin(slices.Clone(msg))
+	var step func()
+	step = func() {
+		if p.gone {
+			return
+		}
+		if !filling.Fill() {
+			p.site.After(time.Duration(p.world.Random.IntN(100))*time.Microsecond, step)
+		}
+		if !s.Stopped() {
+			p.submit(s)
+		}
+	}
+	if err == nil {
+		p.site.After(0, step)
+	}
+	return err
+}
+
+func (p *process) submit(s *engine.Session) {
+	if !s.SubmitBlind() {
+		s.SendLone(p.world.Now())
+		s.Submit(p.world.Now())
+	}
 }
 
 func (p *process) lookup(to *site, size int) *talk {
@@ -226,6 +261,17 @@ func (p *process) readMessages() {
 
 func (p *process) readMessage(t *talk, d engine.Delivery) {
 	p.logf("%v reads %d bytes", t, d.Size)
+	if run := (engine.Run{}); p.oneIn(2) && p.engine.Run(&run) && p.readRun(&run) {
+		return
+	}
+	if parcel := (engine.Parcel{}); d.Size > 0 && p.oneIn(8) {
+		buf := p.scratch(d.Size)
+		p.engine.Detach(d, &parcel)
+		parcel.CopyTo(buf)
+		p.engine.Recycle(&parcel)
+		p.checkMessage(t, buf)
+		return
+	}
 	if p.oneIn(4) {
 		if got, lent, ok := p.engine.Lend(d); ok {
 			p.loans = append(p.loans, loan{lent, got, p.checkMessage(t, got)})
@@ -238,6 +284,24 @@ func (p *process) readMessage(t *talk, d engine.Delivery) {
 	buf := p.scratch(d.Size)
 	p.engine.Take(d, buf)
 	p.checkMessage(t, buf)
+}
+
+// readRun reports whether it read anything.
+func (p *process) readRun(run *engine.Run) bool {
+	var got [][]byte
+	for len(got) == 0 || !p.oneIn(8) {
+		buf := make([]byte, 100)
+		size, ok := run.Take(buf)
+		if !ok {
+			break
+		}
+		got = append(got, buf[:size])
+	}
+	run.Finish()
+	for _, msg := range got {
+		p.checkMessage(p.talkOf(run.Session), msg)
+	}
+	return len(got) > 0
 }
 
 func (p *process) repay() {

@@ -3,12 +3,13 @@ package engine
 import (
 	"net/netip"
 
+	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/wire"
 )
 
-// This file is the short way in and out for the small messages of a burst, each of
-// which has some 70 ns in all. Every function either does just what the general one
-// would, or reports false and does nothing.
+// This file is the short way in and out for small messages: one in a burst has some
+// 70 ns in all. Each function either does just what the general one would, or
+// does nothing.
 
 // queueSmall is Queue for a message that follows another in the same page.
 func (s *Session) queueSmall(msg []byte) bool {
@@ -123,5 +124,23 @@ func (r *Run) Finish() {
 	} else if r.taken > 0 {
 		s.consume(read)
 		s.retireIfDone()
+	}
+}
+
+// SendLone follows Queue. If the message is all that waits and is not part of a
+// burst, it puts it on the wire before anything else is done: a round trip then
+// waits for none of the bookkeeping. Submit must still follow.
+func (s *Session) SendLone(now Time) {
+	o, e := &s.out, s.engine
+	lone, size := span{o.next, o.end}, s.overhead()+wire.DataSize+int(o.end-o.next)
+	switch {
+	case s.state != stateOpen || !s.path.direct || s.path.route.Info() != s.path.info:
+	case e.Active() || e.burst.length >= burstStart || o.heldUntil != Never || o.lost.len()+len(s.in.ranges) > 0:
+	case lone.size() == 0 || size >= s.path.size || o.end > min(o.limit, o.unfilled):
+	case now < s.congestion.sendAt || s.congestion.room(s.flight.bytes, s.path.size) < size:
+	case s.writeData(now, packet.Direct, lone, s.dataFlags(lone, false, size)):
+		e.network.Hasten()
+		s.noteData(now, packet.Direct, lone, size)
+		s.noteSent(now, lone, false, size)
 	}
 }

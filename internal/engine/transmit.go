@@ -208,6 +208,17 @@ func (s *Session) mayYield() bool {
 // sendData sends one data packet with the bytes of payload, which may be none,
 // and the present acknowledgement. It reports whether the Network had room.
 func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.Flags) bool {
+	if !s.writeData(now, lane, payload, flags) {
+		return false
+	}
+	if now < s.path.singlyUntil {
+		s.engine.flush(now)
+	}
+	s.noteData(now, lane, payload, s.overhead()+wire.DataSize+len(s.in.ranges)*wire.RangeSize+payload.size())
+	return true
+}
+
+func (s *Session) writeData(now Time, lane packet.Lane, payload span, flags wire.Flags) bool {
 	in, d := &s.in, &s.engine.outgoing
 	fixed := wire.DataSize + len(in.ranges)*wire.RangeSize
 	b := s.begin(now, wire.TypeData, lane, fixed+payload.size())
@@ -225,13 +236,15 @@ func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.
 	}
 	d.Append(body(b))
 	s.finishData(b, wire.HeaderSize+fixed, payload.start)
-	if now < s.path.singlyUntil {
-		s.engine.flush(now)
-	}
+	return true
+}
 
+// noteData follows writeData, for a packet of size bytes.
+func (s *Session) noteData(now Time, lane packet.Lane, payload span, size int) {
+	flags := s.engine.outgoing.Flags
 	switch {
 	case payload.size() > 0:
-		s.out.unasked += len(b)
+		s.out.unasked += size
 		if s.acks.dueAt != Never {
 			s.counters.PiggybackedAcks++
 		}
@@ -246,5 +259,4 @@ func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.
 	s.acks.sent(lane)
 	s.life.sent(now, lane)
 	s.credit.advertised = s.credit.limit
-	return true
 }

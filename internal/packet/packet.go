@@ -101,6 +101,8 @@ type Network interface {
 	Route(to Addr) (Route, error)
 	// Capacity is how many bytes can arrive, unread, before any is dropped.
 	Capacity() int
+	// Hasten starts to send what is queued. Flush must still follow.
+	Hasten()
 	// Flush sends what is queued. The Faults are valid until the next call of
 	// any method. If again is set, some packets are still queued: call it soon.
 	Flush() (faults []Fault, again bool)

@@ -118,6 +118,9 @@ func (s *Set) Send(to packet.Addr, b []byte) {
 	}
 }
 
+// Hasten does nothing: packets leave as they are committed.
+func (s *Set) Hasten() {}
+
 // Flush implements packet.Network.
 func (s *Set) Flush() (faults []packet.Fault, again bool) {
 	faults, s.faults = s.faults, s.faults[:0]

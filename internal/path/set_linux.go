@@ -233,15 +233,22 @@ func (s *Set) reserveOnSocket(to *packet.Addr, size int) []byte {
 	return s.socket.reserve(to, size)
 }
 
-// Flush implements packet.Network.
-func (s *Set) Flush() (faults []packet.Fault, again bool) {
-	if p := s.fast.Load(); p != nil {
-		again = !p.Flush()
-	}
+// Hasten implements packet.Network.
+func (s *Set) Hasten() { s.flush() }
+
+// flush reports whether everything has left.
+func (s *Set) flush() (done bool) {
+	p := s.fast.Load()
+	done = p == nil || p.Flush()
 	if d := s.daemon.Load(); d != nil {
 		d.flush()
 	}
-	again = !s.socket.flush() || again
+	return s.socket.flush() && done
+}
+
+// Flush implements packet.Network.
+func (s *Set) Flush() (faults []packet.Fault, again bool) {
+	again = !s.flush()
 	if len(s.socket.refusals) > 0 {
 		faults = s.explainRefusals()
 	}

@@ -73,6 +73,8 @@ func (p *port) Route(to packet.Addr) (packet.Route, error) {
 
 func (p *port) Capacity() int { return p.host.Device.Capacity }
 
+func (p *port) Hasten() { p.Flush() }
+
 func (p *port) Flush() (faults []packet.Fault, again bool) {
 	if p.jammed() {
 		return nil, len(p.queued) > 0
