@@ -78,7 +78,9 @@ func (j *job) serve(work func(*receiver) error) error {
 	if err := work(r); err != nil {
 		return err
 	}
-	r.cost().print()
+	f := r.cost()
+	maps.Copy(f, r.findings)
+	f.print()
 	awaitStep()
 	return l.Close()
 }

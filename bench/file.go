@@ -17,6 +17,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -83,6 +85,8 @@ func (r *run) buildSrcpcat() string {
 func (r *run) transfer(program string, at placement, input *os.File, size int64) figures {
 	output := r.memoryFile()
 	defer output.Close()
+	// A virtual machine's first touch of a page can cost more than the whole transfer.
+	r.check(errors.Join(unix.Fallocate(int(output.Fd()), 0, 0, size), output.Truncate(0)))
 	_, err := input.Seek(0, io.SeekStart)
 	r.check(err)
 	address := []string{at.server.ip.String(), strconv.Itoa(serverPort)}

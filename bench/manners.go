@@ -2,4 +2,163 @@
 
 package main
 
-func mannersSuite(*run) {}
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	lastFigure                 = "last message, median µs"
+	clientFigure, serverFigure = "client's % of a core", "server's % of a core"
+	trickleRate                = 100
+	burstLength                = 100
+	// bystanderPort is the second peer's, beside the one that takes bulk.
+	bystanderPort = 7002
+)
+
+// mannersSuite is what holding, spinning and bulk may cost those who do not gain by them.
+func mannersSuite(r *run) {
+	pinned := r.onePair()
+	unpinned := placement{pinned.client, pinned.server, anyCore, anyCore, anyCore, true}
+	ours := []string{"srcp auto", "srcp xdp", "srcp udp"}
+	const sleeps, spare, alone = "a burst, then sleep", "a burst, then work beside a spare core", "a burst, then work on the only core"
+	const trickling, beside = "100 requests a second", "64 B round trip beside 16 MiB messages"
+	for range r.repeats {
+		r.measure(sleeps, work{server: "stopwatch", client: "burst and sleep", size: 64}, pinned, ours...)
+		r.measure(spare, work{server: "stopwatch", client: "burst and work", size: 64}, unpinned, ours...)
+		r.measure(alone, work{server: "stopwatch", client: "burst and work", size: 64}, pinned, ours[0])
+		for _, contender := range ours {
+			if r.wanted(trickling, contender) {
+				f := r.once(contender, work{server: "echo", client: "trickle", size: 64}, pinned)
+				r.table.add(trickling, contender, figures{clientFigure: f[clientFigure], serverFigure: shareOfCore(f[cpuFigure]) - f[clientFigure]})
+			}
+			if r.wanted(beside, contender) {
+				r.table.add(beside, contender, r.besideBulk(contender, unpinned))
+			}
+		}
+	}
+	var targets []target
+	for _, c := range ours {
+		targets = append(targets, target{of: cell{sleeps, c, lastFigure}}.max(200), target{of: cell{spare, c, lastFigure}}.max(200),
+			target{of: cell{trickling, c, clientFigure}}.max(3), target{of: cell{trickling, c, serverFigure}}.max(3))
+	}
+	r.report(targets...)
+}
+
+// sharedClock is the same in every process of a host.
+func sharedClock() time.Duration {
+	var t unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t) // This clock always exists.
+	return time.Duration(t.Nano())
+}
+
+// bursts stamps each burst's last message with the time, and makes no call during pause.
+func bursts(pause func()) func(*job) error {
+	return func(j *job) error {
+		return j.dial(func(r *receiver) (figures, error) {
+			m := newMessage(j.Size)
+			err := r.exchange(m.numbered(markNumber), markNumber)
+			for start := time.Now(); err == nil && time.Since(start) < j.Duration; pause() {
+				for i := 1; i < burstLength && err == nil; i++ {
+					err = r.link.send(m.numbered(0))
+				}
+				err = errors.Join(err, r.link.send(m.numbered(uint64(sharedClock()))))
+			}
+			return figures{}, errors.Join(err, r.exchange(m.numbered(lastNumber), lastNumber))
+		})
+	}
+}
+
+func nap() { time.Sleep(5 * time.Millisecond) }
+
+// toil outlasts the 10 to 20 ms after which Go lets another goroutine have the core.
+func toil() {
+	for start := time.Now(); time.Since(start) < 30*time.Millisecond; {
+	}
+}
+
+func stopwatch(j *job) error {
+	return j.serve(func(r *receiver) error {
+		var waits []float64
+		for {
+			n, err := r.next()
+			switch {
+			case err == nil && n >= markNumber:
+				err = r.sendNow(r.got)
+			case err == nil && n > 0:
+				waits = append(waits, microseconds(sharedClock()-time.Duration(n)))
+			}
+			if err != nil || n == lastNumber {
+				slices.Sort(waits)
+				r.findings = figures{lastFigure: percentile(waits, 50), "slowest µs": percentile(waits, 100)}
+				return err
+			}
+		}
+	})
+}
+
+func shareOfCore(microsecondsEach float64) float64 { return 100 * microsecondsEach * trickleRate / 1e6 }
+
+func trickle(j *job) error {
+	return j.dial(func(r *receiver) (figures, error) {
+		m, tick := newMessage(j.Size), time.Tick(time.Second/trickleRate)
+		err := r.exchange(m.numbered(markNumber), markNumber)
+		r.startMeter()
+		for ; err == nil && float64(r.metered) < j.Duration.Seconds()*trickleRate; r.metered++ {
+			<-tick
+			err = r.exchange(m.numbered(r.metered), r.metered)
+		}
+		r.stopMeter(r.metered)
+		return figures{clientFigure: shareOfCore(r.cost()[cpuFigure])}, errors.Join(err, r.exchange(m.numbered(lastNumber), lastNumber))
+	})
+}
+
+func (r *run) besideBulk(contender string, at placement) figures {
+	j := r.newJob("srcp udp", roundTrips, at)
+	j.Server = netip.AddrPortFrom(j.Server.Addr(), bystanderPort)
+	bystander := r.startServer(j, roundTrips, at)
+	f := r.once(contender, work{server: "sink", client: "beside", size: maxSize}, at)
+	bystander.next()
+	bystander.wait()
+	return f
+}
+
+// besideBulk times round trips to one peer, while another goroutine keeps the same
+// endpoint busy with large messages to another.
+func besideBulk(j *job) error {
+	return j.dial(func(r *receiver) (figures, error) {
+		l, _ := r.link.(*srcpLink)
+		var stop atomic.Bool
+		var sent uint64
+		flooded, large := make(chan error), newMessage(j.Size)
+		go func() {
+			var err error
+			for ; err == nil && !stop.Load(); sent++ {
+				err = l.send(large.numbered(sent))
+			}
+			flooded <- err
+		}()
+		small := newReceiver(&srcpLink{Endpoint: l.Endpoint, peer: netip.AddrPortFrom(j.Server.Addr(), bystanderPort)}, roundTrips.size)
+		m, start := newMessage(roundTrips.size), time.Now()
+		var trips []float64
+		var err error
+		for n := uint64(0); err == nil && time.Since(start) < j.Duration; n++ {
+			time.Sleep(time.Millisecond)
+			sentAt := time.Now()
+			err = small.exchange(m.numbered(n), n)
+			trips = append(trips, microseconds(time.Since(sentAt)))
+		}
+		stop.Store(true)
+		err = errors.Join(err, <-flooded, l.Flush(context.Background()))
+		each := time.Since(start) / time.Duration(sent)
+		slices.Sort(trips)
+		return figures{medianFigure: percentile(trips, 50), tailFigure: percentile(trips, 99), "µs for each large one": microseconds(each)},
+			errors.Join(err, small.exchange(m.numbered(lastNumber), lastNumber), r.exchange(large.numbered(lastNumber), sent))
+	})
+}

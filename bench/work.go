@@ -52,6 +52,8 @@ type receiver struct {
 	link         link
 	pattern, got message
 	meter
+	// findings are a server's own figures.
+	findings figures
 }
 
 func newReceiver(l link, size int) *receiver {
