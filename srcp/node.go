@@ -15,11 +15,6 @@ import (
 )
 
 const (
-	// takeover is how soon after the last call the background goroutine takes over.
-	// Callers put its alarm off about once in this time, at some 3 µs each.
-	takeover = time.Millisecond
-	// urgentTakeover applies while messages are held or others are waiting.
-	urgentTakeover = 140 * time.Microsecond
 	// rollCallNap is how long the socket goes unwatched while the answers to a
 	// batch of keepalives come in.
 	rollCallNap = 400 * time.Microsecond
@@ -63,6 +58,7 @@ type node struct {
 	// last transmitted.
 	polledAt, calledAt engine.Time
 	alarmAt            engine.Time
+	spell              spell
 	// parked counts the sleeping callers that care for latency. woken counts
 	// wake-ups, and is atomic for the same reason as deadline.
 	parked  int
@@ -144,6 +140,7 @@ func (n *node) Report(fault *packet.Fault) {
 // transmit runs some of the engine's output, and makes sure that someone will run
 // the rest, and its timers.
 func (n *node) transmit(now engine.Time) {
+	n.spell.note(now)
 	// The second round is for what is left of a message after a full train.
 	if n.backlog = n.engine.TransmitRound(now); n.backlog {
 		n.backlog = n.engine.TransmitRound(now)
@@ -155,37 +152,6 @@ func (n *node) transmit(now engine.Time) {
 	}
 	n.deadline.Store(int64(deadline))
 	n.setAlarm(now)
-}
-
-// setAlarm does nothing while someone polls, who will call it afterwards.
-func (n *node) setAlarm(now engine.Time) {
-	switch want := engine.Time(n.deadline.Load()); {
-	case n.polling:
-	case n.users == 0 && n.engine.Live() == 0:
-		n.ringAt(now, now)
-	case n.attended:
-		n.postponeAlarm(now, 4)
-	case want < n.alarmAt:
-		n.ringAt(now, want)
-	}
-}
-
-// postponeAlarm keeps the backstop within reach, and puts it off when less than
-// one part of its time is left. Only polling earns that: a caller that just sends
-// now and then would otherwise keep packets and timers waiting indefinitely.
-func (n *node) postponeAlarm(now engine.Time, parts time.Duration) {
-	wait := takeover
-	if n.parked > 0 || n.engine.Unsent() {
-		wait = urgentTakeover
-	}
-	if left := n.alarmAt.Sub(now); left > wait || left < wait/parts && now.Sub(n.polledAt) < wait {
-		n.ringAt(now, now.Add(wait))
-	}
-}
-
-func (n *node) ringAt(now, at engine.Time) {
-	n.alarmAt = at
-	n.paths.SetAlarm(at.Sub(now))
 }
 
 // advance follows any call into the engine on the application's behalf. It may

@@ -20,6 +20,7 @@ func (a *arrival) body() []byte { return a.header.Body(a.bytes) }
 func (e *Engine) Receive(now Time, in *packet.In) {
 	a := arrival{In: in}
 	e.answered = false
+	e.noteAbsence(now)
 	for rest := in.Data; ; {
 		if a.header.Parse(rest) != nil || a.header.Length > len(rest) {
 			e.counters.Drops[DropCorrupt]++

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"math"
 	"math/bits"
 	"math/rand/v2"
 	"net/netip"
@@ -61,6 +62,8 @@ type Engine struct {
 	lastSent, lastHeard *Session
 
 	timers timers
+	// promised is the last Deadline, and backAt when the driver last missed one by far.
+	promised, backAt Time
 	// keepAliveGrid is one less than a power of two, a small part of any keepalive interval.
 	keepAliveGrid time.Duration
 	// keptAlive is the RollCall.
@@ -116,6 +119,8 @@ func New(config Config, network packet.Network) (*Engine, error) {
 		peers:    map[netip.AddrPort]*peer{},
 		offers:   newOfferTable(),
 		flushAt:  Never,
+		promised: Never,
+		backAt:   math.MinInt64,
 		jammedAt: Never,
 		memory:   newMemory(config),
 	}
@@ -126,7 +131,17 @@ func New(config Config, network packet.Network) (*Engine, error) {
 
 // Deadline is when Expire is next needed. It is up to date after Transmit.
 func (e *Engine) Deadline() Time {
-	return min(e.timers.next(), e.offers.deadline(), e.flushAt)
+	e.promised = min(e.timers.next(), e.offers.deadline(), e.flushAt)
+	return e.promised
+}
+
+// noteAbsence follows a driver that is far behind its Deadline, as one is whose
+// program has been computing. Acknowledgements have waited unread meanwhile.
+func (e *Engine) noteAbsence(now Time) {
+	const absence = 2 * time.Millisecond
+	if e.promised < now.Add(-absence) {
+		e.promised, e.backAt = Never, now
+	}
 }
 
 // Expire runs the timers due at asOf. The caller must have passed in every
@@ -154,6 +169,7 @@ func (e *Engine) Transmit(now Time) {
 // is more that may be sent now. A driver that does its other work between rounds
 // keeps bulk from holding anything up.
 func (e *Engine) TransmitRound(now Time) (more bool) {
+	e.noteAbsence(now)
 	for range e.active.len() {
 		s := e.active.pop()
 		more := s.state != stateEnded && s.transmit(now)

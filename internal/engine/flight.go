@@ -150,7 +150,7 @@ func (s *Session) settleDelivered(now Time, outcome *ackOutcome) {
 			continue
 		}
 		p.settled = true
-		if p.number == f.largest && outcome.sample {
+		if p.number == f.largest && outcome.sample && p.sentAt >= s.engine.backAt {
 			s.rtt.sample(now.Sub(p.sentAt) - outcome.delay)
 			s.engine.health.RoundTrip = s.rtt.smoothed
 		}
