@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -28,16 +29,14 @@ func mannersSuite(r *run) {
 	unpinned := placement{pinned.client, pinned.server, anyCore, anyCore, anyCore, true}
 	ours := []string{"srcp auto", "srcp xdp", "srcp udp"}
 	const sleeps, spare, alone = "a burst, then sleep", "a burst, then work beside a spare core", "a burst, then work on the only core"
-	const trickling, beside = "100 requests a second", "64 B round trip beside 16 MiB messages"
+	const trickling, beside = "100 messages a second", "64 B round trip beside 16 MiB messages"
 	for range r.repeats {
 		r.measure(sleeps, work{server: "stopwatch", client: "burst and sleep", size: 64}, pinned, ours...)
 		r.measure(spare, work{server: "stopwatch", client: "burst and work", size: 64}, unpinned, ours...)
 		r.measure(alone, work{server: "stopwatch", client: "burst and work", size: 64}, pinned, ours[0])
+		r.measureTrickle(trickling, work{server: "sink", client: "trickle", size: 64}, pinned, append(ours, "tcp"))
+		r.measureTrickle("100 requests and 100 replies a second", work{server: "echo", client: "trickle and wait", size: 64}, pinned, append(ours, "tcp"))
 		for _, contender := range ours {
-			if r.wanted(trickling, contender) {
-				f := r.once(contender, work{server: "echo", client: "trickle", size: 64}, pinned)
-				r.table.add(trickling, contender, figures{clientFigure: f[clientFigure], serverFigure: shareOfCore(f[cpuFigure]) - f[clientFigure]})
-			}
 			if r.wanted(beside, contender) {
 				r.table.add(beside, contender, r.besideBulk(contender, unpinned))
 			}
@@ -105,18 +104,39 @@ func stopwatch(j *job) error {
 
 func shareOfCore(microsecondsEach float64) float64 { return 100 * microsecondsEach * trickleRate / 1e6 }
 
-func trickle(j *job) error {
-	return j.dial(func(r *receiver) (figures, error) {
-		m, tick := newMessage(j.Size), time.Tick(time.Second/trickleRate)
-		err := r.exchange(m.numbered(markNumber), markNumber)
-		r.startMeter()
-		for ; err == nil && float64(r.metered) < j.Duration.Seconds()*trickleRate; r.metered++ {
-			<-tick
-			err = r.exchange(m.numbered(r.metered), r.metered)
+func (r *run) measureTrickle(name string, w work, at placement, contenders []string) {
+	for _, contender := range contenders {
+		if r.wanted(name, contender) {
+			f := r.once(contender, w, at)
+			r.table.add(name, contender, figures{clientFigure: f[clientFigure], serverFigure: shareOfCore(f[cpuFigure]) - f[clientFigure]})
 		}
-		r.stopMeter(r.metered)
-		return figures{clientFigure: shareOfCore(r.cost()[cpuFigure])}, errors.Join(err, r.exchange(m.numbered(lastNumber), lastNumber))
-	})
+	}
+}
+
+// trickle's cost includes that of its own ticker.
+func trickle(replies bool) func(*job) error {
+	return func(j *job) error {
+		return j.dial(func(r *receiver) (figures, error) {
+			m, tick := newMessage(j.Size), time.Tick(time.Second/trickleRate)
+			// A sink answers these two with its count, and an echo with themselves.
+			first, last := uint64(0), uint64(math.Ceil(j.Duration.Seconds()*trickleRate))
+			count := last
+			if replies {
+				first, last = markNumber, lastNumber
+			}
+			err := r.exchange(m.numbered(markNumber), first)
+			r.startMeter()
+			for n := uint64(0); err == nil && n < count; n++ {
+				if <-tick; replies {
+					err = r.exchange(m.numbered(n), n)
+				} else {
+					err = r.link.send(m.numbered(n))
+				}
+			}
+			r.stopMeter(count)
+			return figures{clientFigure: shareOfCore(r.cost()[cpuFigure])}, errors.Join(err, r.exchange(m.numbered(lastNumber), last))
+		})
+	}
 }
 
 func (r *run) besideBulk(contender string, at placement) figures {

@@ -14,9 +14,10 @@ const (
 	// freshTakeover outlasts a spin and the delay of the reply's acknowledgement. Any
 	// later, and the peer would wake to ask for it.
 	freshTakeover = 450 * time.Microsecond
-	// These apply while messages are held or others are waiting.
+	// These apply while messages are held or others are waiting. Waking takes the
+	// rest of the time for which a message is held.
 	urgentTakeover      = 120 * time.Microsecond
-	freshUrgentTakeover = 50 * time.Microsecond
+	freshUrgentTakeover = 20 * time.Microsecond
 )
 
 // spell is a run of activity with no gap of twice takeover.

@@ -101,6 +101,15 @@ type Config struct {
 	// NoDelay sends every message at once. Otherwise one that follows several
 	// back-to-back sends may wait about 50 µs for others to share its packet.
 	NoDelay bool
+	// SpinTime is how long a blocked call polls after the last packet, before it
+	// sleeps. A negative time means never. By default it is up to 200 µs, and less
+	// while that does not pay. A call still sleeps while others need its core.
+	SpinTime time.Duration
+	// BusyPoll, up to 1 ms, makes each poll run the network card's receive loop on the
+	// caller's core, instead of waiting for an interrupt (SO_BUSY_POLL). It needs Linux
+	// and CAP_NET_ADMIN. For AF_XDP it takes effect for the first user of an interface
+	// in the process.
+	BusyPoll time.Duration
 	// Events makes Recv, RecvBatch and Borrow report sessions that open, close
 	// and fail, in order with each peer's messages.
 	Events bool
@@ -114,6 +123,12 @@ type Config struct {
 	// logged, unless $SRCP_LOG names a level, such as "info".
 	Logger *slog.Logger
 }
+
+// century stands in for longer times, which would overflow the clock.
+const century = 100 * 365 * 24 * time.Hour
+
+// maxBusyPoll keeps a call that cannot be interrupted short.
+const maxBusyPoll = time.Millisecond
 
 // leastKeepAlive keeps probing from becoming a load of its own.
 const leastKeepAlive = time.Millisecond
@@ -132,8 +147,6 @@ func (c *Config) engineConfig(kind wire.Kind, listen bool) (engine.Config, error
 		Events:      c.Events && kind == wire.Messages,
 		Random:      rand.Reader,
 	}
-	// A century stands in for longer times, which would overflow the clock.
-	const century = 100 * 365 * 24 * time.Hour
 	config.PeerTimeout, config.KeepAlive = min(config.PeerTimeout, century), min(config.KeepAlive, century)
 	// Likewise for limits, to which the engine adds.
 	config.MaxPeers, config.MaxMemory = min(config.MaxPeers, math.MaxInt/4), min(config.MaxMemory, math.MaxInt/4)
@@ -163,10 +176,13 @@ func (c *Config) key() (Key, error) {
 }
 
 func (c *Config) pathConfig(address string) (path.Config, error) {
-	config := path.Config{Address: address, Interface: c.Interface, Attach: portswitch.Attach(c.Attach), Daemon: ipc.Socket()}
+	config := path.Config{Address: address, Interface: c.Interface, Attach: portswitch.Attach(c.Attach), Daemon: ipc.Socket(), BusyPoll: c.BusyPoll}
 	var err error
 	if c.Attach > AttachGeneric {
 		return config, fmt.Errorf("Config.Attach is %d: use one of its constants", c.Attach)
+	}
+	if c.BusyPoll < 0 || c.BusyPoll > maxBusyPoll {
+		return config, fmt.Errorf("Config.BusyPoll is %v: it must be between 0 and %v", c.BusyPoll, maxBusyPoll)
 	}
 	if config.Network, err = c.network("udp"); err != nil {
 		return config, err

@@ -1,6 +1,7 @@
 package srcp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -11,6 +12,7 @@ import (
 	"github.com/srcp/srcp/internal/engine"
 	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/spin"
 	"github.com/srcp/srcp/internal/wire"
 )
 
@@ -78,7 +80,7 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 	pathConfig.Dialled = !listen
 	n := &node{done: make(chan struct{}), users: 1, alarmAt: engine.Never}
 	n.deadline.Store(int64(engine.Never))
-	n.spinner.limit = int32(runtime.GOMAXPROCS(0))
+	n.spinner = spinner{time: min(cmp.Or(config.SpinTime, spin.Time), century), insistent: config.SpinTime != 0, limit: int32(runtime.GOMAXPROCS(0))}
 	if n.paths, err = openPaths(pathConfig); err != nil {
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
@@ -255,6 +257,12 @@ func (n *node) backgroundTurn(alarm bool) (going, busy bool) {
 		return true, false
 	}
 	n.polling = true
+	if alarm && n.attended {
+		// The caller has left them, and they have waited long enough.
+		if n.engine.ReleaseHeld(); n.engine.Active() {
+			n.transmit(clock())
+		}
+	}
 	rollCall, woken := n.engine.RollCall(), n.woken.Load()
 	n.mu.Unlock()
 	n.drain(clock())

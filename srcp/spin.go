@@ -12,6 +12,9 @@ import (
 )
 
 const (
+	// freshSpin is how long a caller polls in a fresh spell of traffic. A peer that has
+	// not answered by then is asleep, and waiting for it costs more than sleeping too.
+	freshSpin = 30 * time.Microsecond
 	// yieldInterval is how often a spinning caller offers its core to others,
 	// among whom may be the peer.
 	yieldInterval = 20 * time.Microsecond
@@ -32,6 +35,10 @@ var spinning atomic.Int32
 
 // spinner decides whether spinning pays. It belongs to whoever may poll.
 type spinner struct {
+	// time is how long to poll after the last packet. If the user chose it, the
+	// spinner is insistent, and does so even when that has not paid.
+	time      time.Duration
+	insistent bool
 	// limit is the most callers that may spin at once.
 	limit int32
 	// fruitless counts the spins in a row that found nothing, and skip the waits
@@ -51,7 +58,7 @@ func (s *spinner) begin(now engine.Time) bool {
 		s.skip--
 		return false
 	}
-	if !path.Pollable || s.crowding.Resting(time.Duration(now)) {
+	if !path.Pollable || s.time < 0 || s.crowding.Resting(time.Duration(now)) {
 		return false
 	}
 	if spinning.Add(1) > s.limit {
@@ -81,6 +88,10 @@ func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint
 	n.attend()
 	// Nothing can have come yet, so this is the cheapest moment for a system call.
 	n.postponeAlarm(now, 2)
+	patience := n.spinner.time
+	if n.spell.fresh(now) && !n.spinner.insistent {
+		patience = freshSpin
+	}
 	n.mu.Unlock()
 
 	sp, woken := &n.spinner, n.woken.Load()
@@ -89,7 +100,7 @@ func (n *node) spin(ctx context.Context, now engine.Time, s *signal, raised uint
 		interval = 0
 	}
 	sp.goroutinesAt = now.Add(goroutineInterval)
-	giveUpAt, yieldAt := now.Add(spin.Time), now.Add(interval)
+	giveUpAt, yieldAt := now.Add(patience), now.Add(interval)
 polling:
 	for first, shared := true, false; ; first, now = false, clock() {
 		found := n.poll(now)
@@ -103,10 +114,12 @@ polling:
 		}
 		switch {
 		case found:
-			giveUpAt, yieldAt = now.Add(spin.Time), now.Add(interval)
+			giveUpAt, yieldAt = now.Add(sp.time), now.Add(interval)
 		case now >= giveUpAt:
-			sp.fruitless = min(sp.fruitless+1, maxFruitless)
-			sp.skip = 1<<sp.fruitless - 1
+			if !sp.insistent {
+				sp.fruitless = min(sp.fruitless+1, maxFruitless)
+				sp.skip = 1<<sp.fruitless - 1
+			}
 			break polling
 		case now >= yieldAt:
 			took := sp.yield(now)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -39,6 +40,10 @@ type Config struct {
 	// ForceCopy declines zero-copy mode. Set it when the XDP program is attached
 	// in generic mode, which cannot feed a zero-copy socket.
 	ForceCopy bool
+
+	// BusyPoll, unless zero, makes a Receive that finds nothing run the driver's
+	// receive loop: see [SetBusyPoll].
+	BusyPoll time.Duration
 }
 
 func (c Config) withDefaults() Config {

@@ -44,7 +44,7 @@ func open(c Config) (*Socket, error) {
 	}
 	s := &Socket{fd: fd, frameSize: uint64(c.FrameSize)}
 	s.open.Store(true)
-	for _, step := range []func(Config) error{s.registerUMEM, s.createRings, s.dealFrames, s.bind} {
+	for _, step := range []func(Config) error{s.registerUMEM, s.createRings, s.dealFrames, s.setBusyPoll, s.bind} {
 		if err := step(c); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
@@ -151,6 +151,13 @@ func (s *Socket) dealFrames(c Config) error {
 		s.tx.free[i] = uint64(c.RxFrames+i) * s.frameSize
 	}
 	return nil
+}
+
+func (s *Socket) setBusyPoll(c Config) error {
+	if s.rx.busyPoll = c.BusyPoll != 0; !s.rx.busyPoll {
+		return nil
+	}
+	return SetBusyPoll(s.fd, c.BusyPoll)
 }
 
 func (s *Socket) bind(c Config) error {

@@ -9,8 +9,9 @@ import (
 // receiver is the state of the receive half. The frames that the caller holds
 // are the fill ring's entries that are pushed but not yet published.
 type receiver struct {
-	ring *ring.Consumer[unix.XDPDesc]
-	fill *ring.Producer[uint64]
+	ring     *ring.Consumer[unix.XDPDesc]
+	fill     *ring.Producer[uint64]
+	busyPoll bool
 }
 
 // Receive stores up to len(frames) received frames in frames and returns their
@@ -18,7 +19,8 @@ type receiver struct {
 // read and write until [Socket.Release]; further calls to Receive leave them
 // valid. While the caller holds all RxFrames, the kernel drops what arrives.
 //
-// It makes no system call, unless a zero-copy driver has asked to be woken.
+// It makes no system call, unless it is to poll busily or a zero-copy driver has
+// asked to be woken.
 func (s *Socket) Receive(frames [][]byte) int {
 	if !s.open.Load() {
 		return 0
@@ -35,6 +37,8 @@ func (s *Socket) Receive(frames [][]byte) int {
 	}
 	if n > 0 {
 		s.rx.ring.Release()
+	} else if s.rx.busyPoll {
+		runDriver(s.fd)
 	} else if s.rx.fill.NeedsWakeup() {
 		wakeDriver(s.fd)
 	}

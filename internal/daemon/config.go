@@ -3,6 +3,7 @@ package daemon
 import (
 	"io/fs"
 	"log/slog"
+	"time"
 
 	"github.com/srcp/srcp/internal/portswitch"
 )
@@ -37,6 +38,10 @@ type Config struct {
 
 	// CPUs has an entry for each worker to pin. If empty, there is one, unpinned.
 	CPUs []int
+
+	// SpinTime is how long a worker polls after the last packet, and may be zero.
+	// BusyPoll is zero, or the time for SO_BUSY_POLL.
+	SpinTime, BusyPoll time.Duration
 
 	ClientsPerUser, MaxClients int
 

@@ -23,6 +23,7 @@ import (
 	"github.com/srcp/srcp/internal/cli"
 	"github.com/srcp/srcp/internal/daemon"
 	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/spin"
 	"github.com/srcp/srcp/internal/testlan"
 	"github.com/srcp/srcp/srcp"
 )
@@ -134,7 +135,7 @@ type node struct {
 func newNode(t *testing.T, h *testlan.Host) *node {
 	return &node{Host: h, t: t, config: daemon.Config{
 		Interfaces: []string{"eth0"}, Socket: filepath.Join(folder, fmt.Sprintf("%x.sock", rand.Uint64())),
-		Mode: 0o666, Group: daemon.OwnGroup,
+		Mode: 0o666, Group: daemon.OwnGroup, SpinTime: spin.Time,
 		ClientsPerUser: daemon.DefaultClientsPerUser, MaxClients: daemon.DefaultMaxClients,
 	}}
 }

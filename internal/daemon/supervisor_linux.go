@@ -198,7 +198,7 @@ func (o *outlet) fits(link netinfo.Link) bool {
 }
 
 func (d *Daemon) attach(u *uplink, link netinfo.Link) error {
-	s, err := portswitch.Open(link, d.config.Attach.Modes(link))
+	s, err := portswitch.Open(link, portswitch.Options{Modes: d.config.Attach.Modes(link), BusyPoll: d.config.BusyPoll})
 	if err != nil {
 		return err
 	}

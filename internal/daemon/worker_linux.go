@@ -175,7 +175,7 @@ func (w *worker) run() {
 		rung = nil
 		switch {
 		case busy:
-			spinUntil = d.now() + spin.Time
+			spinUntil = d.now() + d.config.SpinTime
 		case spinning:
 			// The client that we wait for may need this very core.
 			spin.YieldThread()
@@ -219,7 +219,7 @@ func (w *worker) turn(now instant, rung []unix.EpollEvent, spinning bool) (busy,
 			// Arrivals get a turn after each batch, or many senders would crowd them out.
 			w.receive()
 			now = w.daemon.now()
-			busy, o.sleepAt = true, now+spin.Time
+			busy, o.sleepAt = true, now+w.daemon.config.SpinTime
 		case o.waiting:
 			jammed = true
 		case now < o.sleepAt && (spinning || busy):

@@ -165,11 +165,12 @@ func (e *Engine) Resume(now Time) { e.burst.lastAt = now }
 func (e *Engine) Push() {
 	e.burst.length = 0
 	if len(e.burst.held) > 0 {
-		e.releaseHeld()
+		e.ReleaseHeld()
 	}
 }
 
-func (e *Engine) releaseHeld() {
+// ReleaseHeld is Push for a burst that may not be over.
+func (e *Engine) ReleaseHeld() {
 	b := &e.burst
 	for i, s := range b.held {
 		s.listedAsHeld, b.held[i] = false, nil

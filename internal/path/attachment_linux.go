@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/internal/portswitch"
 )
@@ -26,17 +25,18 @@ type attachment struct {
 	stopped    chan struct{}
 }
 
-func (c *Config) attachModes(link netinfo.Link) []bpf.Mode {
+func (c *Config) attachOptions(link netinfo.Link) portswitch.Options {
+	attach := c.Attach
 	// Driver mode can bounce a physical link, which nobody asked for.
 	if c.Attach == portswitch.AttachAuto && c.Mode == Auto && c.Interface == "" {
-		return portswitch.AttachGeneric.Modes(link)
+		attach = portswitch.AttachGeneric
 	}
-	return c.Attach.Modes(link)
+	return portswitch.Options{Modes: attach.Modes(link), BusyPoll: c.BusyPoll}
 }
 
 // openAttachment must run in the link's namespace.
-func openAttachment(link netinfo.Link, modes []bpf.Mode) (*attachment, error) {
-	s, err := portswitch.Open(link, modes)
+func openAttachment(link netinfo.Link, options portswitch.Options) (*attachment, error) {
+	s, err := portswitch.Open(link, options)
 	if err != nil {
 		return nil, err
 	}
@@ -84,8 +84,10 @@ func (a *attachment) watch() {
 	}
 }
 
+// pending reports whether poll is worth calling. With busy polling, it is the call
+// that brings packets.
 func (a *attachment) pending() bool {
-	return slices.ContainsFunc(a.Queues, (*portswitch.Queue).Pending)
+	return a.BusyPoll > 0 || slices.ContainsFunc(a.Queues, (*portswitch.Queue).Pending)
 }
 
 func (a *attachment) poll() (found bool) {

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/portswitch"
 )
 
 // lingerTime is how long a dialled stream's attachment outlasts it. Attaching
@@ -87,7 +87,7 @@ func (h *host) release() {
 }
 
 // attach returns the interface's attachment, making it if this is its first user.
-func (h *host) attach(link netinfo.Link, modes []bpf.Mode) (*attachment, error) {
+func (h *host) attach(link netinfo.Link, options portswitch.Options) (*attachment, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	a := h.attachments[link.Index]
@@ -98,7 +98,7 @@ func (h *host) attach(link netinfo.Link, modes []bpf.Mode) (*attachment, error) 
 			return nil, err
 		}
 		err = h.namespace.Do(func() (err error) {
-			a, err = openAttachment(link, modes)
+			a, err = openAttachment(link, options)
 			return err
 		})
 		if err != nil {

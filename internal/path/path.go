@@ -20,6 +20,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"time"
 
 	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/portswitch"
@@ -45,6 +46,8 @@ type Config struct {
 	// Interface is empty to choose one from the address or the first peer.
 	Interface string
 	Attach    portswitch.Attach
+	// BusyPoll is zero, or the time for SO_BUSY_POLL.
+	BusyPoll time.Duration
 	// Daemon is the path of srcpd's socket.
 	Daemon string
 	// Dialled is set for one stream, which may be among many brief ones.

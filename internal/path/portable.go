@@ -38,6 +38,9 @@ func Open(config Config) (*Set, error) {
 	if config.Mode == XDP || config.Mode == Daemon {
 		return nil, fmt.Errorf("%w: %s: use the path auto or udp", packet.ErrNoPath, noXDP)
 	}
+	if config.BusyPoll != 0 {
+		return nil, errors.New("busy polling is not available on this system: leave Config.BusyPoll zero")
+	}
 	conn, bound, err := listen(config)
 	if err != nil {
 		return nil, err

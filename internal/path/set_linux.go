@@ -8,6 +8,7 @@ import (
 
 	"github.com/srcp/srcp/internal/ipc"
 	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/xsk"
 )
 
 // Pollable reports whether Poll can find packets, so that spinning on it pays.
@@ -70,7 +71,13 @@ func Open(config Config) (*Set, error) {
 		s.host.release()
 		return nil, err
 	}
-	if s.poller, err = newPoller(s.socket.fd); err != nil {
+	if config.BusyPoll != 0 {
+		err = xsk.SetBusyPoll(s.socket.fd, config.BusyPoll)
+	}
+	if err == nil {
+		s.poller, err = newPoller(s.socket.fd)
+	}
+	if err != nil {
 		s.socket.close()
 		s.host.release()
 		return nil, err

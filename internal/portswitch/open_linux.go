@@ -3,6 +3,7 @@ package portswitch
 import (
 	"errors"
 	"net/netip"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -53,22 +54,29 @@ func receiveFrames(queues, frameSize int) int {
 
 func sendFrames(receiveFrames int) int { return max(receiveFrames/4, leastFrames) }
 
-// Open attaches to link in the first of the modes that works, and binds a socket
-// to every receive queue. It takes tens of milliseconds, and must run in the
-// link's namespace.
-func Open(link netinfo.Link, modes []bpf.Mode) (*Switch, error) {
+// Options are the choices for a Switch.
+type Options struct {
+	// Modes are tried in order.
+	Modes []bpf.Mode
+	// BusyPoll is that of xsk.Config.
+	BusyPoll time.Duration
+}
+
+// Open attaches to link, and binds a socket to every receive queue. It takes tens of
+// milliseconds, and must run in the link's namespace.
+func Open(link netinfo.Link, options Options) (*Switch, error) {
 	if link.HasXDP {
 		return nil, bpf.ErrOccupied
 	}
 	if err := xsk.Permitted(); err != nil {
 		return nil, err
 	}
-	s := &Switch{Link: link, MaxFrame: MaxFrame(link), ports: map[netip.AddrPort]port{}}
+	s := &Switch{Link: link, BusyPoll: options.BusyPoll, MaxFrame: MaxFrame(link), ports: map[netip.AddrPort]port{}}
 	var err error
 	if s.program, err = bpf.Load(maxQueues, s.MaxFrame); err != nil {
 		return nil, err
 	}
-	if err = s.attachProgram(modes); err == nil {
+	if err = s.attachProgram(options.Modes); err == nil {
 		err = s.openQueues()
 	}
 	if err != nil {
@@ -99,7 +107,7 @@ func (s *Switch) openQueues() error {
 	frameSize := s.MaxFrame + frameHeadroom
 	for s.Frames = receiveFrames(count, frameSize); ; s.Frames = max(s.Frames/4, leastFrames) {
 		err = s.bindQueues(count, xsk.Config{
-			Interface: s.Link.Index, FrameSize: frameSize,
+			Interface: s.Link.Index, FrameSize: frameSize, BusyPoll: s.BusyPoll,
 			RxFrames: s.Frames, TxFrames: sendFrames(s.Frames), ForceCopy: s.Mode == bpf.Generic,
 		})
 		if !errors.Is(err, unix.ENOBUFS) || s.Frames == leastFrames {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/srcp/srcp/bpf"
 	"github.com/srcp/srcp/internal/netinfo"
@@ -25,6 +26,7 @@ type Switch struct {
 	Link     netinfo.Link
 	Mode     bpf.Mode
 	ZeroCopy bool
+	BusyPoll time.Duration
 	Queues   []*Queue
 	// Frames is how many each queue has for receiving, and MaxFrame their room.
 	Frames, MaxFrame int

@@ -21,6 +21,8 @@ Flags:
                             it is exempt from the host's UDP filtering and shaping
       --cpus LIST           pin a worker to each CPU (default one worker, unpinned)
       --attach MODE         auto, driver or generic (default auto)
+      --spin TIME           poll for so long after the last packet (default 200us)
+      --busy-poll TIME      run the NIC's receive loop while polling (default off)
       --clients-per-user N  refuse a user's further clients (default 256)
       --max-clients N       refuse all further clients (default 1024); each takes
                             3 descriptors and 3 MiB, or 6 MiB with jumbo frames

@@ -6,11 +6,13 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/srcp/srcp/internal/daemon"
 	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/spin"
 )
 
 // command is the first argument, unless that is a flag.
@@ -37,7 +39,7 @@ type options struct {
 
 func parseOptions(args []string) (*options, error) {
 	o := &options{config: daemon.Config{
-		Socket: ipc.Socket(), Mode: daemon.DefaultMode, Group: daemon.OwnGroup,
+		Socket: ipc.Socket(), Mode: daemon.DefaultMode, Group: daemon.OwnGroup, SpinTime: spin.Time,
 		ClientsPerUser: daemon.DefaultClientsPerUser, MaxClients: daemon.DefaultMaxClients,
 	}}
 	if len(args) > 0 && args[0] != "" && !strings.HasPrefix(args[0], "-") {
@@ -76,6 +78,8 @@ func (o *options) defineDaemonFlags(flags *pflag.FlagSet) {
 	define(flags, "mode", &o.config.Mode, parseMode)
 	define(flags, "cpus", &o.config.CPUs, parseCPUs)
 	define(flags, "attach", &o.config.Attach, parseAttach)
+	define(flags, "spin", &o.config.SpinTime, durationUpTo(time.Hour))
+	define(flags, "busy-poll", &o.config.BusyPoll, durationUpTo(time.Millisecond))
 	define(flags, "clients-per-user", &o.config.ClientsPerUser, parseLimit)
 	define(flags, "max-clients", &o.config.MaxClients, parseLimit)
 	define(flags, "metrics", &o.metrics, parseHostPort)
