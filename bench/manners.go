@@ -27,12 +27,13 @@ const (
 func mannersSuite(r *run) {
 	pinned := r.onePair()
 	unpinned := placement{pinned.client, pinned.server, anyCore, anyCore, anyCore, true}
+	roomy := placement{pinned.client, pinned.server, anyCore, pinned.serverCore, anyCore, true}
 	ours := []string{"srcp auto", "srcp xdp", "srcp udp"}
 	const sleeps, spare, alone = "a burst, then sleep", "a burst, then work beside a spare core", "a burst, then work on the only core"
 	const trickling, beside = "100 messages a second", "64 B round trip beside 16 MiB messages"
 	for range r.repeats {
 		r.measure(sleeps, work{server: "stopwatch", client: "burst and sleep", size: 64}, pinned, ours...)
-		r.measure(spare, work{server: "stopwatch", client: "burst and work", size: 64}, unpinned, ours...)
+		r.measure(spare, work{server: "stopwatch", client: "burst and work", size: 64}, roomy, ours...)
 		r.measure(alone, work{server: "stopwatch", client: "burst and work", size: 64}, pinned, ours[0])
 		r.measureTrickle(trickling, work{server: "sink", client: "trickle", size: 64}, pinned, append(ours, "tcp"))
 		r.measureTrickle("100 requests and 100 replies a second", work{server: "echo", client: "trickle and wait", size: 64}, pinned, append(ours, "tcp"))
