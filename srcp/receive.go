@@ -55,16 +55,20 @@ type Message struct {
 func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
 	node.mu.Lock()
-	defer node.mu.Unlock()
-	if run := (engine.Run{}); e.reading.deadline.Load() == 0 && node.engine.Run(&run) {
-		if n, ok := run.Take(buf); ok {
-			run.Finish()
-			node.engine.Push()
-			from = run.Session.Addr().Remote
-			node.advance()
+	if e.reading.deadline.Load() == 0 && node.engine.Idle() {
+		if s, n := node.engine.TakeShort(buf); s != nil {
+			from = s.Remote()
+			node.mu.Unlock()
 			return n, from, nil
 		}
 	}
+	return e.recvFrom(buf)
+}
+
+// recvFrom releases the lock.
+func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
+	node := e.node
+	defer node.mu.Unlock()
 	for {
 		d, err := e.next(context.Background(), len(buf))
 		if err != nil {
@@ -117,7 +121,7 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 		if count++; count == len(msgs) || e.reading.closed {
 			break
 		}
-		taken, used := e.takeRun(buf, msgs[count:])
+		taken, used := e.takeShort(buf, msgs[count:])
 		if count, buf = count+taken, buf[used:]; count == len(msgs) {
 			break
 		}
@@ -127,24 +131,19 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 	return count, nil
 }
 
-// takeRun is the short way to fill msgs with small messages from one peer. It
+// takeShort is the short way to fill msgs with small messages from one peer. It
 // returns how many it took, and the bytes of buf that they use.
-func (e *Endpoint) takeRun(buf []byte, msgs []Message) (count, used int) {
-	var run engine.Run
-	if !e.node.engine.Run(&run) {
-		return 0, 0
-	}
-	from, session := run.Session.Addr().Remote, Session{e, run.Session}
+func (e *Endpoint) takeShort(buf []byte, msgs []Message) (count, used int) {
 	for ; count < len(msgs); count++ {
-		size, ok := run.Take(buf[used:])
-		if !ok {
+		s, size := e.node.engine.TakeShort(buf[used:])
+		if s == nil {
 			break
 		}
 		m := &msgs[count]
-		m.Event, m.Data, m.From, m.Session, m.Err = EventData, buf[used:used+size:used+size], from, session, nil
+		m.Event, m.Data, m.Err = EventData, buf[used:used+size:used+size], nil
+		m.From, m.Session.endpoint, m.Session.session = s.Remote(), e, s
 		used += size
 	}
-	run.Finish()
 	return count, used
 }
 

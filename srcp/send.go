@@ -51,13 +51,15 @@ func (e *Endpoint) WriteTo(msg []byte, to net.Addr) (int, error) {
 	return len(msg), nil
 }
 
-func (e *Endpoint) sendOne(ctx context.Context, msg []byte, to netip.AddrPort, block bool) (err error) {
+func (e *Endpoint) sendOne(ctx context.Context, msg []byte, to netip.AddrPort, block bool) error {
 	n := e.node
 	n.mu.Lock()
-	defer n.mu.Unlock()
-	if e.writing.deadline.Load() != 0 || ctx.Err() != nil || !n.engine.Join(to, msg) {
-		_, err = e.send(ctx, [][]byte{msg}, to, block)
+	if e.writing.deadline.Load() == 0 && ctx.Err() == nil && n.engine.Join(to, msg) {
+		n.mu.Unlock()
+		return nil
 	}
+	defer n.mu.Unlock()
+	_, err := e.send(ctx, [][]byte{msg}, to, block)
 	return err
 }
 
@@ -83,6 +85,9 @@ func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *ga
 	for !s.Stopped() {
 		before := sent
 		for err = nil; sent < len(msgs) && err == nil; {
+			if sent += s.QueueShort(msgs[sent:]...); sent == len(msgs) {
+				break
+			}
 			if msg := msgs[sent]; len(msg) <= engine.LargeMessage {
 				err = s.Queue(msg)
 			} else {

@@ -79,6 +79,7 @@ type Engine struct {
 	memory    memory
 	pages     pagePool
 	inbox     queue[*peer]
+	shortcut  shortcut
 	arrivals  queue[*Session]
 	pathError error
 	// unacknowledged is the sessions with bytes queued or in flight.
@@ -158,6 +159,9 @@ func (e *Engine) Expire(asOf Time) {
 
 // Active reports whether Transmit has anything to do.
 func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed }
+
+// Idle reports whether neither Push nor Transmit has anything to do.
+func (e *Engine) Idle() bool { return e.burst.length == 0 && !e.Active() }
 
 // Transmit sends all that may be sent now.
 func (e *Engine) Transmit(now Time) {

@@ -87,6 +87,7 @@ func (e *Engine) complete(d Delivery) {
 	case EventMessage:
 		s.in.taken++
 		s.consume(d.start + position(d.Size))
+		s.openShortcut()
 	case EventOpened:
 		s.in.announce = false
 	case EventEnded:

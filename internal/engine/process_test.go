@@ -261,8 +261,12 @@ func (p *process) readMessages() {
 
 func (p *process) readMessage(t *talk, d engine.Delivery) {
 	p.logf("%v reads %d bytes", t, d.Size)
-	if run := (engine.Run{}); p.oneIn(2) && p.engine.Run(&run) && p.readRun(&run) {
-		return
+	if p.oneIn(2) {
+		buf := make([]byte, 100)
+		if s, size := p.engine.TakeShort(buf); s != nil {
+			p.checkMessage(p.talkOf(s), buf[:size])
+			return
+		}
 	}
 	if parcel := (engine.Parcel{}); d.Size > 0 && p.oneIn(8) {
 		buf := p.scratch(d.Size)
@@ -284,24 +288,6 @@ func (p *process) readMessage(t *talk, d engine.Delivery) {
 	buf := p.scratch(d.Size)
 	p.engine.Take(d, buf)
 	p.checkMessage(t, buf)
-}
-
-// readRun reports whether it read anything.
-func (p *process) readRun(run *engine.Run) bool {
-	var got [][]byte
-	for len(got) == 0 || !p.oneIn(8) {
-		buf := make([]byte, 100)
-		size, ok := run.Take(buf)
-		if !ok {
-			break
-		}
-		got = append(got, buf[:size])
-	}
-	run.Finish()
-	for _, msg := range got {
-		p.checkMessage(p.talkOf(run.Session), msg)
-	}
-	return len(got) > 0
 }
 
 func (p *process) repay() {

@@ -164,7 +164,7 @@ func (s *Session) takeMark(record wire.Record) {
 // consume frees the bytes below read.
 func (s *Session) consume(read position) {
 	r := &s.in
-	r.read = read
+	r.read, s.engine.shortcut = read, shortcut{}
 	r.buffer.keep(span{read, r.highest()})
 	s.consumed()
 }

@@ -24,7 +24,7 @@ const (
 	// Reading the clock costs as much as queueing a small message. So while sends
 	// come within blindPace of each other, blindSends of them go without.
 	blindPace  = 500 * time.Nanosecond
-	blindSends = 15
+	blindSends = 31
 )
 
 // sender is a session's outgoing ordered bytes:
@@ -84,9 +84,6 @@ type burst struct {
 // Queue adds a copy of msg, or nothing if it returns an error. Submit must
 // follow one or more of these. The session must not have been closed or Stopped.
 func (s *Session) Queue(msg []byte) error {
-	if s.queueSmall(msg) {
-		return nil
-	}
 	err := s.admit(len(msg))
 	if err == nil {
 		s.enqueue(wire.MessageRecord(len(msg)), msg)

@@ -11,26 +11,34 @@ import (
 // 70 ns in all. Each function either does just what the general one would, or
 // does nothing.
 
-// queueSmall is Queue for a message that follows another in the same page.
-func (s *Session) queueSmall(msg []byte) bool {
+// QueueShort is Queue for as many of msgs as are short and fit the page of the last
+// message. It returns their number. It can pass the limits on memory by that page.
+func (s *Session) QueueShort(msgs ...[]byte) (count int) {
 	o, e := &s.out, s.engine
-	if len(msg) > wire.MaxShortMessage || len(msg) >= len(o.room) || o.queued() >= sendQueue || e.memory.sending >= e.config.MaxMemory {
-		return false
+	if o.queued() >= sendQueue || e.memory.sending >= e.config.MaxMemory {
+		return 0
 	}
-	o.room[0] = byte(wire.MessageRecord(len(msg)))
-	size := 1 + copy(o.room[1:], msg)
-	o.room = o.room[size:]
-	o.end += position(size)
-	e.memory.sending += size
-	o.messages++
-	s.counters.MessagesSent++
-	return true
+	room, used := o.room, 0
+	for _, msg := range msgs {
+		if len(msg) > wire.MaxShortMessage || used+len(msg) >= len(room) {
+			break
+		}
+		room[used] = byte(wire.MessageRecord(len(msg)))
+		used += 1 + copy(room[used+1:], msg)
+		count++
+	}
+	o.room = room[used:]
+	o.end += position(used)
+	e.memory.sending += used
+	o.messages += int64(count)
+	s.counters.MessagesSent += uint64(count)
+	return count
 }
 
 // Join is Lookup, Queue and SubmitBlind in one.
 func (e *Engine) Join(to netip.AddrPort, msg []byte) bool {
 	s := e.lastSent
-	if s == nil || s.addr.Remote != to || !s.mayJoin() || !s.queueSmall(msg) {
+	if s == nil || s.addr.Remote != to || !s.mayJoin() || s.QueueShort(msg) == 0 {
 		return false
 	}
 	e.burst.blind++
@@ -73,59 +81,46 @@ func (s *Session) passSmall() {
 	s.counters.MessagesReceived += uint64(count)
 }
 
-// Run is the short messages that a message endpoint's only waiting peer has in one
-// page. The caller may take the first few, and must then call Finish before any other
-// call on the engine.
-type Run struct {
-	Session *Session
+// shortcut is the bytes that follow the last message taken, as far as nothing but
+// reading falls due in them. It is empty after any other reading.
+type shortcut struct {
+	session *Session
 	bytes   []byte
-	// used counts bytes, and taken messages.
-	used, taken int
 }
 
-// Run reports false if the next Delivery might be anything else.
-func (e *Engine) Run(r *Run) bool {
-	if e.inbox.len() != 1 || len((*e.inbox.at(0)).sessions) != 1 {
-		return false
+// openShortcut follows the taking of one of the session's messages.
+func (s *Session) openShortcut() {
+	r := &s.in
+	end := r.parsed
+	if r.read < s.credit.reviewAt {
+		end = min(end, s.credit.reviewAt)
 	}
-	s := (*e.inbox.at(0)).sessions[0]
-	in := &s.in
-	if in.announce || in.read == in.parsed {
-		return false
+	if r.read < end && s.state == stateOpen && s.credit.reserved.size() == 0 && len(s.peer.sessions) == 1 {
+		view := r.buffer.view(r.read)
+		s.engine.shortcut = shortcut{s, view[:min(len(view), int(end-r.read))]}
 	}
-	view := in.buffer.view(in.read)
-	r.Session, r.bytes, r.used, r.taken = s, view[:min(len(view), int(in.parsed-in.read))], 0, 0
-	return true
 }
 
-// Take copies the next message to buf, if it is short and fits, and returns its size.
-func (r *Run) Take(buf []byte) (size int, ok bool) {
-	rest := r.bytes[r.used:]
-	if len(rest) == 0 {
-		return 0, false
+// TakeShort is Peek and Take for a short message that follows another from the only
+// peer that has any waiting. It returns no session if it did nothing.
+func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
+	rest := e.shortcut.bytes
+	if len(rest) == 0 || e.inbox.len() != 1 {
+		return nil, 0
 	}
-	if size, ok = wire.ShortMessageSize(rest[0]); !ok || size >= len(rest) || size > len(buf) {
-		return 0, false
+	// The last message is left to Take, which frees pages and reviews credit.
+	size, short := wire.ShortMessageSize(rest[0])
+	if !short || 1+size >= len(rest) || size > len(buf) {
+		return nil, 0
 	}
-	copy(buf, rest[1:1+size])
-	r.used, r.taken = r.used+1+size, r.taken+1
-	return size, true
+	s, e.shortcut.bytes = e.shortcut.session, rest[1+size:]
+	s.in.read += position(1 + size)
+	s.in.taken++
+	return s, copy(buf, rest[1:1+size])
 }
 
-// Finish completes the Deliveries of the messages that were taken.
-func (r *Run) Finish() {
-	s := r.Session
-	in := &s.in
-	in.taken += int64(r.taken)
-	read := in.read + position(r.used)
-	// Nothing falls due in the middle of a page, while more is waiting.
-	if r.used < len(r.bytes) && read < s.credit.reviewAt && s.credit.reserved.size() == 0 && s.state == stateOpen {
-		in.read = read
-	} else if r.taken > 0 {
-		s.consume(read)
-		s.retireIfDone()
-	}
-}
+// Remote is the peer's address.
+func (s *Session) Remote() netip.AddrPort { return s.addr.Remote }
 
 // SendLone follows Queue. If the message is all that waits and is not part of a
 // burst, it puts it on the wire before anything else is done: a round trip then
