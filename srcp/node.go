@@ -125,7 +125,10 @@ func (n *node) Deliver(datagrams []packet.In) {
 	for i := range datagrams {
 		n.engine.Receive(now, &datagrams[i])
 	}
-	n.transmit(now)
+	// That reader is on its way out, and someone will transmit soon after.
+	if len(datagrams) > 1 || !n.engine.Expressed() {
+		n.transmit(now)
+	}
 }
 
 // Report implements path.Handler.
@@ -259,9 +262,10 @@ func (n *node) backgroundTurn(alarm bool) (going, busy bool) {
 	n.polling = true
 	if alarm && n.attended {
 		// The caller has left them, and they have waited long enough.
-		if n.engine.ReleaseHeld(); n.engine.Active() {
-			n.transmit(clock())
-		}
+		n.engine.ReleaseHeld()
+	}
+	if n.engine.Active() {
+		n.transmit(clock())
 	}
 	rollCall, woken := n.engine.RollCall(), n.woken.Load()
 	n.mu.Unlock()

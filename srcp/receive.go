@@ -70,9 +70,11 @@ func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 	node := e.node
 	defer node.mu.Unlock()
 	for {
-		d, err := e.next(context.Background(), len(buf))
+		d, taken, err := e.next(context.Background(), len(buf), buf)
 		if err != nil {
 			return 0, netip.AddrPort{}, err
+		} else if taken {
+			return d.Size, d.Session.Remote(), nil
 		}
 		node.take(d, buf)
 		if d.Event == engine.EventMessage {
@@ -109,9 +111,12 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 	n := e.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	d, err := e.next(ctx, len(buf))
+	d, taken, err := e.next(ctx, len(buf), buf)
 	if err != nil {
 		return 0, err
+	} else if taken {
+		e.describe(&msgs[0], d, buf[:d.Size:d.Size])
+		return 1, nil
 	}
 	count := 0
 	for more := true; more && d.Size <= len(buf); {
@@ -164,7 +169,7 @@ func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
 	n := e.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	d, err := e.next(ctx, math.MaxInt)
+	d, _, err := e.next(ctx, math.MaxInt, nil)
 	if err != nil {
 		return loan, err
 	}
@@ -214,26 +219,28 @@ func (n *node) take(d engine.Delivery, buf []byte) {
 	parcels.Put(parcel)
 }
 
-// next waits for a Delivery that fits in room bytes. The caller must advance
-// the node after taking it.
-func (e *Endpoint) next(ctx context.Context, room int) (engine.Delivery, error) {
+// next waits for a Delivery that fits in room bytes. Unless it has been taken into buf
+// already, the caller must take it and then advance the node.
+func (e *Endpoint) next(ctx context.Context, room int, buf []byte) (d engine.Delivery, taken bool, err error) {
 	n := e.node
 	for {
 		if err := e.reading.check(ctx); err != nil {
-			return engine.Delivery{}, err
+			return d, false, err
 		}
 		n.engine.Push()
 		if d, ok := n.engine.Peek(); ok && d.Size <= room {
-			return d, nil
+			return d, false, nil
 		} else if ok {
 			n.advance()
-			return d, &ShortBufferError{Size: d.Size, From: d.Session.Addr().Remote}
+			return d, false, &ShortBufferError{Size: d.Size, From: d.Session.Remote()}
 		}
 		if err := n.engine.PathError(); err != nil {
 			n.advance()
-			return engine.Delivery{}, opError("read", e.AddrPort(), err)
+			return d, false, opError("read", e.AddrPort(), err)
 		}
-		n.await(ctx, &n.readers, &e.reading)
+		if d.Session, d.Size = n.awaitMessage(ctx, &n.readers, &e.reading, buf); d.Session != nil {
+			return d, true, nil
+		}
 	}
 }
 

@@ -53,22 +53,34 @@ func (s *signal) count(sleepers int) {
 
 // await returns when s is raised, g changes or expires, or ctx ends, and
 // sometimes sooner. It releases the lock meanwhile.
-func (n *node) await(ctx context.Context, s *signal, g *gate) {
+func (n *node) await(ctx context.Context, s *signal, g *gate) { n.awaitMessage(ctx, s, g, nil) }
+
+// awaitMessage is await, but if buf is not nil it may also receive a message into it.
+// It then returns the message's session and size, and the node need not be advanced.
+func (n *node) awaitMessage(ctx context.Context, s *signal, g *gate, buf []byte) (from *engine.Session, size int) {
 	raised := s.raised.Load()
 	now := clock()
 	if n.engine.Push(); n.engine.Active() {
 		n.transmit(now)
 	}
 	if !s.patient && !n.polling && n.spinner.begin(now) {
+		// Those who are asleep may be waiting for what that puts off.
+		if buf != nil && n.parked == 0 {
+			n.engine.Expect(len(buf))
+		}
 		now = n.spin(ctx, now, s, raised, g)
+		if from, msg := n.engine.Collect(); from != nil {
+			return from, copy(buf, msg)
+		}
 	}
 	if s.raised.Load() != raised || g.expired(now) || ctx.Err() != nil {
-		return
+		return nil, 0
 	}
 	if !n.polling {
 		n.watch(now)
 	}
 	n.park(ctx, now, s, g)
+	return nil, 0
 }
 
 func (n *node) park(ctx context.Context, now engine.Time, s *signal, g *gate) {
@@ -77,6 +89,7 @@ func (n *node) park(ctx context.Context, now engine.Time, s *signal, g *gate) {
 	me, _ := sleepers.Get().(*sleeper)
 	s.sleepers = append(s.sleepers, me)
 	s.count(1)
+	n.engine.Unexpect()
 	var expiry <-chan time.Time
 	if deadline := engine.Time(g.deadline.Load()); deadline != 0 {
 		if me.timer == nil {

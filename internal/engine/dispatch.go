@@ -26,6 +26,7 @@ func (e *Engine) Receive(now Time, in *packet.In) {
 			e.counters.Drops[DropCorrupt]++
 			return
 		}
+		e.catchUp()
 		a.bytes, rest = rest[:a.header.Length], rest[a.header.Length:]
 		if a.header.Type.InSession() {
 			e.receiveInSession(now, &a)
@@ -59,7 +60,9 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 		s.counters.Drops[DropCorrupt]++
 		return
 	}
-	s.receive(now, a, n)
+	if e.express.room == 0 || !s.receiveExpress(now, a, n) {
+		s.receive(now, a, n)
+	}
 }
 
 // receiveWithoutSession takes a packet that confirms an offer, or is for a

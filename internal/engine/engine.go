@@ -79,6 +79,7 @@ type Engine struct {
 	memory    memory
 	pages     pagePool
 	inbox     queue[*peer]
+	express   express
 	shortcut  shortcut
 	arrivals  queue[*Session]
 	pathError error
@@ -148,6 +149,7 @@ func (e *Engine) noteAbsence(now Time) {
 // Expire runs the timers due at asOf. The caller must have passed in every
 // packet that arrived before then.
 func (e *Engine) Expire(asOf Time) {
+	e.catchUp()
 	for e.timers.next() <= asOf {
 		s := e.timers[0]
 		s.deadline = Never
@@ -158,7 +160,7 @@ func (e *Engine) Expire(asOf Time) {
 }
 
 // Active reports whether Transmit has anything to do.
-func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed }
+func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed || e.express.owed != nil }
 
 // Idle reports whether neither Push nor Transmit has anything to do.
 func (e *Engine) Idle() bool { return e.burst.length == 0 && !e.Active() }
@@ -173,6 +175,7 @@ func (e *Engine) Transmit(now Time) {
 // is more that may be sent now. A driver that does its other work between rounds
 // keeps bulk from holding anything up.
 func (e *Engine) TransmitRound(now Time) (more bool) {
+	e.catchUp()
 	e.noteAbsence(now)
 	for range e.active.len() {
 		s := e.active.pop()

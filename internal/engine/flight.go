@@ -70,29 +70,36 @@ type ackOutcome struct {
 	newest         number
 }
 
-// acknowledged takes the acknowledgement in the peer's newest packet.
-func (s *Session) acknowledged(now Time, d *wire.Data) error {
-	o, f := &s.out, &s.flight
-	origin := s.engine.config.Origin
-	acked := wire.Expand(d.Received, o.acked)
-	largest := wire.Expand(d.Largest, f.largest)
-	confirmed := wire.Expand(d.Messages, origin+o.confirmed) - origin
+// expand returns the counts in an acknowledgement at their full width.
+func (s *Session) expand(d *wire.Data) (acked position, largest number, confirmed int64) {
+	o, origin := &s.out, s.engine.config.Origin
+	return wire.Expand(d.Received, o.acked), wire.Expand(d.Largest, s.flight.largest), wire.Expand(d.Messages, origin+o.confirmed) - origin
+}
+
+// plausible reports whether a correct peer's newest packet could acknowledge as d does.
+func (s *Session) plausible(d *wire.Data) bool {
+	o := &s.out
+	acked, largest, confirmed := s.expand(d)
 	highest := acked
 	if len(d.Ranges) > 0 {
 		highest += position(d.Ranges[len(d.Ranges)-1].End)
 	}
-	if acked < o.acked || highest > o.next || largest < f.largest || largest > s.last ||
-		confirmed < o.confirmed || confirmed > o.messages || acked == o.end && confirmed != o.messages ||
-		d.Window > math.MaxInt32 {
-		return ErrProtocol
-	}
+	return acked >= o.acked && highest <= o.next && largest >= s.flight.largest && largest <= s.last &&
+		confirmed >= o.confirmed && confirmed <= o.messages && (acked != o.end || confirmed == o.messages) &&
+		d.Window <= math.MaxInt32
+}
+
+// acknowledged takes the plausible acknowledgement in the peer's newest packet.
+func (s *Session) acknowledged(now Time, d *wire.Data) {
+	o, f := &s.out, &s.flight
+	acked, largest, confirmed := s.expand(d)
 	if largest >= o.yielded {
 		o.limit = max(acked+position(d.Window), o.next)
 	}
 	if acked > o.acked {
 		s.life.futile = 0
 	} else if largest == f.largest && len(d.Ranges) == 0 {
-		return nil
+		return
 	}
 
 	outcome := ackOutcome{sample: largest > f.largest, delay: time.Duration(d.Delay) * time.Microsecond}
@@ -114,7 +121,6 @@ func (s *Session) acknowledged(now Time, d *wire.Data) error {
 		s.congestion.marked(largest, s.last)
 	}
 	s.settleFlight(now, &outcome)
-	return nil
 }
 
 // settleFlight finds out which packets are delivered and which lost.

@@ -240,9 +240,10 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	}
 	if n > s.in.newestData {
 		// Each data packet tells the peer's whole state, so only the newest counts.
-		if err := s.acknowledged(now, d); err != nil {
-			return err
+		if !s.plausible(d) {
+			return ErrProtocol
 		}
+		s.acknowledged(now, d)
 		s.in.newestData = n
 		s.noteDemand(d.Flags, end)
 		if d.Flags&wire.Stalled != 0 {

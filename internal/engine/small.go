@@ -130,7 +130,7 @@ func (s *Session) SendLone(now Time) {
 	lone, size := span{o.next, o.end}, s.overhead()+wire.DataSize+int(o.end-o.next)
 	switch {
 	case s.state != stateOpen || !s.path.direct || s.path.route.Info() != s.path.info:
-	case e.Active() || e.burst.length >= burstStart || o.heldUntil != Never || o.lost.len()+len(s.in.ranges) > 0:
+	case e.active.len() > 0 || e.unflushed || e.burst.length >= burstStart || o.heldUntil != Never || o.lost.len()+len(s.in.ranges) > 0:
 	case lone.size() == 0 || size >= s.path.size || o.end > min(o.limit, o.unfilled):
 	case now < s.congestion.sendAt || s.congestion.room(s.flight.bytes, s.path.size) < size:
 	case s.writeData(now, packet.Direct, lone, s.dataFlags(lone, false, size)):
