@@ -82,6 +82,9 @@ func (e *Endpoint) send(ctx context.Context, msgs [][]byte, to netip.AddrPort, b
 
 // send queues msgs on a session, once the gate has let the call through.
 func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *gate, block bool) (sent int, err error) {
+	if len(msgs) == 1 && n.sendLone(s, msgs[0]) {
+		return 1, nil
+	}
 	for !s.Stopped() {
 		before := sent
 		for err = nil; sent < len(msgs) && err == nil; {
@@ -115,6 +118,19 @@ func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *ga
 	return sent, stoppedError(s)
 }
 
+func (n *node) sendLone(s *engine.Session, msg []byte) bool {
+	if !s.Lone(len(msg)) {
+		return false
+	}
+	now := clock()
+	if !s.SendLone(now, msg) {
+		return false
+	}
+	s.Submit(now)
+	n.engine.Resume(n.advanceAt(now))
+	return true
+}
+
 // queueLarge sends a message's first bytes while it copies the rest, and may release
 // the lock between steps.
 func (n *node) queueLarge(s *engine.Session, msg []byte) error {
@@ -132,7 +148,6 @@ func (n *node) submit(s *engine.Session) {
 		return
 	}
 	now := clock()
-	s.SendLone(now)
 	if s.Submit(now); n.engine.Active() && !n.stopped {
 		n.engine.Resume(n.work(now, s.Active))
 	}

@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/srcp/srcp/internal/wire"
+import (
+	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/wire"
+)
 
 // express hands a request or a reply straight to a reader who is polling for it, in
 // the manner of TCP's header prediction. The message never enters the session's
@@ -67,6 +70,40 @@ func (s *Session) receiveExpress(now Time, a *arrival, n number) bool {
 	s.counters.MessagesReceived++
 	s.counters.Received[a.Medium].count(len(a.bytes))
 	raise(s.engine.Readers)
+	return true
+}
+
+// Lone reports whether a message of this size would leave at once, in a packet of its own.
+func (s *Session) Lone(size int) bool {
+	o, e := &s.out, s.engine
+	size += wire.MaxRecordSize
+	return s.state == stateOpen && s.path.direct && e.burst.length < burstStart && e.active.len() == 0 && !e.unflushed &&
+		o.next == o.end && o.lost.len() == 0 && len(s.in.ranges) == 0 && o.end+position(size) <= o.limit &&
+		s.overhead()+wire.DataSize+size < s.path.size && s.flight.bytes+2*s.path.size < s.congestion.window
+}
+
+// SendLone is Queue for a message that is Lone, but puts it on the wire before anything
+// else is done, so that a round trip waits for none of the bookkeeping. If it cannot,
+// it does nothing and reports false.
+func (s *Session) SendLone(now Time, msg []byte) bool {
+	if now < s.congestion.sendAt || s.path.route.Info() != s.path.info || s.refusal(len(msg)) != nil {
+		return false
+	}
+	record := wire.MessageRecord(len(msg))
+	lone := span{s.out.end, s.out.end + position(record.Size()+len(msg))}
+	size := s.overhead() + wire.DataSize + lone.size()
+	b, payload := s.beginData(now, packet.Direct, lone, s.dataFlags(lone, false, size))
+	if b == nil {
+		return false
+	}
+	_ = append(record.Append(payload[:0]), msg...)
+	s.finish(b)
+	s.engine.network.Hasten()
+
+	s.count()
+	s.enqueue(record, msg)
+	s.noteData(now, packet.Direct, lone, size)
+	s.noteSent(now, lone, false, size)
 	return true
 }
 

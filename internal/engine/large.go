@@ -27,9 +27,10 @@ func (s *Session) Begin(msg []byte) (Filling, error) {
 	if o.unfilled != filled || len(msg) == 0 {
 		return Filling{}, s.Queue(msg)
 	}
-	if err := s.admit(len(msg)); err != nil {
+	if err := s.refusal(len(msg)); err != nil {
 		return Filling{}, err
 	}
+	s.count()
 	s.enqueue(wire.MessageRecord(len(msg)), nil)
 	o.unfilled, o.room = o.end, nil
 	o.end += position(len(msg))

@@ -186,6 +186,9 @@ func (p *process) write(w *write) bool {
 
 // queue sometimes leaves a message half copied for a while, as another goroutine would.
 func (p *process) queue(s *engine.Session, msg []byte) error {
+	if s.Lone(len(msg)) && s.SendLone(p.world.Now(), msg) {
+		return nil
+	}
 	if p.kind == wire.Stream || len(msg) <= engine.LargeMessage && !p.oneIn(16) {
 		return s.Queue(msg)
 	}
@@ -210,7 +213,6 @@ func (p *process) queue(s *engine.Session, msg []byte) error {
 
 func (p *process) submit(s *engine.Session) {
 	if !s.SubmitBlind() {
-		s.SendLone(p.world.Now())
 		s.Submit(p.world.Now())
 	}
 }

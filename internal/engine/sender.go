@@ -84,15 +84,21 @@ type burst struct {
 // Queue adds a copy of msg, or nothing if it returns an error. Submit must
 // follow one or more of these. The session must not have been closed or Stopped.
 func (s *Session) Queue(msg []byte) error {
-	err := s.admit(len(msg))
+	err := s.refusal(len(msg))
 	if err == nil {
+		s.count()
 		s.enqueue(wire.MessageRecord(len(msg)), msg)
 	}
 	return err
 }
 
-// admit counts a message as sent, if there is room for it.
-func (s *Session) admit(size int) error {
+func (s *Session) count() {
+	s.out.messages++
+	s.counters.MessagesSent++
+}
+
+// refusal returns nil if there is room for a message.
+func (s *Session) refusal(size int) error {
 	o, e := &s.out, s.engine
 	switch queued := o.queued(); {
 	case size > e.config.MaxMessage:
@@ -107,8 +113,6 @@ func (s *Session) admit(size int) error {
 	case e.memory.sending >= e.config.MaxMemory:
 		return ErrNoMemory
 	}
-	o.messages++
-	s.counters.MessagesSent++
 	return nil
 }
 

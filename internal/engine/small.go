@@ -3,7 +3,6 @@ package engine
 import (
 	"net/netip"
 
-	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/wire"
 )
 
@@ -121,21 +120,3 @@ func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
 
 // Remote is the peer's address.
 func (s *Session) Remote() netip.AddrPort { return s.addr.Remote }
-
-// SendLone follows Queue. If the message is all that waits and is not part of a
-// burst, it puts it on the wire before anything else is done: a round trip then
-// waits for none of the bookkeeping. Submit must still follow.
-func (s *Session) SendLone(now Time) {
-	o, e := &s.out, s.engine
-	lone, size := span{o.next, o.end}, s.overhead()+wire.DataSize+int(o.end-o.next)
-	switch {
-	case s.state != stateOpen || !s.path.direct || s.path.route.Info() != s.path.info:
-	case e.active.len() > 0 || e.unflushed || e.burst.length >= burstStart || o.heldUntil != Never || o.lost.len()+len(s.in.ranges) > 0:
-	case lone.size() == 0 || size >= s.path.size || o.end > min(o.limit, o.unfilled):
-	case now < s.congestion.sendAt || s.congestion.room(s.flight.bytes, s.path.size) < size:
-	case s.writeData(now, packet.Direct, lone, s.dataFlags(lone, false, size)):
-		e.network.Hasten()
-		s.noteData(now, packet.Direct, lone, size)
-		s.noteSent(now, lone, false, size)
-	}
-}

@@ -208,22 +208,24 @@ func (s *Session) mayYield() bool {
 // sendData sends one data packet with the bytes of payload, which may be none,
 // and the present acknowledgement. It reports whether the Network had room.
 func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.Flags) bool {
-	if !s.writeData(now, lane, payload, flags) {
+	b, _ := s.beginData(now, lane, payload, flags)
+	if b == nil {
 		return false
 	}
+	s.finishData(b, wire.HeaderSize+wire.DataSize+len(s.in.ranges)*wire.RangeSize, payload.start)
 	if now < s.path.singlyUntil {
 		s.engine.flush(now)
 	}
-	s.noteData(now, lane, payload, s.overhead()+wire.DataSize+len(s.in.ranges)*wire.RangeSize+payload.size())
+	s.noteData(now, lane, payload, len(b))
 	return true
 }
 
-func (s *Session) writeData(now Time, lane packet.Lane, payload span, flags wire.Flags) bool {
+// beginData is begin for a data packet. It also returns the room for the payload.
+func (s *Session) beginData(now Time, lane packet.Lane, payload span, flags wire.Flags) (b, room []byte) {
 	in, d := &s.in, &s.engine.outgoing
 	fixed := wire.DataSize + len(in.ranges)*wire.RangeSize
-	b := s.begin(now, wire.TypeData, lane, fixed+payload.size())
-	if b == nil {
-		return false
+	if b = s.begin(now, wire.TypeData, lane, fixed+payload.size()); b == nil {
+		return nil, nil
 	}
 	d.Flags, d.Position = flags, wire.Low(payload.start)
 	d.Marks, d.Largest = s.acks.marks, wire.Low(s.acks.reported)
@@ -235,11 +237,10 @@ func (s *Session) writeData(now Time, lane packet.Lane, payload span, flags wire
 		d.Ranges = append(d.Ranges, wire.Range{Start: uint32(r.start - in.received), End: uint32(r.end - in.received)})
 	}
 	d.Append(body(b))
-	s.finishData(b, wire.HeaderSize+fixed, payload.start)
-	return true
+	return b, b[wire.HeaderSize+fixed:][:payload.size()]
 }
 
-// noteData follows writeData, for a packet of size bytes.
+// noteData follows the sending of a data packet of size bytes.
 func (s *Session) noteData(now Time, lane packet.Lane, payload span, size int) {
 	flags := s.engine.outgoing.Flags
 	switch {

@@ -18,6 +18,8 @@ const (
 	// socketInterval is how often Poll reads a quiet socket beside a fast path.
 	// On every turn, the system call would lengthen a round trip by 40%.
 	socketInterval = 15 * time.Microsecond
+	// After socketSilent without a datagram, silentInterval takes its place.
+	socketSilent, silentInterval = 20 * time.Millisecond, 50 * time.Microsecond
 	// socketBusy is how long after a datagram the socket is read on every turn.
 	socketBusy = 100 * time.Microsecond
 )
@@ -122,11 +124,12 @@ func (s *Set) Close() {
 // It is for spinning on, with now read from a monotonic clock.
 func (s *Set) Poll(now time.Duration) (found bool) {
 	if p, d := s.fast.Load(), s.daemon.Load(); p != nil || d != nil {
-		quiet := now-s.socketReadAt < socketInterval
+		unread := now - s.socketReadAt
+		quiet := unread < socketInterval || unread < silentInterval && now-s.socketBusyUntil > socketSilent
 		found = p != nil && (!quiet || p.attachment.pending()) && p.attachment.poll()
 		found = d != nil && d.receive(s.handler, s.host.zones) > 0 || found
 		// The socket's turn comes while the ring is empty, but not never.
-		if now > s.socketBusyUntil && (quiet || found && now-s.socketReadAt < socketBusy) {
+		if now > s.socketBusyUntil && (quiet || found && unread < socketBusy) {
 			return found
 		}
 	}

@@ -1,6 +1,9 @@
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
 // Record is the number that starts each item in a session's ordered bytes.
 type Record uint64
@@ -40,6 +43,9 @@ func ShortMessageSize(first byte) (size int, ok bool) {
 	size = int(first) - int(firstMessage)
 	return size, uint(size) <= uint(MaxShortMessage)
 }
+
+// Size is the length of r's encoding.
+func (r Record) Size() int { return (bits.Len64(uint64(r)|1) + 6) / 7 }
 
 // Append adds r to b.
 func (r Record) Append(b []byte) []byte { return binary.AppendUvarint(b, uint64(r)) }
