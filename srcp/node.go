@@ -146,10 +146,7 @@ func (n *node) Report(fault *packet.Fault) {
 // the rest, and its timers.
 func (n *node) transmit(now engine.Time) {
 	n.spell.note(now)
-	// The second round is for what is left of a message after a full train.
-	if n.backlog = n.engine.TransmitRound(now); n.backlog {
-		n.backlog = n.engine.TransmitRound(now)
-	}
+	n.backlog = n.engine.TransmitSome(now)
 	n.paths.Publish(n.engine.Health())
 	deadline := now
 	if !n.backlog {

@@ -167,22 +167,25 @@ func (e *Engine) Idle() bool { return e.burst.length == 0 && !e.Active() }
 
 // Transmit sends all that may be sent now.
 func (e *Engine) Transmit(now Time) {
-	for e.TransmitRound(now) {
+	for e.TransmitSome(now) {
 	}
 }
 
-// TransmitRound sends a train from each session in turn, and reports whether there
-// is more that may be sent now. A driver that does its other work between rounds
+// TransmitSome sends a train or two from each session in turn, and reports whether
+// there is more that may be sent now. A driver that does its other work between calls
 // keeps bulk from holding anything up.
-func (e *Engine) TransmitRound(now Time) (more bool) {
+func (e *Engine) TransmitSome(now Time) (more bool) {
 	e.catchUp()
 	e.noteAbsence(now)
-	for range e.active.len() {
-		s := e.active.pop()
-		more := s.state != stateEnded && s.transmit(now)
-		s.active = false
-		if s.schedule(); more {
-			s.touch()
+	// The second round is for what a full train leaves of a message.
+	for range 2 {
+		for range e.active.len() {
+			s := e.active.pop()
+			more := s.state != stateEnded && s.transmit(now)
+			s.active = false
+			if s.schedule(); more {
+				s.touch()
+			}
 		}
 	}
 	if e.unflushed {

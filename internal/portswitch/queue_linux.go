@@ -9,8 +9,7 @@ import (
 	"github.com/srcp/srcp/xsk"
 )
 
-// Batch is how many frames are received, or queued for sending, at a time: one
-// group of acknowledgement, and one kick on kernels with a fixed budget.
+// Batch is how many frames one port may receive or send before others have a turn.
 const Batch = 32
 
 // releaseBatch is how many frames go back to the fill ring together. Writing to

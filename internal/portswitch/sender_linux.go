@@ -1,5 +1,8 @@
 package portswitch
 
+// kickBatch is the most frames that wait for a kick: a train and what it leaves.
+const kickBatch = 64
+
 // Sender sends on one of a Switch's queues, for one goroutine at a time. It keeps
 // other Senders off that queue from a Reserve until the next Flush.
 type Sender struct {
@@ -23,7 +26,7 @@ func (s *Sender) Reserve() []byte {
 		s.queue.sending.Lock()
 		s.locked = true
 	}
-	if s.unsent >= Batch {
+	if s.unsent >= kickBatch {
 		s.kick()
 	}
 	f := s.queue.socket.Reserve()
