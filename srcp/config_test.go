@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
@@ -30,6 +31,7 @@ func TestBadConfigs(t *testing.T) {
 		"MaxMemory":                {MaxMemory: -1},
 		"PeerTimeout":              {PeerTimeout: -1},
 		"KeepAlive":                {KeepAlive: -1},
+		"BusyPoll is 1s":           {BusyPoll: time.Second},
 		"Attach":                   {Attach: 9},
 		"IPVersion":                {IPVersion: 5},
 		`unknown path "tcp"`:       {Path: "tcp"},

@@ -54,6 +54,7 @@ func (s *Session) Abort(now Time, reason string) {
 
 // Close closes every session and refuses new ones.
 func (e *Engine) Close() {
+	e.catchUp()
 	e.config.Listen = false
 	for _, s := range e.all() {
 		s.Close()
@@ -63,6 +64,7 @@ func (e *Engine) Close() {
 // Abandon ends every session at once. Each peer is told once, and each session
 // with messages unconfirmed leaves a Failure to report.
 func (e *Engine) Abandon(now Time, reason string) {
+	e.catchUp()
 	for _, s := range e.all() {
 		if s.state < stateClosing {
 			if s.out.messages > s.out.confirmed {

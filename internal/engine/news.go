@@ -46,6 +46,7 @@ func (s *Session) doubt(now Time, grace time.Duration, cause error, detail strin
 // Fault takes word that a packet of ours did not arrive. It is believed only if
 // it quotes a session id, which a stranger cannot guess.
 func (e *Engine) Fault(now Time, f *packet.Fault) {
+	e.catchUp()
 	var quoted wire.Header
 	p := e.peers[f.Remote]
 	if quoted.Parse(f.Quote) != nil || p == nil {

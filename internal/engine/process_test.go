@@ -259,6 +259,22 @@ func (p *process) readMessages() {
 			return
 		}
 	}
+	if p.oneIn(2) {
+		p.engine.Expect(pick(p.schedule, 0, 100, 2000))
+	}
+}
+
+// collect is a reader that was polling. Its answer leaves before the engine catches up.
+func (p *process) collect() {
+	if !p.engine.Expressed() {
+		return
+	}
+	from, msg := p.engine.Collect()
+	t := p.talkOf(from)
+	p.logf("%v is handed %d bytes", t, len(msg))
+	if p.checkMessage(t, msg); p.oneIn(2) && !p.closing {
+		p.write(&write{to: t.peer().owner.site, talk: t, sizes: []int{p.world.Random.IntN(200)}})
+	}
 }
 
 func (p *process) readMessage(t *talk, d engine.Delivery) {
@@ -346,6 +362,7 @@ func (p *process) closeOne() {
 func (p *process) shutDown() {
 	p.logf("%v shuts down", p.site.Addr)
 	p.closing, p.writes = true, nil
+	p.engine.Unexpect()
 	for _, t := range p.talks {
 		t.closed = true
 		t.aborted = t.aborted || p.kind == wire.Stream && !t.accepted

@@ -215,6 +215,35 @@ func TestStuckPeerHoldsUpNoOther(t *testing.T) {
 	a.transfer(other, 4<<20, 100*ms)
 }
 
+func TestASmallMessagePassesBulkToAnotherPeer(t *testing.T) {
+	r := newRig(t, 1)
+	sender, bulk := r.pair()
+	other := r.add()
+	sender.post(other, 1)
+	sender.pour(bulk, 1000, 1<<20)
+	r.pass(20 * ms)
+	before := bulk.bytes
+	sender.post(other, 64)
+	r.until(15*us, "small message", func() bool { return other.messages == 2 })
+	if r.pass(10 * ms); bulk.bytes == before {
+		t.Fatal("the bulk was not flowing")
+	}
+}
+
+// The pacer would spread a window over that time, and wait for a timer each packet.
+func TestOurOwnAbsenceIsNoRoundTrip(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.pair()
+	for range 20 {
+		a.post(b, 64)
+		a.Stall(30 * ms)
+		r.pass(40 * ms)
+	}
+	if rtt := a.session(b).Stats(r.Now()).RoundTrip; rtt > ms {
+		t.Errorf("the round trip is taken to be %v", rtt)
+	}
+}
+
 func TestNoAllocationOnceWarm(t *testing.T) {
 	for name, options := range map[string][]option{"plain": nil, "keyed": {withKey(1)}} {
 		for _, size := range []int{64, 100_000} {

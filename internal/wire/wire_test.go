@@ -105,6 +105,20 @@ func TestRecordRoundTrip(t *testing.T) {
 	})
 }
 
+func TestShortcutsAgreeWithRecords(t *testing.T) {
+	for _, size := range []int{0, 1, wire.MaxShortMessage, wire.MaxShortMessage + 1, 16375, 16376, wire.MaxMessage} {
+		record := wire.MessageRecord(size)
+		encoded := record.Append(nil)
+		got, short := wire.ShortMessageSize(encoded[0])
+		if record.Size() != len(encoded) || short != (len(encoded) == 1) || short && got != size {
+			t.Errorf("a message of %d bytes has the record %x, of size %d; short: %v, %d", size, encoded, record.Size(), short, got)
+		}
+	}
+	if _, short := wire.ShortMessageSize(byte(wire.RecordEnd)); short {
+		t.Error("the end is taken for a message")
+	}
+}
+
 func TestParseRecord(t *testing.T) {
 	for _, c := range []struct {
 		in      string

@@ -1,0 +1,49 @@
+//go:build !srcp_portable
+
+package srcp_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/srcp"
+)
+
+// veth has no receive loop to run, so this shows only that the options arrive and do no harm.
+func TestBusyPoll(t *testing.T) {
+	a, b := testlan.Pair(t)
+	config := srcp.Config{Path: srcp.PathXDP, BusyPoll: 50 * time.Microsecond}
+	echoOn(t, b, config)
+	awaitXDP(t, listenOn(t, a, ":0", config), at(b.IP4))
+	got, err := unix.GetsockoptInt(hostSocket(t, b), unix.SOL_SOCKET, unix.SO_BUSY_POLL)
+	must(t, err)
+	wantEqual(t, "SO_BUSY_POLL", got, 50)
+
+	a.Do(func() {
+		testlan.WithOnly(t, 0, func() { _, err = srcp.Listen(":0", srcp.Config{BusyPoll: time.Microsecond}) })
+	})
+	wantText(t, fmt.Sprint(err), "needs CAP_NET_ADMIN")
+}
+
+// A call that polls is on a processor, and one that sleeps is not.
+func TestSpinTime(t *testing.T) {
+	const wait = 200 * time.Millisecond
+	used := func(spin time.Duration) time.Duration {
+		ep := listen(t, srcp.Config{SpinTime: spin})
+		var before, after unix.Timespec
+		must(t, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &before))
+		_, err := ep.Recv(within(t, wait), nil)
+		wantError(t, err, context.DeadlineExceeded)
+		must(t, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &after))
+		return time.Duration(after.Nano() - before.Nano())
+	}
+	// On a busy machine a call sleeps whatever it was told, so it gets several tries.
+	eventually(t, "a long SpinTime keeps a call polling", func() bool { return used(math.MaxInt64) > wait/10 })
+	eventually(t, "a negative SpinTime lets it sleep", func() bool { return used(-1) < wait/50 })
+}

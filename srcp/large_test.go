@@ -1,0 +1,90 @@
+package srcp_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+// Large messages are copied in and out while other calls run.
+func TestLargeAndSmallMessagesFromManyGoroutines(t *testing.T) {
+	a, b := pair(t, srcp.Config{})
+	sizes := []int{0, 1, 119, 120, 128 << 10, 128<<10 + 1, 1 << 20, 5<<20 + 3}
+	const senders, readers = 4, 2
+	want := noise(sizes[len(sizes)-1])
+	var group sync.WaitGroup
+	for range senders {
+		group.Go(func() {
+			for _, size := range sizes {
+				if err := a.Send(patient(t), want[:size], b.AddrPort()); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	var mu sync.Mutex
+	counts := map[int]int{}
+	for range readers {
+		group.Go(func() {
+			buf := make([]byte, len(want))
+			for range senders * len(sizes) / readers {
+				m, err := b.Recv(patient(t), buf)
+				if err != nil || !bytes.Equal(m.Data, want[:len(m.Data)]) {
+					t.Errorf("a message of %d bytes is damaged: %v", len(m.Data), err)
+				}
+				mu.Lock()
+				counts[len(m.Data)]++
+				mu.Unlock()
+			}
+		})
+	}
+	group.Wait()
+	for _, size := range sizes {
+		wantEqual(t, "messages of one size", counts[size], senders)
+	}
+}
+
+// A send that returns nil has its message delivered or counted, whenever Close comes.
+func TestClosingWhileALargeMessageIsCopied(t *testing.T) {
+	large := noise(32 << 20)
+	for _, drain := range []bool{true, false} {
+		a, b := pair(t, srcp.Config{})
+		deliver(t, a, b.AddrPort(), "first")
+		expect(t, b, "first")
+		sending := begin(func() error { return a.SendTo(large, b.AddrPort()) })
+		eventually(t, "the message is begun", func() bool { return a.Stats().MessagesSent == 2 })
+		ctx, cancel := context.WithCancel(patient(t))
+		if !drain {
+			cancel()
+		}
+		closed := a.Shutdown(ctx)
+		cancel()
+		must(t, sending.result(t))
+		if failure := new(srcp.PeerError); !drain && errors.As(closed, &failure) {
+			wantEqual(t, "unconfirmed", failure.Unconfirmed, 1)
+			continue
+		}
+		must(t, closed)
+		if m, err := b.Recv(patient(t), make([]byte, len(large))); err != nil || !bytes.Equal(m.Data, large) {
+			t.Fatalf("%d bytes arrived: %v", len(m.Data), err)
+		}
+	}
+}
+
+// A reply may be handed over before the acknowledgement that it carries is looked at.
+func TestAReplyConfirmsItsRequest(t *testing.T) {
+	a, b := pair(t, srcp.Config{})
+	go echo(b)
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 200 {
+		roundTrips(t, a, b.AddrPort(), 64)
+		must(t, a.Flush(over))
+	}
+	roundTrips(t, a, b.AddrPort(), 64)
+	must(t, a.Shutdown(over))
+}
