@@ -35,11 +35,12 @@ func (s *Socket) Receive(frames [][]byte) int {
 		frames[n] = s.umem[desc.Addr:end:end]
 		s.rx.fill.Push(s.frameStart(desc.Addr)) // cannot fail: see ringSlack
 	}
-	if n > 0 {
+	switch {
+	case n > 0:
 		s.rx.ring.Release()
-	} else if s.rx.busyPoll {
+	case s.rx.busyPoll:
 		runDriver(s.fd)
-	} else if s.rx.fill.NeedsWakeup() {
+	case s.rx.fill.NeedsWakeup():
 		wakeDriver(s.fd)
 	}
 	return n

@@ -22,6 +22,8 @@ const (
 // shifts[n] moves a checksum past n steps of zeros: multiply by it without carries,
 // and give the product to the CRC instruction. It is x^(128n-33), since those two
 // operations multiply by x^33 themselves.
+//
+//nolint:unused // The assembly reads it.
 var shifts = func() (shifts [2*maxSteps + 1]uint32) {
 	power, exponent := uint32(1)<<31, 0 // The bits are reversed.
 	for n := 1; n < len(shifts); n++ {
