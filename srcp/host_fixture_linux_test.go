@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -167,22 +166,9 @@ func hostSocket(t testing.TB, h *testlan.Host) int {
 }
 
 // hostLog collects what is logged.
-type hostLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *hostLog) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
+type hostLog struct{ testlan.Transcript }
 
 func (l *hostLog) await(t testing.TB, part string) {
 	t.Helper()
-	eventually(t, "the log says "+part, func() bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return strings.Contains(l.text.String(), part)
-	})
+	eventually(t, "the log says "+part, func() bool { return strings.Contains(l.String(), part) })
 }

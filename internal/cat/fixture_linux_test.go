@@ -1,7 +1,6 @@
 package cat_test
 
 import (
-	"bytes"
 	"crypto/rand"
 	"fmt"
 	"io"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -50,23 +48,7 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// capture collects output, and may be read meanwhile.
-type capture struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (c *capture) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.Write(p)
-}
-
-func (c *capture) String() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.String()
-}
+type capture struct{ testlan.Transcript }
 
 // await returns the last submatch of pattern, once that appears.
 func (c *capture) await(t *testing.T, pattern string) string {

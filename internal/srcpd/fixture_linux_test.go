@@ -1,7 +1,6 @@
 package srcpd
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -64,24 +62,6 @@ func installPrograms() error {
 		os.Link(srcpd, filepath.Join(programs, "srcpcat")))
 }
 
-// capture collects output, and may be read meanwhile.
-type capture struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (c *capture) Write(p []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.Write(p)
-}
-
-func (c *capture) String() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.text.String()
-}
-
 // node says where and as whom programs run. Its methods work on copies.
 type node struct {
 	t *testing.T
@@ -131,7 +111,7 @@ func (n node) limited(resource string, limit uint64) node {
 type process struct {
 	*exec.Cmd
 	t        *testing.T
-	out, log capture
+	out, log testlan.Transcript
 	exited   chan struct{}
 }
 
