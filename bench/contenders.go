@@ -160,7 +160,7 @@ type streamLink struct {
 
 // streamBuffer spares a stream's receiver a system call for each small message.
 // Reads of this size or more bypass it.
-const streamBuffer = 32 << 10
+const streamBuffer = 64 << 10
 
 func newStreamLink(stream io.ReadWriteCloser) streamLink {
 	return streamLink{bufio.NewReaderSize(stream, streamBuffer), stream}

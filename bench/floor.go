@@ -43,6 +43,7 @@ const (
 	// The sender stays within bareWindow frames of the receiver, which says how far
 	// it has got after every bareCredit, unless it has sent since.
 	bareWindow, bareCredit = 1024, 256
+	bareRelease            = 16
 )
 
 // bareXDP cuts each message into frames. Each has an SRCP header, for the sake of
@@ -52,7 +53,10 @@ type bareXDP struct {
 	program  *bpf.Program
 	template frame.Template
 	port     uint16
-	frames   [1][]byte
+	// unread is the end of frames, and held counts those that have not been released.
+	frames [portswitch.Batch][]byte
+	unread [][]byte
+	held   int
 	// These count frames that have a payload.
 	sent, confirmed, read, reported uint32
 }
@@ -153,16 +157,25 @@ func (l *bareXDP) flush() (err error) {
 	return err
 }
 
-// take looks once for a frame, copies its payload, and returns that payload's size.
+// take looks once for a frame, copies its payload, and returns that payload's size. Like
+// SRCP, it takes frames and gives them back in batches.
 func (l *bareXDP) take(into []byte) (size int) {
-	for _, socket := range l.sockets {
-		var header wire.Header
-		if socket.Receive(l.frames[:]) > 0 && header.Parse(l.frames[0][frame.HeaderLen4:]) == nil {
-			size, l.confirmed = int(header.Session), uint32(header.Number)
-			copy(into, l.frames[0][bareHeaders:][:size])
+	for i := 0; len(l.unread) == 0 && i < len(l.sockets); i++ {
+		l.unread = l.frames[:l.sockets[i].Receive(l.frames[:])]
+	}
+	if len(l.unread) == 0 {
+		return 0
+	}
+	var header wire.Header
+	if f := l.unread[0]; header.Parse(f[frame.HeaderLen4:]) == nil {
+		size, l.confirmed = int(header.Session), uint32(header.Number)
+		copy(into, f[bareHeaders:][:size])
+	}
+	if l.unread, l.held = l.unread[1:], l.held+1; len(l.unread) == 0 && l.held >= bareRelease {
+		for _, socket := range l.sockets {
 			socket.Release()
-			break
 		}
+		l.held = 0
 	}
 	return size
 }

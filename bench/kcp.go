@@ -3,9 +3,14 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"net"
+	"net/netip"
+	"syscall"
 
 	"github.com/xtaci/kcp-go/v5"
+	"golang.org/x/sys/unix"
 )
 
 // kcpContender is kcp-go in its fastest documented mode: no delay, fast resend and
@@ -20,20 +25,33 @@ const (
 	kcpBuffer = 4 << 20
 )
 
+// kcpSocket forces its buffers past the system's limit, as SRCP and quic-go do.
+func kcpSocket(local netip.AddrPort) (net.PacketConn, error) {
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
+		failed := raw.Control(func(fd uintptr) {
+			err = errors.Join(unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, kcpBuffer),
+				unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, kcpBuffer))
+		})
+		return errors.Join(failed, err)
+	}}
+	return config.ListenPacket(context.Background(), "udp4", local.String())
+}
+
 func (kcpContender) listen(j *job) (func() (link, error), error) {
-	l, err := kcp.ListenWithOptions(j.Server.String(), nil, 0, 0)
+	conn, err := kcpSocket(j.Server)
 	if err != nil {
 		return nil, err
 	}
-	return func() (link, error) { return kcpLink(l.AcceptKCP()) }, errors.Join(l.SetReadBuffer(kcpBuffer), l.SetWriteBuffer(kcpBuffer))
+	l, err := kcp.ServeConn(nil, 0, 0, conn)
+	return func() (link, error) { return kcpLink(l.AcceptKCP()) }, err
 }
 
 func (kcpContender) dial(j *job) (link, error) {
-	s, err := kcp.DialWithOptions(j.Server.String(), nil, 0, 0)
-	if err == nil {
-		err = errors.Join(s.SetReadBuffer(kcpBuffer), s.SetWriteBuffer(kcpBuffer))
+	conn, err := kcpSocket(j.Client)
+	if err != nil {
+		return nil, err
 	}
-	return kcpLink(s, err)
+	return kcpLink(kcp.NewConn(j.Server.String(), nil, 0, 0, conn))
 }
 
 func kcpLink(s *kcp.UDPSession, err error) (link, error) {

@@ -17,6 +17,7 @@ import (
 const (
 	lastFigure                 = "last message, median µs"
 	clientFigure, serverFigure = "client's % of a core", "server's % of a core"
+	largeFigure                = "µs for each large one"
 	trickleRate                = 100
 	burstLength                = 100
 	// bystanderPort is the second peer's, beside the one that takes bulk.
@@ -46,7 +47,8 @@ func mannersSuite(r *run) {
 	var targets []target
 	for _, c := range ours {
 		targets = append(targets, target{of: cell{sleeps, c, lastFigure}}.max(200), target{of: cell{spare, c, lastFigure}}.max(200),
-			target{of: cell{trickling, c, clientFigure}}.max(3), target{of: cell{trickling, c, serverFigure}}.max(3))
+			target{of: cell{trickling, c, clientFigure}}.max(3), target{of: cell{trickling, c, serverFigure}}.max(3),
+			target{of: cell{beside, c, medianFigure}, over: cell{beside, c, largeFigure}}.max(0.1))
 	}
 	r.report(targets...)
 }
@@ -179,7 +181,7 @@ func besideBulk(j *job) error {
 		err = errors.Join(err, <-flooded, l.Flush(context.Background()))
 		each := time.Since(start) / time.Duration(sent)
 		slices.Sort(trips)
-		return figures{medianFigure: percentile(trips, 50), tailFigure: percentile(trips, 99), "µs for each large one": microseconds(each)},
+		return figures{medianFigure: percentile(trips, 50), tailFigure: percentile(trips, 99), largeFigure: microseconds(each)},
 			errors.Join(err, small.exchange(m.numbered(lastNumber), lastNumber), r.exchange(large.numbered(lastNumber), sent))
 	})
 }

@@ -10,9 +10,11 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// fastFigure is the share of the client's packets, sent and received, that did not
-// take its UDP socket.
-const fastFigure = "% on the fast path"
+// These are the shares of the client's packets, sent and received, on each path.
+const udpFigure, xdpFigure, daemonFigure = "% udp", "% xdp", "% daemon"
+
+// batchBytes is the size of a batchLink's buffers.
+const batchBytes = 32 << 10
 
 type srcpContender struct {
 	path srcp.Path
@@ -69,8 +71,8 @@ func wrongSize(got, want int) error {
 func (l *srcpLink) figures() figures {
 	packets := func(t srcp.Traffic) float64 { return float64(t.PacketsSent + t.PacketsReceived) }
 	stats := l.Stats()
-	fast := packets(stats.XDP) + packets(stats.Daemon)
-	return figures{fastFigure: 100 * fast / (fast + packets(stats.UDP))}
+	all := (packets(stats.UDP) + packets(stats.XDP) + packets(stats.Daemon)) / 100
+	return figures{udpFigure: packets(stats.UDP) / all, xdpFigure: packets(stats.XDP) / all, daemonFigure: packets(stats.Daemon) / all}
 }
 
 // Close fails if the figures were not for the path that they are filed under.
@@ -82,8 +84,8 @@ func (l *srcpLink) Close() error {
 	return l.Endpoint.Close()
 }
 
-// batchLink does for the batch calls what bufio does for a stream, with buffers of
-// the same size. So it too copies each message once more in each direction.
+// batchLink does for the batch calls what bufio does for a stream. So it too
+// copies each message once more in each direction.
 type batchLink struct {
 	*srcpLink
 	outBytes, inBytes []byte
@@ -93,7 +95,7 @@ type batchLink struct {
 }
 
 func newBatchLink(l *srcpLink) *batchLink {
-	return &batchLink{srcpLink: l, outBytes: make([]byte, 0, streamBuffer), inBytes: make([]byte, streamBuffer), in: make([]srcp.Message, streamBuffer/messages.size)}
+	return &batchLink{srcpLink: l, outBytes: make([]byte, 0, batchBytes), inBytes: make([]byte, batchBytes), in: make([]srcp.Message, batchBytes/messages.size)}
 }
 
 func (l *batchLink) send(msg []byte) error {

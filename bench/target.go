@@ -36,7 +36,9 @@ func (t *table) judge(goal target) verdict {
 	v := verdict{Work: goal.of.work, Figure: goal.of.figure, Of: goal.of.contender, Value: t.median(goal.of)}
 	if goal.over != (cell{}) {
 		v.Value = t.medianRatio(goal.of, goal.over)
-		if v.Of += " / " + goal.over.contender; goal.over.work != goal.of.work {
+		if v.Of += " / " + goal.over.contender; goal.over.figure != goal.of.figure {
+			v.Of += ", " + goal.over.figure
+		} else if goal.over.work != goal.of.work {
 			v.Of += " at " + goal.over.work
 		}
 	}
@@ -46,14 +48,14 @@ func (t *table) judge(goal target) verdict {
 	}
 	v.Bound, v.Met = "≤ "+short(goal.atMost), v.Value <= goal.atMost
 	floor := cell{goal.of.work, goal.floor, goal.of.figure}
-	if least := floorMargin * t.medianRatio(floor, goal.over); least > goal.atMost {
-		v.Bound += fmt.Sprintf(", or %s at %v× the floor", short(least), floorMargin)
+	if least := t.medianRatio(floor, goal.over); least > goal.atMost {
+		v.Bound += fmt.Sprintf(", or %s at %v× the floor", short(floorMargin*least), floorMargin)
 		v.Met = v.Met || t.medianRatio(goal.of, floor) <= floorMargin
 	}
 	return v
 }
 
-// unlessBelow lets floorMargin times the floor stand in for a bound that is below that.
+// unlessBelow lets floorMargin times the floor stand in for a bound that is below the floor.
 func (t target) unlessBelow(floor string) target {
 	t.floor = floor
 	return t

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
@@ -77,7 +79,8 @@ func TestClosingWhileALargeMessageIsCopied(t *testing.T) {
 
 // A reply may be handed over before the acknowledgement that it carries is looked at.
 func TestAReplyConfirmsItsRequest(t *testing.T) {
-	a, b := pair(t, srcp.Config{})
+	polling := srcp.Config{SpinTime: time.Second}
+	a, b, c := listen(t, polling), listen(t, srcp.Config{}), listen(t, polling)
 	go echo(b)
 	over, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -85,6 +88,11 @@ func TestAReplyConfirmsItsRequest(t *testing.T) {
 		roundTrips(t, a, b.AddrPort(), 64)
 		must(t, a.Flush(over))
 	}
-	roundTrips(t, a, b.AddrPort(), 64)
-	must(t, a.Shutdown(over))
+	send(t, a, b.AddrPort(), "request")
+	reply := expect(t, a, "request")
+	reply.Session.Abort("done")
+	must(t, reply.Session.Flush(patient(t)))
+
+	roundTrips(t, c, b.AddrPort(), slices.Repeat([]int{64}, 200)...)
+	must(t, c.Shutdown(over))
 }

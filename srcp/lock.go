@@ -26,11 +26,14 @@ func (l *lock) wait() {
 	l.waiting.Add(-1)
 }
 
-// giveWay releases the lock for a moment if anyone is waiting for it.
-func (l *lock) giveWay() {
-	if l.waiting.Load() > 0 {
-		l.Unlock()
-		runtime.Gosched()
-		l.Lock()
+// giveWay releases the lock for a moment if anyone is waiting for it, and reports
+// whether it did.
+func (l *lock) giveWay() bool {
+	if l.waiting.Load() == 0 {
+		return false
 	}
+	l.Unlock()
+	runtime.Gosched()
+	l.Lock()
+	return true
 }

@@ -187,8 +187,10 @@ func (n *node) advanceAt(now engine.Time) engine.Time {
 func (n *node) work(now engine.Time, more func() bool) engine.Time {
 	const windowRounds = 32
 	for range windowRounds {
-		now = n.advanceAt(now)
-		if n.mu.giveWay(); n.stopped || !more() {
+		if now = n.advanceAt(now); n.mu.giveWay() {
+			now = clock()
+		}
+		if n.stopped || !more() {
 			break
 		}
 	}

@@ -76,7 +76,7 @@ func (d *Daemon) start() (err error) {
 	}
 	for _, name := range d.config.Interfaces {
 		u := &uplink{name: name}
-		if u.reservation, err = d.reserve(name); err != nil {
+		if u.release, err = reserve(name); err != nil {
 			return err
 		}
 		d.uplinks = append(d.uplinks, u)

@@ -102,10 +102,14 @@ func (d *door) prepare() error {
 		return err
 	}
 	setup := ipc.Setup{Version: ipc.Version, PID: os.Getpid(), Namespace: d.namespace, Interfaces: d.config.Interfaces}
-	encoded, err := json.Marshal(setup)
+	// Renaming leaves no moment without the file.
 	name := ipc.SetupFile(d.config.Socket)
-	_ = os.Remove(name) // It may be another user's, or a link.
-	if err = errors.Join(err, os.WriteFile(name, append(encoded, '\n'), 0o644)); err != nil {
+	draft, err := os.CreateTemp(filepath.Dir(name), ".setup")
+	if err == nil {
+		defer os.Remove(draft.Name())
+		err = errors.Join(json.NewEncoder(draft).Encode(setup), draft.Chmod(0o644), draft.Close(), os.Rename(draft.Name(), name))
+	}
+	if err != nil {
 		return fmt.Errorf("writing the socket's setup file: %w", err)
 	}
 	return nil

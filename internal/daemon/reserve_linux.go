@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -41,20 +43,26 @@ func administersNetwork(pid int) bool {
 		sets[0].Effective&(1<<unix.CAP_NET_ADMIN) != 0
 }
 
-// reserve returns nil if a stranger has the name. Attaching is then the only test.
-func (d *Daemon) reserve(name string) (*net.UnixListener, error) {
+// reserve holds an interface's name until release. If a stranger has it, attaching is
+// the only test.
+func reserve(name string) (release func(), err error) {
 	listener, err := net.ListenUnix(ipc.Network, reservation(name))
 	if err != nil {
 		if holder, found := Reserver(name); found {
 			return nil, fmt.Errorf("another srcpd (pid %d, user %s) has the interface %s: stop it first", holder.PID, holder.User, name)
 		}
-		return nil, nil
+		return func() {}, nil
 	}
-	go func() {
+	var answering sync.WaitGroup
+	answering.Go(func() {
 		// Connecting has told the caller all that it came for.
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			dismiss(conn)
 		}
-	}()
-	return listener, nil
+	})
+	return func() {
+		_ = listener.SetDeadline(time.Now())
+		answering.Wait()
+		dismiss(listener)
+	}, nil
 }

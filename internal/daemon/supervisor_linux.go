@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -32,8 +31,9 @@ const (
 
 // uplink is an interface that the daemon was told to serve.
 type uplink struct {
-	name        string
-	reservation *net.UnixListener
+	name string
+	// release gives up its reservation.
+	release func()
 
 	// These belong to the supervisor. failure is why the last try failed.
 	retryWait time.Duration
@@ -61,12 +61,6 @@ func (u *uplink) use(o *outlet) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.outlet = o
-}
-
-func (u *uplink) release() {
-	if u.reservation != nil {
-		dismiss(u.reservation)
-	}
 }
 
 // addressSet holds the host's addresses. Only a link-local one has its Link set.

@@ -43,6 +43,7 @@ func (s *Session) Close() {
 
 // Abort ends the session now and gives the peer the reason.
 func (s *Session) Abort(now Time, reason string) {
+	s.engine.catchUp()
 	s.discardUnread()
 	if s.state >= stateClosing {
 		return

@@ -22,13 +22,16 @@ type Filling struct {
 
 // Begin is like Queue, but leaves the copying to Fill. Any other call may come
 // between. The message is committed: Fill must be called until it is done.
+// Meanwhile the session is full for a second Begin.
 func (s *Session) Begin(msg []byte) (Filling, error) {
 	o := &s.out
-	if o.unfilled != filled || len(msg) == 0 {
-		return Filling{}, s.Queue(msg)
-	}
-	if err := s.refusal(len(msg)); err != nil {
+	switch err := s.refusal(len(msg)); {
+	case err != nil:
 		return Filling{}, err
+	case len(msg) == 0:
+		return Filling{}, s.Queue(msg)
+	case o.unfilled != filled:
+		return Filling{}, ErrFull
 	}
 	s.count()
 	s.enqueue(wire.MessageRecord(len(msg)), nil)
@@ -49,6 +52,7 @@ func (f *Filling) Fill() (done bool) {
 	o.unfilled += position(len(step))
 	if f.rest = f.rest[len(step):]; len(f.rest) == 0 {
 		o.unfilled = filled
+		f.session.progress()
 	}
 	return len(f.rest) == 0
 }

@@ -229,7 +229,7 @@ func (s *Session) beginData(now Time, lane packet.Lane, payload span, flags wire
 	}
 	d.Flags, d.Position = flags, wire.Low(payload.start)
 	d.Marks, d.Largest = s.acks.marks, wire.Low(s.acks.reported)
-	d.Delay = uint16(min(now.Sub(s.acks.reportedAt)/time.Microsecond, math.MaxUint16))
+	d.Delay = uint16(min(max(0, now.Sub(s.acks.reportedAt))/time.Microsecond, math.MaxUint16))
 	d.Received, d.Window = wire.Low(in.received), uint32(s.credit.limit-in.received)
 	d.Messages = wire.Low(s.engine.config.Origin + in.complete)
 	d.Ranges = d.Ranges[:0]
