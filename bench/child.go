@@ -53,7 +53,8 @@ var roles = map[string]func(*job) error{
 	"echo": echo, "ping": ping, "sink": sink, "source": source, "pace": pace,
 	"reply": reply, "prtt": prtt,
 	"hog": hog, "gather": gather, "flood": flood, "hub": hub, "crowd": crowd,
-	"stopwatch": stopwatch, "burst and sleep": bursts(nap), "burst and work": bursts(toil),
+	"stopwatch": stopwatch, "meek stopwatch": meekStopwatch,
+	"burst and sleep": bursts(nap), "burst and work": bursts(toil),
 	"trickle": trickle(false), "trickle and wait": trickle(true), "beside": besideBulk,
 	"srcpd": runDaemon, "idle": idle, "gaps": gaps,
 }

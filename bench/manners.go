@@ -7,7 +7,10 @@ import (
 	"errors"
 	"math"
 	"net/netip"
+	"os"
+	"runtime"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -28,13 +31,12 @@ const (
 func mannersSuite(r *run) {
 	pinned := r.onePair()
 	unpinned := placement{pinned.client, pinned.server, anyCore, anyCore, anyCore, true}
-	roomy := placement{pinned.client, pinned.server, anyCore, pinned.serverCore, anyCore, true}
 	ours := []string{"srcp auto", "srcp xdp", "srcp udp"}
 	const sleeps, spare, alone = "a burst, then sleep", "a burst, then work beside a spare core", "a burst, then work on the only core"
 	const trickling, beside = "100 messages a second", "64 B round trip beside 16 MiB messages"
 	for range r.repeats {
 		r.measure(sleeps, work{server: "stopwatch", client: "burst and sleep", size: 64}, pinned, ours...)
-		r.measure(spare, work{server: "stopwatch", client: "burst and work", size: 64}, roomy, ours...)
+		r.measure(spare, work{server: "meek stopwatch", client: "burst and work", size: 64}, unpinned, ours...)
 		r.measure(alone, work{server: "stopwatch", client: "burst and work", size: 64}, pinned, ours[0])
 		r.measureTrickle(trickling, work{server: "sink", client: "trickle", size: 64}, pinned, append(ours, "tcp"))
 		r.measureTrickle("100 requests and 100 replies a second", work{server: "echo", client: "trickle and wait", size: 64}, pinned, append(ours, "tcp"))
@@ -83,6 +85,21 @@ func nap() { time.Sleep(5 * time.Millisecond) }
 func toil() {
 	for start := time.Now(); time.Since(start) < 30*time.Millisecond; {
 	}
+}
+
+// meekStopwatch yields to every other thread. With two cores, the one that the sender has
+// to spare is otherwise the receiver's.
+func meekStopwatch(j *job) error {
+	runtime.GOMAXPROCS(1)
+	threads, err := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		id, _ := strconv.Atoi(thread.Name())
+		err = errors.Join(err, unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_IDLE}, 0))
+	}
+	if err != nil {
+		return err
+	}
+	return stopwatch(j)
 }
 
 func stopwatch(j *job) error {
