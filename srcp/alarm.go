@@ -42,7 +42,7 @@ func (n *node) setAlarm(now engine.Time) {
 		n.postponeAlarm(now, 4)
 	case want < n.alarmAt:
 		n.ringAt(now, want)
-	case want > n.alarmAt && n.alarmAt > now && n.spell.fresh(now):
+	case want > n.alarmAt && n.alarmAt > now && !n.dozing && n.spell.fresh(now):
 		// An alarm that is too early costs twenty times as much as moving it. In a
 		// long spell, though, it would be moved more often than that.
 		n.ringAt(now, want)

@@ -56,6 +56,8 @@ type node struct {
 	// polling is set while some goroutine has the right to poll the paths.
 	polling  bool
 	attended bool
+	// dozing is set while only the alarm can bring anyone to the socket.
+	dozing bool
 	// polledAt is when the paths were last polled, and calledAt when a caller
 	// last transmitted.
 	polledAt, calledAt engine.Time
@@ -204,7 +206,7 @@ func (n *node) attend() {
 
 // watch hands the node over to the background goroutine.
 func (n *node) watch(now engine.Time) {
-	n.attended = false
+	n.attended, n.dozing = false, false
 	n.paths.Watch()
 	n.setAlarm(now)
 }
@@ -278,6 +280,7 @@ func (n *node) backgroundTurn(alarm bool) (going, busy bool) {
 		return true, true
 	case n.engine.RollCall() != rollCall && n.woken.Load() == woken && !n.attended:
 		// Waking for each of thousands of answers would cost more than all the rest.
+		n.dozing = true
 		n.paths.Doze()
 		n.ringAt(n.polledAt, min(n.polledAt.Add(rollCallNap), engine.Time(n.deadline.Load())))
 	default:
