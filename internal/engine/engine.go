@@ -66,6 +66,8 @@ type Engine struct {
 	promised, backAt Time
 	// keepAliveGrid is one less than a power of two, a small part of any keepalive interval.
 	keepAliveGrid time.Duration
+	// bulkWarmUntil is bulkMemory after any session's last train.
+	bulkWarmUntil Time
 	// keptAlive is the RollCall.
 	keptAlive uint64
 	// active is the sessions that may have something to send, served in turn.

@@ -12,6 +12,10 @@ import (
 // fast path's lower latency outweighs its cost per packet.
 const bulkPackets = 4
 
+// After bulkMemory without such a train, that lane's code has left the processor's
+// caches, and it takes coldBulkPackets to repay fetching it.
+const bulkMemory, coldBulkPackets = 2 * time.Millisecond, 16
+
 // transmit sends what is due, at most one train, and reports whether the
 // session could send more at once.
 func (s *Session) transmit(now Time) (more bool) {
@@ -61,11 +65,8 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 	if (o.heldUntil != Never || end < o.end) && int(end-o.next) < s.path.trainPayload {
 		end = o.next
 	}
-	lane := s.path.lane()
 	fresh := min(int(min(end, o.limit)-o.next), c.room(s.flight.bytes, s.path.size))
-	if lane == packet.Direct && fresh+o.lost.len()*payload > (bulkPackets-1)*payload {
-		lane = packet.Bulk
-	}
+	lane := s.laneFor(now, (fresh+payload-1)/payload+o.lost.len())
 
 	obstacle := noObstacle
 	for ; cars > 0; cars-- {
@@ -103,6 +104,18 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 		}
 	}
 	return cars == 0
+}
+
+// laneFor chooses the lane for a train of so many packets.
+func (s *Session) laneFor(now Time, packets int) packet.Lane {
+	if !s.path.direct || packets < bulkPackets {
+		return s.path.lane()
+	}
+	warm := now < s.engine.bulkWarmUntil
+	if s.engine.bulkWarmUntil = now.Add(bulkMemory); warm || packets >= coldBulkPackets {
+		return packet.Bulk
+	}
+	return packet.Direct
 }
 
 // nextSpan returns at most payload bytes to send, and whether they were sent before.
