@@ -48,7 +48,9 @@ type path struct {
 
 	// direct is set while the Direct lane is believed to work. If it failed, it
 	// is tried again after laneRetry, at laneRetryAt.
-	direct      bool
+	direct bool
+	// interrupted is set while a search for a larger size waits for a trial of this one.
+	interrupted bool
 	laneRetry   time.Duration
 	laneRetryAt Time
 
@@ -109,7 +111,7 @@ func (s *Session) followRoute(now Time) {
 		resized := info.MaxSize != p.info.MaxSize
 		p.info = info
 		if resized {
-			p.size, p.sizeRetryAt = min(p.size, p.ceiling()), now
+			p.size, p.sizeRetryAt, p.interrupted = min(p.size, p.ceiling()), now, false
 			p.trials[wire.QuestionSize].stop()
 		}
 	}
@@ -144,9 +146,15 @@ func (p *path) delivered(size int) {
 // lost takes a round of losses, the smallest of which had size bytes.
 func (p *path) lost(now Time, size int) {
 	p.lostSize = size
-	if p.lossRounds++; p.lossRounds >= suspectLosses && !p.trials[wire.QuestionSize].running() {
+	t := &p.trials[wire.QuestionSize]
+	// A search for a larger size can take longer than the session has, if this one fails too.
+	if p.lossRounds++; p.lossRounds >= hopefulRounds && t.running() && t.size > p.size {
+		t.stop()
+		p.interrupted = true
+	}
+	if p.lossRounds >= suspectLosses && !t.running() {
 		p.lossRounds = 0
-		p.trials[wire.QuestionSize].start(now, p.size)
+		t.start(now, p.size)
 	}
 }
 
@@ -162,9 +170,12 @@ func (p *path) verdict(now Time, q wire.Question, arrives bool) {
 		p.laneRetryAt = now.Add(p.laneRetry)
 		return
 	}
-	switch {
+	interrupted := p.interrupted
+	switch p.interrupted = false; {
 	case arrives && t.size <= p.size:
-		return
+		if !interrupted {
+			return
+		}
 	case arrives:
 		p.size = t.size
 	case t.size <= p.size:

@@ -29,6 +29,17 @@ func TestSearchFindsABlackHolesSize(t *testing.T) {
 	}
 }
 
+// On so slow a path, the search downwards from a jumbo frame takes over ten seconds.
+func TestABlackHoleInterruptsTheSearchForALargerSize(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.add(), r.add()
+	a.Device.MaxSize = 8972
+	a.Reroute()
+	b.Link.MaxSize, b.Link.Delay = 700, 50*ms
+	a.post(b, 3000)
+	r.until(6*time.Second, "message", func() bool { return b.messages == 1 })
+}
+
 func TestSearchIsNotMisledByTrains(t *testing.T) {
 	const limit = 1472
 	for name, trains := range map[string]sim.Trains{"exempt": sim.TrainsExempt, "taken whole": sim.TrainsWhole} {
