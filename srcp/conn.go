@@ -49,7 +49,7 @@ func (s *streamSignal) Raise() {
 
 // newConn takes over one of the node's users.
 func newConn(n *node, s *engine.Session) *Conn {
-	c := &Conn{session: s, remote: s.Addr().Remote}
+	c := &Conn{session: s, remote: s.Remote()}
 	c.init(n, c.remote)
 	c.readers.node, c.writers.node = n, n
 	c.writers.outcome.node, c.writers.outcome.patient = n, true

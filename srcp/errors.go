@@ -114,7 +114,7 @@ func stoppedError(s *engine.Session) error {
 	if f := s.Report(); f != nil {
 		return peerError(f)
 	}
-	return &PeerError{Peer: s.Addr().Remote, Err: ErrPeerClosed}
+	return &PeerError{Peer: s.Remote(), Err: ErrPeerClosed}
 }
 
 // ShortBufferError means that the next message does not fit the buffer. The

@@ -78,7 +78,7 @@ func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 		}
 		node.take(d, buf)
 		if d.Event == engine.EventMessage {
-			from = d.Session.Addr().Remote
+			from = d.Session.Remote()
 			node.advance()
 			return d.Size, from, nil
 		}
@@ -245,7 +245,7 @@ func (e *Endpoint) next(ctx context.Context, room int, buf []byte) (d engine.Del
 }
 
 func (e *Endpoint) describe(m *Message, d engine.Delivery, data []byte) {
-	m.Event, m.Data, m.From, m.Session, m.Err = EventData, data, d.Session.Addr().Remote, Session{e, d.Session}, nil
+	m.Event, m.Data, m.From, m.Session, m.Err = EventData, data, d.Session.Remote(), Session{e, d.Session}, nil
 	switch d.Event {
 	case engine.EventMessage:
 	case engine.EventOpened:

@@ -159,7 +159,7 @@ func (n *node) awaitRoom(ctx context.Context, s *engine.Session, g *gate, cause 
 	full := errors.Is(cause, engine.ErrFull)
 	switch {
 	case !full && !errors.Is(cause, engine.ErrNoMemory):
-		return opError("write", s.Addr().Remote, cause)
+		return opError("write", s.Remote(), cause)
 	case stale:
 	case !block:
 		// The caller may never block, and acknowledgements may be waiting.

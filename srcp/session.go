@@ -26,7 +26,7 @@ func (s Session) Peer() netip.AddrPort {
 	n := s.endpoint.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return s.session.Addr().Remote
+	return s.session.Remote()
 }
 
 // Send is Endpoint.Send to this session. Once the session is over, it always

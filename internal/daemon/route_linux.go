@@ -23,8 +23,6 @@ const (
 	// maxRoutes is the most that are kept for one client: a peer on each host, at
 	// the library's default limit. They take 5 MiB.
 	maxRoutes = 16384
-	// ethernetHeader is not counted in an MTU.
-	ethernetHeader = 14
 )
 
 // route is the outcome of one look-up. Only replaced changes afterwards.
@@ -157,7 +155,7 @@ func (c *client) lookUp(hop ipc.Hop) *route {
 	if err != nil {
 		return r.refuse(err.Error())
 	}
-	maxSize := min(min(way.MTU+ethernetHeader, o.MaxFrame)-r.headers.HeaderLen(), c.rings.SlotSize())
+	maxSize := min(min(way.MTU+frame.EthernetLen, o.MaxFrame)-r.headers.HeaderLen(), c.rings.SlotSize())
 	r.claim, r.verdict = claim, ipc.Verdict{MaxSize: maxSize, ZeroCopy: o.ZeroCopy, Reason: "srcpd, with " + o.String()}
 	return r
 }
@@ -176,8 +174,10 @@ func (d *Daemon) outletFor(way netinfo.Route) (*outlet, string) {
 	}
 	// A bridge's port can have driver mode, for the peers that are behind it.
 	var port int
-	if mac, known, _ := d.namespace.Neighbour(way.Link.Index, way.NextHop); known && carrier.Kind == "bridge" {
-		port = d.namespace.BridgePort(carrier.Index, mac)
+	if carrier.Kind == "bridge" {
+		if mac, known, _ := d.namespace.Neighbour(way.Link.Index, way.NextHop); known {
+			port = d.namespace.BridgePort(carrier.Index, mac)
+		}
 	}
 	reason := fmt.Sprintf("the peer is reached through %s, which srcpd does not serve: start it with --iface %[1]s", way.Link.Name)
 	for _, u := range d.uplinks {

@@ -7,15 +7,17 @@ package frame
 
 // Header sizes.
 const (
-	ethernetLen = 14
-	ipv4Len     = 20
-	ipv6Len     = 40
-	udpLen      = 8
+	// EthernetLen is the part of a frame that an MTU does not count.
+	EthernetLen = 14
+
+	ipv4Len = 20
+	ipv6Len = 40
+	udpLen  = 8
 
 	// HeaderLen4 is the length of all the headers before an IPv4 payload.
-	HeaderLen4 = ethernetLen + ipv4Len + udpLen
+	HeaderLen4 = EthernetLen + ipv4Len + udpLen
 	// HeaderLen6 is the length of all the headers before an IPv6 payload.
-	HeaderLen6 = ethernetLen + ipv6Len + udpLen
+	HeaderLen6 = EthernetLen + ipv6Len + udpLen
 )
 
 // Offsets from the start of the frame (RFC 791, RFC 8200).
@@ -24,25 +26,25 @@ const (
 	ethernetSrc  = 6
 	ethernetType = 12
 
-	ipv4Version  = ethernetLen + 0 // shared with the header's length
-	ipv4TOS      = ethernetLen + 1
-	ipv4TotalLen = ethernetLen + 2
-	ipv4Fragment = ethernetLen + 6
-	ipv4TTL      = ethernetLen + 8
-	ipv4Protocol = ethernetLen + 9
-	ipv4Checksum = ethernetLen + 10
-	ipv4Src      = ethernetLen + 12
-	ipv4Dst      = ethernetLen + 16
-	ipv4UDP      = ethernetLen + ipv4Len
+	ipv4Version  = EthernetLen + 0 // shared with the header's length
+	ipv4TOS      = EthernetLen + 1
+	ipv4TotalLen = EthernetLen + 2
+	ipv4Fragment = EthernetLen + 6
+	ipv4TTL      = EthernetLen + 8
+	ipv4Protocol = EthernetLen + 9
+	ipv4Checksum = EthernetLen + 10
+	ipv4Src      = EthernetLen + 12
+	ipv4Dst      = EthernetLen + 16
+	ipv4UDP      = EthernetLen + ipv4Len
 
-	ipv6Version    = ethernetLen + 0 // in the high four bits
-	ipv6ECN        = ethernetLen + 1 // shifted by ipv6ECNShift
-	ipv6PayloadLen = ethernetLen + 4
-	ipv6NextHeader = ethernetLen + 6
-	ipv6HopLimit   = ethernetLen + 7
-	ipv6Src        = ethernetLen + 8
-	ipv6Dst        = ethernetLen + 24
-	ipv6UDP        = ethernetLen + ipv6Len
+	ipv6Version    = EthernetLen + 0 // in the high four bits
+	ipv6ECN        = EthernetLen + 1 // shifted by ipv6ECNShift
+	ipv6PayloadLen = EthernetLen + 4
+	ipv6NextHeader = EthernetLen + 6
+	ipv6HopLimit   = EthernetLen + 7
+	ipv6Src        = EthernetLen + 8
+	ipv6Dst        = EthernetLen + 24
+	ipv6UDP        = EthernetLen + ipv6Len
 )
 
 // Offsets from the start of the UDP header (RFC 768).

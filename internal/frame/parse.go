@@ -28,12 +28,12 @@ func Parse(frame []byte, d *Datagram) bool {
 	if binary.BigEndian.Uint16(h[ethernetType:]) != etherTypeIPv4 {
 		return parse6(frame, d)
 	}
-	end := ethernetLen + int(binary.BigEndian.Uint16(h[ipv4TotalLen:]))
+	end := EthernetLen + int(binary.BigEndian.Uint16(h[ipv4TotalLen:]))
 	if h[ipv4Version] != ipv4NoOptions || h[ipv4Protocol] != protocolUDP ||
 		binary.BigEndian.Uint16(h[ipv4Fragment:])&ipv4IsFragment != 0 ||
 		end < HeaderLen4 || end > len(frame) ||
 		int(binary.BigEndian.Uint16(h[ipv4UDP+udpLength:])) != end-ipv4UDP ||
-		!intactIPv4((*[ipv4Len]byte)(h[ethernetLen:])) {
+		!intactIPv4((*[ipv4Len]byte)(h[EthernetLen:])) {
 		return false
 	}
 	d.Src = netip.AddrPortFrom(netip.AddrFrom4([4]byte(h[ipv4Src:])), binary.BigEndian.Uint16(h[ipv4UDP+udpSrcPort:]))

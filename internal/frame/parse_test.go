@@ -15,7 +15,7 @@ func edited(flow Flow, edits map[int]byte) []byte {
 	}
 	if flow.Src.Is4() {
 		clear(frame[ipv4Checksum:][:2])
-		binary.BigEndian.PutUint16(frame[ipv4Checksum:], ^slowSum(frame[ethernetLen:ipv4UDP]))
+		binary.BigEndian.PutUint16(frame[ipv4Checksum:], ^slowSum(frame[EthernetLen:ipv4UDP]))
 	}
 	return frame
 }

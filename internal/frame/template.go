@@ -51,7 +51,7 @@ func (t *Template) prepare4(src, dst [4]byte, srcPort uint16) {
 	copy(h[ipv4Src:], src[:])
 	copy(h[ipv4Dst:], dst[:])
 	binary.BigEndian.PutUint16(h[ipv4UDP+udpSrcPort:], srcPort)
-	t.fixedSum = uint32(sum(h[ethernetLen:ipv4UDP]))
+	t.fixedSum = uint32(sum(h[EthernetLen:ipv4UDP]))
 }
 
 func (t *Template) prepare6(src, dst [16]byte, srcPort uint16) {
@@ -90,7 +90,7 @@ func (t *Template) Finish(frame []byte, dstPort uint16) {
 	copy16(h[:], t.header[:], 0)
 	copy16(h[:], t.header[:], 16)
 	copy16(h[:], t.header[:], HeaderLen4-16)
-	totalLen := uint16(len(frame) - ethernetLen)
+	totalLen := uint16(len(frame) - EthernetLen)
 	binary.BigEndian.PutUint16(h[ipv4TotalLen:], totalLen)
 	binary.BigEndian.PutUint16(h[ipv4Checksum:], ^fold32(t.fixedSum+uint32(totalLen)))
 	binary.BigEndian.PutUint16(h[ipv4UDP+udpDstPort:], dstPort)

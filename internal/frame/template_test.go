@@ -84,7 +84,7 @@ func TestBuiltFramesAreValidAndParseBack(t *testing.T) {
 		payload := bytes.Repeat(pattern, longest)[:rapid.IntRange(0, longest).Draw(t, "length")]
 
 		frame := build(Flow{Src: src.Addr(), Dst: dst.Addr(), SrcPort: src.Port()}, dst.Port(), payload)
-		if size == 4 && slowSum(frame[ethernetLen:ipv4UDP]) != 0xffff || size == 16 && udp6Sum(frame) != 0xffff {
+		if size == 4 && slowSum(frame[EthernetLen:ipv4UDP]) != 0xffff || size == 16 && udp6Sum(frame) != 0xffff {
 			t.Fatal("wrong checksum")
 		}
 		var d Datagram

@@ -13,10 +13,7 @@ import (
 )
 
 // Sizes of a UMEM frame, and what the kernel keeps of each.
-const (
-	smallFrame, largeFrame, frameHeadroom = 2048, 4096, 256
-	ethernetHeader                        = 14
-)
+const smallFrame, largeFrame, frameHeadroom = 2048, 4096, 256
 
 // Suitable returns nil if the fast path is known to work on links of this kind.
 // On an unknown kind, a frame that skips the stack might skip a tag or a tunnel.
@@ -73,7 +70,7 @@ func (a Attach) Modes(link netinfo.Link) []bpf.Mode {
 
 // MaxFrame returns the longest frame that a Switch opened on link would carry.
 func MaxFrame(link netinfo.Link) int {
-	if link.MTU+ethernetHeader > smallFrame-frameHeadroom {
+	if link.MTU+frame.EthernetLen > smallFrame-frameHeadroom {
 		return largeFrame - frameHeadroom
 	}
 	return smallFrame - frameHeadroom

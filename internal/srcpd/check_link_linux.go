@@ -5,12 +5,11 @@ import (
 	"slices"
 
 	"github.com/srcp/srcp/bpf"
+	"github.com/srcp/srcp/internal/frame"
 	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/internal/portswitch"
 	"github.com/srcp/srcp/xsk"
 )
-
-const ethernetHeader = 14
 
 // linkReport is what the check found out about one interface.
 type linkReport struct {
@@ -93,9 +92,9 @@ func checkQueues(link netinfo.Link) (f finding, queues int) {
 }
 
 func checkMTU(link netinfo.Link) finding {
-	if frame := portswitch.MaxFrame(link); link.MTU+ethernetHeader > frame {
+	if longest := portswitch.MaxFrame(link); link.MTU+frame.EthernetLen > longest {
 		return finding{gradeWarn, "MTU", fmt.Sprintf(
-			"%d, but the fast path caps its packets to frames of %d bytes; lower the MTU only if the driver refuses XDP with it", link.MTU, frame)}
+			"%d, but the fast path caps its packets to frames of %d bytes; lower the MTU only if the driver refuses XDP with it", link.MTU, longest)}
 	}
 	return finding{gradeOK, "MTU", decimal(link.MTU)}
 }
