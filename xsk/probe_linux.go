@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,31 +25,19 @@ func Permitted() error {
 // the calling thread's network namespace, or 1 if its driver does not say.
 // It needs no privileges.
 func Queues(name string) (int, error) {
-	return countQueues(name, func(c ethtool.Channels) uint32 { return c.RxCount })
+	return countQueues(name, func(c channels) uint32 { return c.receive })
 }
 
 // TransmitQueues is like [Queues], for sending. A socket can be bound to a queue
 // beyond these, but the kernel drops all that it sends.
 func TransmitQueues(name string) (int, error) {
-	return countQueues(name, func(c ethtool.Channels) uint32 { return c.TxCount })
+	return countQueues(name, func(c channels) uint32 { return c.transmit })
 }
 
-func countQueues(name string, oneWay func(ethtool.Channels) uint32) (int, error) {
-	c, err := channels(name)
+func countQueues(name string, oneWay func(channels) uint32) (int, error) {
+	c, err := getChannels(name)
 	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 		return 0, fmt.Errorf("xsk: count queues of %q: %w", name, err)
 	}
-	return max(1, int(oneWay(c)+c.CombinedCount)), nil
-}
-
-func channels(name string) (ethtool.Channels, error) {
-	if len(name) >= unix.IFNAMSIZ {
-		return ethtool.Channels{}, unix.ENODEV // the ioctl would cut it short, perhaps to another's name
-	}
-	tool, err := ethtool.NewEthtool()
-	if err != nil {
-		return ethtool.Channels{}, err
-	}
-	defer tool.Close()
-	return tool.GetChannels(name)
+	return max(1, int(oneWay(c)+c.combined)), nil
 }

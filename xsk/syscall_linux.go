@@ -58,3 +58,33 @@ func getOption[T uint32 | unix.XDPMmapOffsets | unix.XDPStatistics](fd, option i
 	}
 	return nil
 }
+
+// channels is the kernel's struct ethtool_channels.
+type channels struct {
+	command                        uint32
+	_                              [4]uint32 // the maxima
+	receive, transmit, _, combined uint32
+}
+
+// getChannels does not use safchain/ethtool, which gives the kernel a stack address as
+// an integer. That goes stale whenever the goroutine's stack moves.
+func getChannels(name string) (channels, error) {
+	if len(name) >= unix.IFNAMSIZ {
+		return channels{}, unix.ENODEV // the ioctl would cut it short, perhaps to another's name
+	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return channels{}, err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	request := struct {
+		name [unix.IFNAMSIZ]byte
+		data *channels
+		_    [24]byte // the rest of struct ifreq's union
+	}{data: &channels{command: unix.ETHTOOL_GCHANNELS}}
+	copy(request.name[:], name)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))); errno != 0 {
+		return channels{}, errno
+	}
+	return *request.data, nil
+}

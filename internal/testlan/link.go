@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
@@ -49,8 +48,8 @@ func connect(config linkConfig, a, b *Host, bName string) {
 	veth.PeerName, veth.PeerNamespace = bName, netlink.NsFd(b.namespace)
 	a.must("add a veth pair", func() error { return netlink.LinkAdd(veth) })
 	if config.wire {
-		a.configure(hostLink, "turn off segmentation on", disableSegmentation)
-		b.configure(bName, "turn off segmentation on", disableSegmentation)
+		a.disableSegmentation(hostLink)
+		b.disableSegmentation(bName)
 	}
 	a.configure(hostLink, "bring up", netlink.LinkSetUp)
 	b.configure(bName, "bring up", netlink.LinkSetUp)
@@ -58,23 +57,16 @@ func connect(config linkConfig, a, b *Host, bName string) {
 	b.await(bName, "a carrier", isRunning)
 }
 
-func disableSegmentation(link netlink.Link) error {
-	tool, err := ethtool.NewEthtool()
-	if err != nil {
-		return err
-	}
-	defer tool.Close()
-	features, err := tool.Features(link.Attrs().Name)
-	if err != nil {
-		return err
-	}
-	off := map[string]bool{}
-	for name, on := range features {
-		if on && (strings.HasSuffix(name, "-segmentation") || name == "tx-gso-list") {
-			off[name] = false
+func (h *Host) disableSegmentation(name string) {
+	h.t.Helper()
+	args := []string{"--features", name}
+	for line := range strings.Lines(h.Run("ethtool", "--show-features", name)) {
+		feature, state, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		if state == "on" && (strings.HasSuffix(feature, "-segmentation") || feature == "tx-gso-list") {
+			args = append(args, feature, "off")
 		}
 	}
-	return tool.Change(link.Attrs().Name, off)
+	h.Run("ethtool", args...)
 }
 
 // join gives eth0 its addresses and fills in the host's fields.

@@ -3,10 +3,10 @@
 package testlan_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/testlan"
@@ -48,16 +48,10 @@ func TestQueues(t *testing.T) {
 	for want, opts := range map[uint32][]testlan.Option{1: nil, 4: {testlan.Queues(4)}} {
 		a, b := testlan.Pair(t, opts...)
 		for _, host := range []*testlan.Host{a, b} {
-			host.Do(func() {
-				tool, err := ethtool.NewEthtool()
-				must(t, err)
-				defer tool.Close()
-				got, err := tool.GetChannels("eth0")
-				must(t, err)
-				if got.RxCount != want || got.TxCount != want {
-					t.Errorf("%v has %d+%d queues, want %d each way", host.IP4, got.RxCount, got.TxCount, want)
-				}
-			})
+			_, current, _ := strings.Cut(host.Run("ethtool", "--show-channels", "eth0"), "Current")
+			if !strings.Contains(strings.Join(strings.Fields(current), " "), fmt.Sprintf("RX: %d TX: %[1]d ", want)) {
+				t.Errorf("%v should have %d queues each way: %s", host.IP4, want, current)
+			}
 		}
 	}
 }
