@@ -44,8 +44,8 @@ var (
 	ErrNoPath = packet.ErrNoPath
 	// ErrTooManyPeers means that a new session would exceed Config.MaxPeers.
 	ErrTooManyPeers = engine.ErrTooManyPeers
-	// ErrWouldBlock means that a message was not sent, for want of room.
-	ErrWouldBlock = errors.New("srcp: no room to queue the message")
+	// ErrWouldBlock means that there was no room to send a message, or none to receive.
+	ErrWouldBlock = errors.New("srcp: the call would have to wait")
 )
 
 // PeerError reports the failure of a session.

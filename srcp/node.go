@@ -172,16 +172,24 @@ func (n *node) advanceAt(now engine.Time) engine.Time {
 	n.transmit(now)
 	// A busy caller may never block, and with one core nobody else will look
 	// for its acknowledgements.
-	if busy && path.Pollable && !n.polling && now.Sub(n.polledAt) > pollInterval {
-		n.polling = true
-		n.attend()
-		n.mu.Unlock()
-		n.poll(now)
-		n.mu.Lock()
-		n.stopPolling(now)
+	if busy && now.Sub(n.polledAt) > pollInterval {
+		n.pollOnce(now)
 	}
 	n.calledAt = clock()
 	return n.calledAt
+}
+
+// pollOnce looks for packets, unless someone else is. It releases the lock meanwhile.
+func (n *node) pollOnce(now engine.Time) {
+	if !path.Pollable || n.polling {
+		return
+	}
+	n.polling = true
+	n.attend()
+	n.mu.Unlock()
+	n.poll(now)
+	n.mu.Lock()
+	n.stopPolling(now)
 }
 
 // work advances for as long as more reports true, up to a window's worth, and lets

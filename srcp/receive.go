@@ -102,6 +102,28 @@ func (e *Endpoint) Recv(ctx context.Context, buf []byte) (Message, error) {
 	return one[0], err
 }
 
+// TryRecv is Recv, but returns ErrWouldBlock instead of waiting for a message.
+func (e *Endpoint) TryRecv(buf []byte) (m Message, err error) {
+	n := e.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	d, ok, err := e.peek(context.Background(), len(buf))
+	if !ok && err == nil {
+		n.pollOnce(clock())
+		d, ok, err = e.peek(context.Background(), len(buf))
+	}
+	if err != nil {
+		return m, err
+	}
+	defer n.advance()
+	if !ok {
+		return m, ErrWouldBlock
+	}
+	e.describe(&m, d, buf[:d.Size:d.Size])
+	n.take(d, buf)
+	return m, nil
+}
+
 // RecvBatch waits as Recv does, and then fills msgs with as many messages as are
 // there and fit in buf, which they share. It returns their number.
 func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (int, error) {
@@ -224,24 +246,33 @@ func (n *node) take(d engine.Delivery, buf []byte) {
 func (e *Endpoint) next(ctx context.Context, room int, buf []byte) (d engine.Delivery, taken bool, err error) {
 	n := e.node
 	for {
-		if err := e.reading.check(ctx); err != nil {
+		if d, ok, err := e.peek(ctx, room); ok || err != nil {
 			return d, false, err
-		}
-		n.engine.Push()
-		if d, ok := n.engine.Peek(); ok && d.Size <= room {
-			return d, false, nil
-		} else if ok {
-			n.advance()
-			return d, false, &ShortBufferError{Size: d.Size, From: d.Session.Remote()}
-		}
-		if err := n.engine.PathError(); err != nil {
-			n.advance()
-			return d, false, opError("read", e.AddrPort(), err)
 		}
 		if d.Session, d.Size = n.awaitMessage(ctx, &n.readers, &e.reading, buf); d.Session != nil {
 			return d, true, nil
 		}
 	}
+}
+
+// peek is next without the waiting.
+func (e *Endpoint) peek(ctx context.Context, room int) (d engine.Delivery, ok bool, err error) {
+	n := e.node
+	if err := e.reading.check(ctx); err != nil {
+		return d, false, err
+	}
+	n.engine.Push()
+	if d, ok = n.engine.Peek(); ok && d.Size > room {
+		err = &ShortBufferError{Size: d.Size, From: d.Session.Remote()}
+	} else if ok {
+		return d, true, nil
+	} else if err = n.engine.PathError(); err != nil {
+		err = opError("read", e.AddrPort(), err)
+	}
+	if err != nil {
+		n.advance()
+	}
+	return d, false, err
 }
 
 func (e *Endpoint) describe(m *Message, d engine.Delivery, data []byte) {

@@ -64,6 +64,28 @@ func (s Session) Flush(ctx context.Context) error {
 	return e.node.flush(ctx, s.session, &e.waiting)
 }
 
+// AwaitSent waits until every message sent to this session so far has left this host,
+// though not for acknowledgements. If they have left already it returns nil, even if
+// ctx has ended.
+//
+// What the network does not take at once is sent in the background, which can be 20 ms
+// late while the program computes on every processor. AwaitSent avoids that.
+func (s Session) AwaitSent(ctx context.Context) error {
+	if s.session == nil {
+		return errNoSession
+	}
+	e := s.endpoint
+	e.node.mu.Lock()
+	defer e.node.mu.Unlock()
+	if e.waiting.closed {
+		return e.waiting.check(ctx)
+	}
+	if s.session.Sent() && !s.session.Stopped() {
+		return nil
+	}
+	return e.node.flushUntil(ctx, s.session, &e.waiting, engine.Mark.Sent)
+}
+
 // Abort is Endpoint.Abort for this session.
 func (s Session) Abort(reason string) {
 	if s.session == nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/printable"
 	"github.com/srcp/srcp/internal/wire"
 )
 
@@ -48,7 +49,7 @@ func (s *Session) Abort(now Time, reason string) {
 	if s.state >= stateClosing {
 		return
 	}
-	s.ending.failure = s.failure(ErrAborted, printable(reason), s.out.confirmed)
+	s.ending.failure = s.failure(ErrAborted, printable.Line(reason), s.out.confirmed)
 	s.ending.failure.Local = true
 	s.startClosing(now, wire.StatusAborted, reason)
 }
@@ -161,7 +162,7 @@ func (s *Session) receiveClose(now Time, body []byte) error {
 
 // closeFailure returns what the peer's status means for us, or nil if all is well.
 func (s *Session) closeFailure(c *wire.Close, taken int64) *Failure {
-	reason := printable(string(c.Reason))
+	reason := printable.Line(string(c.Reason))
 	switch c.Status {
 	case wire.StatusDone, wire.StatusReply:
 		if taken == s.out.messages {

@@ -3,8 +3,6 @@ package engine
 import (
 	"errors"
 	"net/netip"
-	"strings"
-	"unicode"
 
 	"github.com/srcp/srcp/internal/wire"
 )
@@ -65,14 +63,4 @@ func explainRefusal(r wire.Refusal, ours wire.Kind) (detail string, cause error)
 	default:
 		return "the peer is not accepting sessions", ErrRefused
 	}
-}
-
-// printable makes a peer's text fit for one line of a terminal or log.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, text)
 }

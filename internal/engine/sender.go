@@ -290,6 +290,12 @@ func (m Mark) Lost() bool {
 	return f != nil && (o.abandoned < m.end || o.messages-int64(f.Unconfirmed) < m.messages)
 }
 
+// Sent reports whether every queued byte has been sent at least once.
+func (s *Session) Sent() bool { return s.out.next >= s.out.end }
+
+// Sent reports whether all before the mark has been sent at least once.
+func (m Mark) Sent() bool { return m.Session.out.next >= m.end || m.Passed() }
+
 // Unsent reports whether some session may have bytes that are held, or that
 // wait for an acknowledgement to make room.
 func (e *Engine) Unsent() bool {

@@ -1,0 +1,80 @@
+// Package rendezvous is the topology server and its client. The server gathers the ranks of
+// a job, checks that they agree, and gives each the addresses of all.
+//
+// A rank knocks with an empty message, and then sends one request and gets one reply,
+// each a message of JSON.
+package rendezvous
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+// version covers this exchange, and the frames that ranks send afterwards.
+const version = 1
+
+// Member is what a rank says of itself.
+type Member struct {
+	Job      string `json:"job"`
+	Rank     int    `json:"rank"`
+	Size     int    `json:"size"`
+	Topology string `json:"topology"`
+	// Port is where it takes the other ranks' messages.
+	Port uint16 `json:"port"`
+}
+
+// Wiring is what a rank needs to reach the others.
+type Wiring struct {
+	// Token is a random text by which the ranks know each other.
+	Token string           `json:"token"`
+	Ranks []netip.AddrPort `json:"ranks"`
+}
+
+type request struct {
+	Version int `json:"version"`
+	Member
+	// ByteOrder matters because elements travel as they lie in memory.
+	ByteOrder string `json:"byte_order"`
+	// Patience is how much longer the rank will wait.
+	Patience time.Duration `json:"patience_ns"`
+}
+
+type reply struct {
+	Refusal string `json:"refusal,omitempty"`
+	Wiring
+}
+
+// maxMessage holds the Wiring of the largest job.
+const maxMessage = 1 << 20
+
+// control keeps the settings that matter to so short an exchange.
+func control(network srcp.Config) srcp.Config {
+	return srcp.Config{
+		Path: srcp.PathUDP, Key: network.Key, IPVersion: network.IPVersion, Logger: network.Logger,
+		MaxMessage: maxMessage, Events: true, PeerTimeout: 10 * time.Second, KeepAlive: time.Second, SpinTime: -1,
+	}
+}
+
+// nameRanks gives "rank 2" or "ranks 2, 5-7". The ranks are in ascending order.
+func nameRanks(ranks []int) string {
+	if len(ranks) == 1 {
+		return fmt.Sprint("rank ", ranks[0])
+	}
+	var runs []string
+	for len(ranks) > 0 {
+		last := 0
+		for last+1 < len(ranks) && ranks[last+1] == ranks[last]+1 {
+			last++
+		}
+		run := fmt.Sprint(ranks[0])
+		if last > 0 {
+			run += fmt.Sprint("-", ranks[last])
+		}
+		runs, ranks = append(runs, run), ranks[last+1:]
+	}
+	return "ranks " + strings.Join(runs, ", ")
+}

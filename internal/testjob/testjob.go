@@ -1,0 +1,83 @@
+// Package testjob runs the ranks of a parallel job as goroutines, on loopback, for tests.
+package testjob
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+	"github.com/srcp/srcp/srcp/mpi"
+)
+
+// patience is far longer than any sound job takes.
+const patience = 2 * time.Minute
+
+// FreeAddress returns a loopback address at which nothing listens for UDP.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	return socket.LocalAddr().String()
+}
+
+// Configs returns the Config of each rank of a new job.
+func Configs(t testing.TB, size int) []mpi.Config {
+	t.Helper()
+	configs := make([]mpi.Config, size)
+	server, job := FreeAddress(t), rand.Text()
+	for rank := range configs {
+		configs[rank] = mpi.Config{Rank: rank, Size: size, Server: server, Job: job, Network: srcp.Config{Path: srcp.PathUDP}}
+	}
+	return configs
+}
+
+// Each calls f with every Config at once, and returns their errors in the same order.
+func Each(t testing.TB, configs []mpi.Config, f func(mpi.Config) error) []error {
+	t.Helper()
+	errs, done := make([]error, len(configs)), make(chan struct{}, len(configs))
+	for i, config := range configs {
+		go func() {
+			errs[i] = f(config)
+			done <- struct{}{}
+		}()
+	}
+	late := time.After(patience)
+	for range configs {
+		select {
+		case <-done:
+		case <-late:
+			t.Fatalf("the job still runs after %v", patience)
+		}
+	}
+	return errs
+}
+
+// Run calls body on each rank of a new job, between Init and Finalize, and fails the test
+// on any error. A body that fails aborts the job.
+func Run(t testing.TB, size int, body func(world *mpi.Comm) error) {
+	t.Helper()
+	errs := Each(t, Configs(t, size), func(config mpi.Config) error {
+		world, err := mpi.Init(t.Context(), config)
+		if err == nil {
+			if err = body(world); err != nil {
+				world.Abort("the test failed")
+			} else {
+				err = world.Finalize()
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("rank %d of %d: %w", config.Rank, size, err)
+		}
+		return nil
+	})
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}

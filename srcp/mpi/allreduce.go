@@ -1,0 +1,78 @@
+package mpi
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// halvingSize is the bytes from which moving half as much is worth twice the rounds.
+const halvingSize = 16 << 10
+
+// Allreduce is Reduce with the result on every rank, identical to the bit.
+func Allreduce[T any](c *Comm, data, result []T, op Op[T]) error {
+	k := begin[T](c, callAllreduce, 0)
+	if !k.need("result", result, len(data)) {
+		return k.err
+	} else if op == nil {
+		return errNoOp
+	}
+	copy(result, data)
+
+	// The rounds need a power of two, so the first ranks pair up, and the odd one of each plays.
+	players := 1 << (bits.Len(uint(c.Size())) - 1)
+	pairs := c.Size() - players
+	paired := c.rank < 2*pairs
+	if paired && c.rank%2 == 0 {
+		k.give(result, c.rank+1)
+		k.take(result, c.rank+1)
+		return k.err
+	}
+	theirs, me := make([]T, len(result)), c.rank-pairs
+	if paired {
+		me = c.rank / 2
+		if k.take(theirs, c.rank-1); k.err == nil {
+			op.combine(result, theirs, true)
+		}
+	}
+	var partners []int
+	for bit := 1; bit < players; bit *= 2 {
+		other := me ^ bit
+		partners = append(partners, min(2*other+1, other+pairs))
+	}
+	if e, _ := elementsOf(result); len(e.bytes) < halvingSize {
+		k.double(partners, result, theirs, op)
+	} else {
+		k.halve(partners, result, theirs, op)
+	}
+	if paired {
+		k.give(result, c.rank-1)
+	}
+	return k.err
+}
+
+// double is recursive doubling: partners swap all that they have.
+func (k *collective[T]) double(partners []int, ours, theirs []T, op Op[T]) {
+	for _, partner := range partners {
+		if k.swap(ours, partner, theirs, partner); k.err == nil {
+			op.combine(ours, theirs, partner < k.rank)
+		}
+	}
+}
+
+// halve is Rabenseifner's method: partners each reduce one half, and swap the results afterwards.
+func (k *collective[T]) halve(partners []int, ours, theirs []T, op Op[T]) {
+	if len(partners) == 0 {
+		return
+	}
+	partner := partners[0]
+	halves := [][]T{ours[:len(ours)/2], ours[len(ours)/2:]}
+	if partner < k.rank {
+		slices.Reverse(halves)
+	}
+	kept, given := halves[0], halves[1]
+	if k.swap(given, partner, theirs[:len(kept)], partner); k.err == nil {
+		op.combine(kept, theirs, partner < k.rank)
+	}
+	k.halve(partners[1:], kept, theirs, op)
+	k.swap(kept, partner, given, partner)
+}

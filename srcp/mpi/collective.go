@@ -1,0 +1,117 @@
+package mpi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// call is a kind of collective.
+type call int
+
+const (
+	callBarrier call = iota
+	callBcast
+	callReduce
+	callAllreduce
+	callGather
+	callScatter
+	callAllgather
+	callAlltoall
+	callSplit
+	calls
+)
+
+var callNames = [calls]string{"Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall", "Split or Dup"}
+
+// collective is one call in progress. Its messages have a space of their own, and their tag
+// says which call they belong to, so that ranks that disagree find out. Once a step has
+// failed, the rest do nothing.
+type collective[T any] struct {
+	*Comm
+	tag int
+	err error
+}
+
+func begin[T any](c *Comm, kind call, root int) *collective[T] {
+	k := &collective[T]{Comm: c, tag: root*int(calls) + int(kind)}
+	if !c.valid() {
+		k.err = errNoComm
+		return k
+	}
+	c.job.mu.Lock()
+	defer c.job.mu.Unlock()
+	_, err := elementsOf[T](nil)
+	if k.err = cmp.Or(c.job.usable(), err); k.err == nil && (root < 0 || root >= c.Size()) {
+		k.err = badRank("root", root, c.Size())
+	}
+	return k
+}
+
+// need checks the length of one of the caller's slices, and reports whether the call may go on.
+func (k *collective[T]) need(name string, slice []T, length int) bool {
+	if k.err == nil && len(slice) != length {
+		k.err = fmt.Errorf("mpi: %s needs %d elements in %s, which has %d", callNames[k.tag%int(calls)], length, name, len(slice))
+	}
+	return k.err == nil
+}
+
+func (k *collective[T]) give(data []T, to int)  { k.swap(data, to, nil, NoRank) }
+func (k *collective[T]) take(buf []T, from int) { k.swap(nil, NoRank, buf, from) }
+
+// swap sends data, and receives exactly enough to fill buf.
+func (k *collective[T]) swap(data []T, to int, buf []T, from int) {
+	if k.err != nil {
+		return
+	}
+	out, _ := elementsOf(data)
+	in, _ := elementsOf(buf)
+	sending := k.send(k.space+1, out, to, k.tag)
+	status, err := k.receive(k.space+1, in, from, AnyTag).Wait()
+	if status.Source != NoRank {
+		k.err = k.verify(status, len(buf), errors.Is(err, ErrType))
+	}
+	_, sendErr := sending.Wait()
+	k.err = cmp.Or(k.err, err, sendErr)
+}
+
+// verify ends the job after a mismatch, since the other ranks could only hang or go wrong.
+func (k *collective[T]) verify(got Status, count int, wrongType bool) error {
+	var problem string
+	switch {
+	case got.Tag != k.tag:
+		problem = fmt.Sprintf("rank %d called %s, and rank %d %s", got.Source, describeCall(got.Tag), k.rank, describeCall(k.tag))
+	case wrongType:
+		problem = fmt.Sprintf("ranks %d and %d called %s with different types", got.Source, k.rank, describeCall(k.tag))
+	case got.Count != count:
+		problem = fmt.Sprintf("ranks %d and %d called %s with different lengths", got.Source, k.rank, describeCall(k.tag))
+	default:
+		return nil
+	}
+	k.job.mu.Lock()
+	defer k.job.mu.Unlock()
+	k.job.fail(&RankError{k.job.rank, ErrAborted, problem})
+	return fmt.Errorf("mpi: %w: %s", ErrMismatch, problem)
+}
+
+func describeCall(tag int) string {
+	kind := call(tag) % calls
+	if slices.Contains([]call{callBcast, callReduce, callGather, callScatter}, kind) {
+		return fmt.Sprintf("%s with root %d", callNames[kind], tag/int(calls))
+	}
+	return callNames[kind]
+}
+
+// around returns the rank that is distance further round the ring.
+func (c *Comm) around(distance int) int { return (c.rank + distance + c.Size()) % c.Size() }
+
+// Barrier returns once every rank has called it.
+func (c *Comm) Barrier() error {
+	k := begin[byte](c, callBarrier, 0)
+	// Dissemination: each round doubles the ranks that this one has heard from.
+	for distance := 1; distance < c.Size(); distance *= 2 {
+		k.swap(nil, c.around(distance), nil, c.around(-distance))
+	}
+	return k.err
+}

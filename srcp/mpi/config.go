@@ -1,0 +1,91 @@
+package mpi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/srcp/srcp/internal/launcher"
+	"github.com/srcp/srcp/srcp"
+)
+
+// Config holds the settings of a rank. The zero value takes all from the launcher.
+type Config struct {
+	// Rank and Size place the process in a job of up to 4096 ranks. If Size is 0, both come
+	// from the launcher, and without one the process is a job of one.
+	Rank, Size int
+	// Server is rank 0's host, as "host" or "host:port", where the ranks find each other. They
+	// then use the network that leads there. It defaults to $SRCP_SERVER, or else to what the
+	// launcher says.
+	Server string
+	// Job is a name that keeps out the ranks of other jobs. It defaults to $SRCP_JOB, or else
+	// to the launcher's.
+	Job string
+	// Topology is a text on which all ranks must agree. Package topo sets it.
+	Topology string
+	// StartTimeout is how long Init waits for the other ranks. It defaults to
+	// $SRCP_START_TIMEOUT, or else to two minutes.
+	StartTimeout time.Duration
+	// Network holds the path, the key and the like. Its MaxMessage, MaxPeers, NoDelay and Events
+	// are not used. KeepAlive defaults to half a second, or more in a job of over 50 ranks.
+	Network srcp.Config
+}
+
+const (
+	defaultStartTimeout = 2 * time.Minute
+	timeoutVariable     = "SRCP_START_TIMEOUT"
+	// A rank sends at most 100 keepalives a second, unless the job is very large.
+	leastKeepAlive, keepAlivePerRank = 500 * time.Millisecond, 10 * time.Millisecond
+)
+
+func (c *Config) place() (p launcher.Place, err error) {
+	switch {
+	case c.Size == 0 && c.Rank == 0:
+		if p, err = launcher.Find(os.Getenv); err != nil {
+			return p, err
+		}
+	case c.Size < 1 || c.Size > launcher.MaxSize || c.Rank < 0 || c.Rank >= c.Size:
+		return p, fmt.Errorf("Config.Rank is %d and Size %d: Size must be from 1 to %d, and Rank below it", c.Rank, c.Size, launcher.MaxSize)
+	default:
+		p = launcher.Place{Rank: c.Rank, Size: c.Size, Job: os.Getenv(launcher.JobVariable), Server: os.Getenv(launcher.ServerVariable)}
+	}
+	if c.Server != "" && c.Server != p.Server {
+		p.Server, p.Served = c.Server, false
+	}
+	if !p.Served {
+		p.Job = cmp.Or(c.Job, p.Job)
+	}
+	if p.Size > 1 && p.Server == "" {
+		return p, fmt.Errorf("the launcher does not say where rank 0 runs: set %s to its host, as HOST or HOST:PORT, on every rank", launcher.ServerVariable)
+	}
+	return p, nil
+}
+
+func (c *Config) deadline(ctx context.Context) (time.Time, error) {
+	timeout := c.StartTimeout
+	if text := os.Getenv(timeoutVariable); timeout == 0 && text != "" {
+		var err error
+		if timeout, err = time.ParseDuration(text); err != nil || timeout <= 0 {
+			return time.Time{}, fmt.Errorf("%s is %q: it must be a time with a unit, such as 90s or 5m", timeoutVariable, text)
+		}
+	}
+	if timeout < 0 {
+		return time.Time{}, fmt.Errorf("Config.StartTimeout is %v: it must not be negative", timeout)
+	}
+	timeout = cmp.Or(timeout, defaultStartTimeout)
+	if end, ok := ctx.Deadline(); ok {
+		// The rest is for hearing who is missing.
+		left := time.Until(end)
+		timeout = min(timeout, left-min(left/4, time.Second))
+	}
+	return time.Now().Add(timeout), nil
+}
+
+func (c *Config) network(size int) srcp.Config {
+	n := c.Network
+	n.MaxMessage, n.MaxPeers, n.NoDelay, n.Events = pieceSize, 0, true, true
+	n.KeepAlive = cmp.Or(n.KeepAlive, max(leastKeepAlive, time.Duration(size)*keepAlivePerRank))
+	return n
+}

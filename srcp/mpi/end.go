@@ -1,0 +1,148 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/srcp/srcp/internal/printable"
+	"github.com/srcp/srcp/srcp"
+)
+
+// noticeTime is how long a rank of a failed job stays to see that the others have heard.
+const noticeTime = time.Second
+
+// Finalize ends this rank's part in the job, whichever of its communicators it is called on.
+// It completes the operations under way, and waits until every rank has called it. Later calls
+// fail with ErrFinalized, and so do other ranks' calls that could only wait for this one.
+//
+// It returns an error if the job has failed, or if messages to this rank were never received.
+func (c *Comm) Finalize() error {
+	if !c.valid() {
+		return errNoComm
+	}
+	j := c.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.finalizing {
+		return j.usable()
+	}
+	j.finalizing = true
+	if j.err == nil {
+		j.drain()
+	}
+	if err := j.release(); err != nil || j.unreceived == 0 {
+		return err
+	}
+	return fmt.Errorf("mpi: Finalize discarded messages that were never received: %d in all, such as one from rank %d with tag %d",
+		j.unreceived, j.firstUnreceived.Source, j.firstUnreceived.Tag)
+}
+
+func (j *job) drain() {
+	for key := range j.unexpected {
+		for a := j.takeArrival(key); a != nil; a = j.takeArrival(key) {
+			j.discard(a)
+		}
+	}
+	for i := range j.peers {
+		j.peers[i].announce()
+	}
+	for i := range j.peers {
+		if j.await(j.peers[i].settled) != nil {
+			return
+		}
+	}
+	for j.writers > 0 {
+		j.changed.Wait()
+	}
+}
+
+func (j *job) discard(a *arrival) {
+	if j.unreceived++; j.unreceived == 1 {
+		j.firstUnreceived = Status{Source: a.from.rank, Tag: int(a.tag)}
+	}
+	if a.offered {
+		a.answer(frameDecline)
+	}
+}
+
+// release closes the endpoint, and returns why the job failed, if it did.
+func (j *job) release() error {
+	failure := j.err
+	j.stop(errFinalized)
+	j.quiesce()
+	j.unexpected = index[arrival]{}
+	j.mu.Unlock()
+	defer j.mu.Lock()
+	if failure != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), noticeTime)
+		defer cancel()
+		_ = j.endpoint.Shutdown(ctx)
+		return failure
+	}
+	// Strangers' sessions, and ranks that are done with this one, may end as they like.
+	if lost, ok := errors.AsType[*srcp.PeerError](j.endpoint.Close()); ok && lost.Unconfirmed > 0 {
+		for i := range j.peers {
+			if j.peers[i].session.Peer() == lost.Peer {
+				return &RankError{i, ErrDied, lost.Error()}
+			}
+		}
+	}
+	return nil
+}
+
+// Abort ends the whole job at once. Every rank's calls fail with a RankError that quotes reason.
+// Finalize is not needed afterwards.
+func (c *Comm) Abort(reason string) {
+	if !c.valid() {
+		return
+	}
+	j := c.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.fail(&RankError{j.rank, ErrAborted, printable.Line(reason)})
+	if !j.finalizing {
+		j.finalizing = true
+		_ = j.release()
+	}
+}
+
+func (p *peer) onEnded(cause error) {
+	if p.settled() {
+		return
+	}
+	detail := "it closed its endpoint"
+	if cause != nil {
+		detail = cause.Error()
+	}
+	p.job.fail(&RankError{p.rank, ErrDied, detail})
+}
+
+// fail ends the job. It tells every rank, even if told by one: this process may exit next,
+// and must not get the blame.
+func (j *job) fail(failure *RankError) {
+	if j.err != nil {
+		return
+	}
+	j.stop(failure)
+	h := header{kind: frameDied, envelope: envelope{pattern: pattern{source: int32(failure.Rank)}}}
+	if errors.Is(failure, ErrAborted) {
+		h.kind = frameAborted
+	}
+	const maxDetail = 1024
+	frame := append(make([]byte, headerSize), failure.Detail[:min(len(failure.Detail), maxDetail)]...)
+	h.put(frame)
+	for i := range j.peers {
+		_ = j.peers[i].session.TrySend(frame) // One that has no room hears from the others.
+	}
+}
+
+func (j *job) stop(err error) {
+	if j.err == nil {
+		j.err = err
+	}
+	j.cancel()
+	j.alarm.Stop()
+	j.changed.Broadcast()
+}

@@ -1,0 +1,158 @@
+package mpi
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/srcp/srcp/internal/printable"
+	"github.com/srcp/srcp/srcp"
+)
+
+// inbound is what a peer is sending.
+type inbound struct {
+	// owed is credit that the peer has yet to hear of.
+	owed       int
+	offersSeen int64
+	// receiving is the receives that have accepted an offer. The first is being filled.
+	receiving []*Request
+}
+
+func (j *job) dispatch(m *srcp.Message) {
+	p := j.sessions[m.Session]
+	switch {
+	case m.Event == srcp.EventOpened:
+	case p == nil:
+		j.meet(m)
+	case m.Event != srcp.EventData:
+		p.onEnded(m.Err)
+	default:
+		if err := p.onData(m.Data); err != nil {
+			j.fail(&RankError{p.rank, ErrDied, err.Error()})
+		}
+	}
+}
+
+func (p *peer) onData(data []byte) error {
+	if len(data) == pieceSize {
+		return p.onBody(data)
+	}
+	var h header
+	payload, err := h.parse(data)
+	if err != nil {
+		return err
+	}
+	p.credit += int(h.credit)
+	switch h.kind {
+	case frameMessage:
+		p.job.arrive(arrival{envelope: h.envelope, from: p, payload: payload})
+	case frameOffer:
+		p.offersSeen++
+		p.job.arrive(arrival{envelope: h.envelope, from: p, offered: true, offer: p.offersSeen - 1})
+	case frameAccept, frameSkip, frameDecline:
+		return p.onAnswer(&h)
+	case frameRest:
+		return p.onBody(payload)
+	case frameDone:
+		return p.onDone()
+	case frameCredit:
+	case frameWelcome:
+		// Only a rank's own comes by a session that it knows.
+		p.job.greeted++
+	case frameGoodbye:
+		p.heardGoodbye = true
+		p.job.goodbyes++
+	case frameDied:
+		p.job.fail(&RankError{int(h.source), ErrDied, printable.Line(string(payload))})
+	case frameAborted:
+		p.job.fail(&RankError{int(h.source), ErrAborted, printable.Line(string(payload))})
+	default:
+		return errBadFrame
+	}
+	return nil
+}
+
+func (j *job) arrive(a arrival) {
+	if r := j.takeReceive(a.pattern); r != nil {
+		a.deliver(r)
+	} else if j.finalizing {
+		j.discard(&a)
+	} else {
+		a.payload = slices.Clone(a.payload)
+		j.keep(a)
+	}
+}
+
+func (j *job) startReceive(r *Request) {
+	if a := j.takeArrival(r.pattern); a != nil {
+		a.deliver(r)
+	} else {
+		j.post(r)
+	}
+}
+
+func (a *arrival) deliver(r *Request) {
+	p, err := a.from, a.check(r.elements)
+	r.status = a.status()
+	switch {
+	case !a.offered:
+		if err == nil {
+			copy(r.bytes, a.payload)
+		}
+		p.repay(len(a.payload) + keepingCost)
+	case err != nil || a.size == 0:
+		a.answer(frameSkip)
+	default:
+		r.bytes = r.bytes[:a.size]
+		p.receiving, p.job.inflow = append(p.receiving, r), p
+		a.answer(frameAccept)
+		return
+	}
+	r.complete(err)
+}
+
+func (a *arrival) answer(kind frameKind) {
+	a.from.sendFrame(header{kind: kind, envelope: envelope{size: a.offer}}, nil)
+}
+
+// check returns why the message cannot go into buf.
+func (e *envelope) check(buf elements) error {
+	switch {
+	case e.size > 0 && e.of != buf.of:
+		return fmt.Errorf("mpi: %w: rank %d sent %v with tag %d, and the receive is for %v", ErrType, e.source, e.of, e.tag, buf.of)
+	case e.size > int64(len(buf.bytes)):
+		return fmt.Errorf("mpi: %w: rank %d sent %d elements with tag %d, and the receive has room for %d; Probe tells the length",
+			ErrTruncated, e.source, e.status().Count, e.tag, len(buf.bytes)/int(buf.of.size))
+	}
+	return nil
+}
+
+func (p *peer) repay(credit int) {
+	// After our goodbye the peer may be gone. It can always make offers instead.
+	if p.owed += credit; p.owed >= p.job.window/4 && !p.saidGoodbye {
+		p.sendFrame(header{kind: frameCredit}, nil)
+	}
+}
+
+// room returns where the next piece belongs.
+func (p *peer) room() []byte {
+	if len(p.receiving) == 0 {
+		return nil
+	}
+	return p.receiving[0].bytes
+}
+
+func (p *peer) onBody(part []byte) error {
+	room := p.room()
+	if len(part) == 0 || len(part) > len(room) {
+		return errBadFrame
+	}
+	if &room[0] != &part[0] {
+		copy(room, part)
+	}
+	p.job.inflow, p.receiving[0].bytes = p, room[len(part):]
+	if len(part) == len(room) {
+		p.sendFrame(header{kind: frameDone}, nil)
+		pop(&p.receiving).complete(nil)
+	}
+	return nil
+}

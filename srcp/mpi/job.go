@@ -1,0 +1,76 @@
+package mpi
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+// job is this rank's end of a job, which all its communicators share.
+type job struct {
+	endpoint *srcp.Endpoint
+	rank     int
+	token    string
+	// ctx ends with the job, and gets the reader and the writers out of the endpoint.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	// mu guards all below, and every peer and Request. Methods of job and peer need it.
+	mu sync.Mutex
+	// changed is broadcast whenever a waiting call may be able to go on.
+	changed  sync.Cond
+	peers    []peer
+	sessions map[srcp.Session]*peer
+	matcher
+	progress
+	// frame is where outgoing frames are built.
+	frame []byte
+	// window is the room for each peer's unexpected messages.
+	window int
+	// spaces counts the communicators that this rank has proposed.
+	spaces uint64
+
+	// greeted counts the peers that have a session, and goodbyes those that have finalised.
+	greeted, goodbyes int
+	// writers counts the goroutines that empty outboxes.
+	writers int
+	// finalizing is set by Finalize, and err once the job is over for any reason.
+	finalizing bool
+	err        error
+	// unreceived counts the messages that Finalize has discarded, of which first is one.
+	unreceived      int
+	firstUnreceived Status
+}
+
+// The room for unexpected messages is shared out evenly, within limits for each peer.
+const (
+	totalWindow             = 64 << 20
+	leastWindow, mostWindow = 2 * pieceSize, 1 << 20
+)
+
+func newJob(endpoint *srcp.Endpoint, rank, size int) *job {
+	j := &job{
+		endpoint: endpoint, rank: rank, peers: make([]peer, size), sessions: make(map[srcp.Session]*peer, size),
+		matcher: matcher{unexpected: index[arrival]{}, posted: index[Request]{}},
+		frame:   make([]byte, pieceSize), window: min(max(totalWindow/size, leastWindow), mostWindow),
+	}
+	j.changed.L = &j.mu
+	j.ctx, j.cancel = context.WithCancel(context.Background())
+	j.buffer = make([]byte, pieceSize)
+	j.alarm = time.AfterFunc(time.Hour, j.standIn)
+	j.alarm.Stop()
+	for i := range j.peers {
+		j.peers[i] = peer{job: j, rank: i, outbound: outbound{credit: j.window}}
+	}
+	return j
+}
+
+// usable returns why no new operation can start.
+func (j *job) usable() error {
+	if j.err == nil && j.finalizing {
+		return errFinalized
+	}
+	return j.err
+}

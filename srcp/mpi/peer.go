@@ -1,0 +1,134 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+// peer is the link to one rank, which may be this one.
+type peer struct {
+	job     *job
+	rank    int
+	addr    netip.AddrPort
+	session srcp.Session
+	// outbox holds what the session had no room for. While it is not empty, a goroutine is
+	// sending it, so that the reader never waits for a peer that is waiting for the reader.
+	outbox [][]byte
+	// broken is set once a send has failed. The session's event says why, in its turn:
+	// the peer may have left because of another, and have said so first.
+	broken bool
+
+	outbound
+	inbound
+	saidGoodbye, heardGoodbye bool
+}
+
+// settled reports whether neither side needs anything more from the other.
+func (p *peer) settled() bool {
+	return p.saidGoodbye && p.heardGoodbye && len(p.offers) == 0 && len(p.sending) == 0 && len(p.receiving) == 0
+}
+
+// sendFrame never waits. It adds the credit that is owed.
+func (p *peer) sendFrame(h header, payload []byte) {
+	h.credit, p.owed = uint32(p.owed), 0
+	frame := p.job.frame
+	h.put(frame)
+	frame = frame[:headerSize+copy(frame[headerSize:], payload)]
+	if !p.trySend(frame) {
+		p.enqueue(slices.Clone(frame))
+	}
+}
+
+// sendPiece is like sendFrame, but may keep piece until the peer has it.
+func (p *peer) sendPiece(piece []byte) {
+	if !p.trySend(piece) {
+		p.enqueue(piece)
+	}
+}
+
+// trySend reports false if msg must wait for room.
+func (p *peer) trySend(msg []byte) bool {
+	if len(p.outbox) > 0 {
+		return false
+	}
+	err := p.session.TrySend(msg)
+	if err != nil && errors.Is(err, srcp.ErrWouldBlock) {
+		return false
+	}
+	p.noteSent(err)
+	return true
+}
+
+func (p *peer) noteSent(err error) {
+	if err == nil {
+		return
+	}
+	p.broken = true
+	if _, ok := errors.AsType[*srcp.PeerError](err); !ok {
+		p.job.fail(&RankError{p.job.rank, ErrAborted, err.Error()})
+	}
+}
+
+func (p *peer) enqueue(msg []byte) {
+	if p.outbox = append(p.outbox, msg); len(p.outbox) == 1 {
+		p.job.writers++
+		go p.emptyOutbox()
+	}
+}
+
+// emptyOutbox takes the lock.
+func (p *peer) emptyOutbox() {
+	j := p.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for len(p.outbox) > 0 && !p.broken && j.err == nil {
+		msg := p.outbox[0]
+		j.mu.Unlock()
+		err := p.session.Send(j.ctx, msg)
+		j.mu.Lock()
+		p.noteSent(err)
+		pop(&p.outbox)
+	}
+	p.outbox = nil
+	j.writers--
+	j.changed.Broadcast()
+}
+
+// impatient makes a call report whether it would have to wait.
+var impatient = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// awaitSent returns once all that was sent to the peer is on the wire, or the job is over.
+func (p *peer) awaitSent() error {
+	if len(p.outbox) == 0 && !p.broken && p.session.AwaitSent(impatient) == nil {
+		return nil
+	}
+	// The peer may be here too, and have room only when one of us reads.
+	j := p.job
+	j.outstanding++
+	j.leave()
+	for len(p.outbox) > 0 {
+		j.changed.Wait()
+	}
+	j.mu.Unlock()
+	err := p.session.AwaitSent(j.ctx)
+	j.mu.Lock()
+	j.outstanding--
+	if p.noteSent(err); !p.broken {
+		return nil
+	}
+	return j.await(p.settled)
+}
+
+func pop[T any](queue *[]T) (first T) {
+	first, (*queue)[0] = (*queue)[0], first
+	*queue = (*queue)[1:]
+	return first
+}

@@ -1,0 +1,175 @@
+package mpi
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+)
+
+const (
+	// AnySource and AnyTag let a receive or a probe match every source or tag.
+	AnySource = -1
+	AnyTag    = -1
+	// NoRank stands for a neighbour that does not exist, as MPI_PROC_NULL does. Sending to it
+	// and receiving from it succeed at once, and do nothing.
+	NoRank = -2
+	// MaxTag is the largest tag. The smallest is 0.
+	MaxTag = math.MaxInt32
+)
+
+// Send sends data to a rank, which may be this one. When it returns, data may be reused and
+// the message is on the wire. It may wait until the matching receive has started.
+func Send[T any](c *Comm, data []T, to, tag int) error {
+	_, err := Isend(c, data, to, tag).Wait()
+	return err
+}
+
+// Recv waits for a message and puts it at the start of buf. One that is too long or of
+// another type is consumed, with ErrTruncated or ErrType: buf is then untouched, and the
+// Status still describes the message.
+func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
+	return Irecv(c, buf, from, tag).Wait()
+}
+
+// Isend starts a Send, and never waits. The Request reports any error.
+func Isend[T any](c *Comm, data []T, to, tag int) *Request {
+	e, err := elementsOf(data)
+	if err = cmp.Or(err, c.checkSend(to, tag)); err != nil {
+		return finished(err)
+	}
+	return c.send(c.space, e, to, tag)
+}
+
+// Irecv starts a Recv, and never waits. The Request reports any error.
+func Irecv[T any](c *Comm, buf []T, from, tag int) *Request {
+	e, err := elementsOf(buf)
+	if err = cmp.Or(err, c.checkReceive(from, tag)); err != nil {
+		return finished(err)
+	}
+	return c.receive(c.space, e, from, tag)
+}
+
+// Sendrecv sends and receives at once, so a ring of ranks can all call it. data and buf must
+// not overlap.
+func Sendrecv[S, R any](c *Comm, data []S, to, sendTag int, buf []R, from, recvTag int) (Status, error) {
+	out, outErr := elementsOf(data)
+	in, inErr := elementsOf(buf)
+	if err := cmp.Or(outErr, inErr, c.checkSend(to, sendTag), c.checkReceive(from, recvTag)); err != nil {
+		return noMessage, err
+	}
+	return c.exchange(c.space, out, to, sendTag, in, from, recvTag)
+}
+
+// Probe waits for a message, and describes it without receiving it.
+func (c *Comm) Probe(from, tag int) (Status, error) {
+	status, _, err := c.probe(from, tag, true)
+	return status, err
+}
+
+// Iprobe is Probe, but reports false instead of waiting.
+func (c *Comm) Iprobe(from, tag int) (status Status, found bool, err error) {
+	return c.probe(from, tag, false)
+}
+
+func (c *Comm) probe(from, tag int, block bool) (Status, bool, error) {
+	if err := c.checkReceive(from, tag); err != nil {
+		return noMessage, false, err
+	}
+	j := c.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := j.usable(); err != nil || from == NoRank {
+		return noMessage, err == nil, err
+	}
+	var a *arrival
+	var err error
+	if key := (pattern{c.space, int32(from), int32(tag)}); block {
+		ended := j.await(func() bool {
+			a, err = j.unexpected.oldest(key), c.silence(key.source)
+			return a != nil || err != nil
+		})
+		err = cmp.Or(ended, err)
+	} else {
+		j.poll(func() bool { return j.unexpected.oldest(key) != nil })
+		a, err = j.unexpected.oldest(key), j.err
+	}
+	if a == nil {
+		return noMessage, false, err
+	}
+	return a.status(), true, nil
+}
+
+func (c *Comm) checkSend(to, tag int) error {
+	switch {
+	case !c.valid():
+		return errNoComm
+	case to != NoRank && (to < 0 || to >= c.Size()):
+		return badRank("destination", to, c.Size())
+	case tag < 0 || tag > MaxTag:
+		return fmt.Errorf("mpi: the tag is %d: it must be from 0 to %d", tag, MaxTag)
+	}
+	return nil
+}
+
+func (c *Comm) checkReceive(from, tag int) error {
+	if tag == AnyTag {
+		tag = 0
+	}
+	if c.valid() && from != NoRank && from != AnySource && (from < 0 || from >= c.Size()) {
+		return badRank("source", from, c.Size())
+	}
+	return c.checkSend(NoRank, tag)
+}
+
+// send, receive and exchange take the lock.
+func (c *Comm) send(s space, data elements, to, tag int) *Request {
+	j := c.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if to == NoRank {
+		return finished(j.usable())
+	}
+	p := c.peer(to)
+	if size := len(data.bytes); size <= maxPayload && !p.fits(size) && len(p.offers) == 0 {
+		// A rank that only sends has not read its credit.
+		j.poll(func() bool { return p.fits(size) })
+	}
+	r := c.newRequest(data, pattern{s, int32(c.rank), int32(tag)})
+	if !r.done {
+		p.startSend(r)
+		j.leave()
+	}
+	return r
+}
+
+func (c *Comm) receive(s space, buf elements, from, tag int) *Request {
+	j := c.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if from == NoRank {
+		return finished(j.usable())
+	}
+	r := c.newRequest(buf, pattern{s, int32(from), int32(tag)})
+	if !r.done {
+		j.startReceive(r)
+		j.leave()
+	}
+	return r
+}
+
+// exchange sends first, since that is what the other rank is waiting for.
+func (c *Comm) exchange(s space, data elements, to, sendTag int, buf elements, from, recvTag int) (Status, error) {
+	sending := c.send(s, data, to, sendTag)
+	status, err := c.receive(s, buf, from, recvTag).Wait()
+	_, sendErr := sending.Wait()
+	return status, cmp.Or(err, sendErr)
+}
+
+// newRequest returns one that is over if nothing can start.
+func (c *Comm) newRequest(e elements, key pattern) *Request {
+	if err := c.job.usable(); err != nil {
+		return finished(err)
+	}
+	c.job.outstanding++
+	return &Request{comm: c, pattern: key, elements: e, status: noMessage}
+}

@@ -1,0 +1,146 @@
+package mpi
+
+import (
+	"errors"
+	"runtime"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+// How long the endpoint goes unread before a stand-in takes over. Each wake-up, and each
+// hand-over back, costs a few round trips.
+const (
+	// busyAbsence applies while operations are under way, since other ranks wait for them.
+	busyAbsence = time.Millisecond
+	// idleAbsence only bounds how long a rank that computes holds up credit and bad news.
+	idleAbsence = 20 * time.Millisecond
+)
+
+// progress decides who reads the endpoint. That is one of the calls that wait, so that a
+// reply reaches its caller without a hand-over. While the program computes, a timer's
+// goroutine stands in.
+type progress struct {
+	// reading is set while someone is in the endpoint. Only they use buffer.
+	reading bool
+	buffer  []byte
+	// inflow is the peer most likely to send the next piece.
+	inflow *peer
+	// waiters counts the calls that wait for the reader. wanted is set by one that could not.
+	waiters int
+	wanted  bool
+	// outstanding counts the operations under way.
+	outstanding int
+
+	alarm *time.Timer
+	// absence is what alarm was set to, or zero. visited is set if a call has read since.
+	absence time.Duration
+	visited bool
+}
+
+// await returns once done reports true, or with the error that has ended the job. By then
+// nothing uses the caller's buffers.
+func (j *job) await(done func() bool) error {
+	defer j.leave()
+	for !done() {
+		switch {
+		case j.err != nil:
+			j.quiesce()
+			return j.err
+		case j.reading:
+			j.waiters++
+			j.changed.Wait()
+			j.waiters--
+		default:
+			j.read(true)
+		}
+	}
+	return nil
+}
+
+// quiesce waits, once the job is over, for the reader and the writers to notice.
+func (j *job) quiesce() {
+	for j.reading || j.writers > 0 {
+		j.changed.Wait()
+	}
+}
+
+// poll takes what has arrived, without waiting for more. It releases the lock meanwhile.
+func (j *job) poll(done func() bool) {
+	// A flood must not keep the caller here.
+	const most = 1024
+	for range most {
+		if done() || j.err != nil {
+			break
+		}
+		if j.reading {
+			// The reader may be waiting for this processor.
+			j.wanted = true
+			j.mu.Unlock()
+			runtime.Gosched()
+			j.mu.Lock()
+			break
+		}
+		if !j.read(false) {
+			break
+		}
+	}
+	j.leave()
+}
+
+// read handles the next message or event, and reports whether there was one. It releases
+// the lock meanwhile.
+func (j *job) read(block bool) bool {
+	buffer := j.buffer
+	if j.inflow != nil {
+		// A wrong guess only soils bytes that the right piece will overwrite.
+		if room := j.inflow.room(); len(room) >= pieceSize {
+			buffer = room[:pieceSize]
+		}
+	}
+	j.reading, j.visited = true, true
+	j.mu.Unlock()
+	var m srcp.Message
+	var err error
+	if block {
+		m, err = j.endpoint.Recv(j.ctx, buffer)
+	} else {
+		m, err = j.endpoint.TryRecv(buffer)
+	}
+	j.mu.Lock()
+	j.reading = false
+	j.changed.Broadcast()
+	switch {
+	case j.err != nil:
+	case err == nil:
+		j.dispatch(&m)
+	case !errors.Is(err, srcp.ErrWouldBlock):
+		j.fail(&RankError{j.rank, ErrAborted, err.Error()})
+	}
+	return err == nil
+}
+
+// leave makes sure that someone will read if the program does not come back.
+func (j *job) leave() {
+	absence := idleAbsence
+	if j.outstanding > 0 {
+		absence = busyAbsence
+	}
+	if !j.reading && j.err == nil && (j.absence == 0 || absence < j.absence) {
+		j.absence, j.visited = absence, false
+		j.alarm.Reset(absence)
+	}
+}
+
+// standIn reads until a call wants to. It takes the lock.
+func (j *job) standIn() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.absence = 0
+	if !j.visited {
+		for j.wanted = false; !j.reading && j.waiters == 0 && !j.wanted && j.err == nil; {
+			j.read(true)
+		}
+	}
+	j.leave()
+}

@@ -1,0 +1,146 @@
+package mpi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Status describes a message that was received or probed.
+type Status struct {
+	Source, Tag int
+	// Count is the number of elements that were sent.
+	Count int
+}
+
+// Request is a send or receive that is under way. It goes on while the program computes.
+// Until Wait or Test says that it is over, its slice must not be changed, nor a receive's read.
+type Request struct {
+	// comm is nil if the request was over at once.
+	comm *Comm
+	pattern
+	// elements is what remains to be sent or filled.
+	elements
+
+	// entry and order place a receive that has no message yet.
+	entry entry[Request]
+	order uint64
+	// copiedTo is set for a send that is over, but may not be on the wire.
+	copiedTo *peer
+
+	done   bool
+	status Status
+	err    error
+}
+
+// noMessage is the Status of a send, and of a receive from NoRank.
+var noMessage = Status{Source: NoRank, Tag: AnyTag}
+
+func finished(err error) *Request { return &Request{done: true, status: noMessage, err: err} }
+
+func (r *Request) complete(err error) {
+	r.done, r.err, r.bytes = true, err, nil
+	r.comm.job.outstanding--
+}
+
+// over first fails a receive that no rank is left to satisfy.
+func (r *Request) over() bool {
+	if !r.done && r.entry.item != nil {
+		if err := r.comm.silence(r.source); err != nil {
+			r.comm.job.posted.remove(&r.entry)
+			r.complete(err)
+		}
+	}
+	return r.done
+}
+
+// Wait waits until the operation is over. It may be called again, with the same result.
+func (r *Request) Wait() (Status, error) {
+	if r == nil || r.comm == nil && !r.done {
+		return noMessage, errNoRequest
+	}
+	if r.comm == nil {
+		return r.status, r.err
+	}
+	j := r.comm.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return r.wait()
+}
+
+func (r *Request) wait() (Status, error) {
+	if err := r.comm.job.await(r.over); err != nil {
+		return noMessage, err
+	}
+	if p := r.copiedTo; p != nil {
+		r.copiedTo = nil
+		r.err = p.awaitSent()
+	}
+	return r.status, r.err
+}
+
+// Test is Wait, but reports false instead of waiting.
+func (r *Request) Test() (status Status, done bool, err error) {
+	if r == nil || r.comm == nil {
+		status, err = r.Wait()
+		return status, true, err
+	}
+	j := r.comm.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.poll(r.over); r.done {
+		return r.status, true, r.err
+	}
+	if j.err != nil {
+		j.quiesce()
+	}
+	return noMessage, j.err != nil, j.err
+}
+
+// WaitAll waits for every request, and returns the first one's error. It skips nil.
+func WaitAll(requests ...*Request) (err error) {
+	for _, r := range requests {
+		if r != nil {
+			_, failure := r.Wait()
+			err = cmp.Or(err, failure)
+		}
+	}
+	return err
+}
+
+// WaitAny waits until one of a job's requests is over, and returns its index and its result.
+// It skips nil, so set that element to nil to wait for the next. With none left, index is -1.
+func WaitAny(requests ...*Request) (index int, status Status, err error) {
+	var j *job
+	for i, r := range requests {
+		switch {
+		case r == nil:
+		case r.comm == nil:
+			status, err = r.Wait()
+			return i, status, err
+		case j != nil && j != r.comm.job:
+			return -1, noMessage, errors.New("mpi: WaitAny needs requests from one job")
+		default:
+			j = r.comm.job
+		}
+	}
+	if j == nil {
+		return -1, noMessage, nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	ended := j.await(func() bool {
+		index = slices.IndexFunc(requests, func(r *Request) bool { return r != nil && r.over() })
+		return index >= 0
+	})
+	if ended != nil {
+		index = slices.IndexFunc(requests, func(r *Request) bool { return r != nil })
+	}
+	status, err = requests[index].wait()
+	return index, status, err
+}
+
+func badRank(what string, rank, size int) error {
+	return fmt.Errorf("mpi: the %s is %d, but the communicator's ranks are 0 to %d", what, rank, size-1)
+}
