@@ -1,0 +1,162 @@
+package topo
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// A row is a line of an edge list that holds a node, an edge, or a chain of edges.
+type row struct {
+	line  int
+	names []string
+	// doubtful marks a lone name such as a-b, which may have been meant as an edge.
+	doubtful bool
+}
+
+var (
+	headings = regexp.MustCompile(`(?i)^((source|src|from|start|origin|parent)(_?(node|id|rank))? (target|dst|dest|destination|to|end|child)(_?(node|id|rank))?` +
+		`|(node|vertex|rank|id)_?[1a] (node|vertex|rank|id)_?[2b]|(node|rank) neighbou?r)$`)
+	arrows = []string{"<->", "-->", "->", "--"}
+)
+
+func readEdgeList(g *graphBuilder, text string) error {
+	var rows []row
+	line := 0
+	for rest := range strings.Lines(text) {
+		line++
+		r := row{line: line}
+		if err := r.parse(rest); err != nil {
+			return err
+		}
+		if len(r.names) > 0 {
+			rows = append(rows, r)
+		}
+	}
+	if hasHeadings(rows) {
+		rows = rows[1:]
+	}
+	certain := map[int]bool{}
+	for _, r := range rows {
+		var previous []int
+		for _, name := range r.names {
+			i, err := g.add(name, r.line)
+			if err != nil {
+				return err
+			}
+			certain[i] = certain[i] || !r.doubtful
+			g.join(previous, []int{i})
+			previous = []int{i}
+		}
+	}
+	for i, n := range g.nodes {
+		if !certain[i] {
+			return mistake(n.line, "%.40q could be an edge or one node: put a space between two nodes, or double quotes round one", n.name)
+		}
+	}
+	return nil
+}
+
+func hasHeadings(rows []row) bool {
+	if len(rows) < 2 || len(rows[0].names) != 2 || !headings.MatchString(strings.Join(rows[0].names, " ")) {
+		return false
+	}
+	return !slices.ContainsFunc(rows[1:], func(r row) bool {
+		return slices.Contains(r.names, rows[0].names[0]) || slices.Contains(r.names, rows[0].names[1])
+	})
+}
+
+func (r *row) parse(text string) error {
+	// afterArrow is set between an arrow and the node to which it leads.
+	links, afterArrow, bare := 0, false, false
+	for {
+		if text = strings.TrimLeftFunc(text, isSeparator); text == "" || startsComment(text) {
+			break
+		}
+		if length := arrowLength(text); length > 0 {
+			if afterArrow || len(r.names) == 0 {
+				return mistake(r.line, "%q needs a node on each side", text[:length])
+			}
+			text, links, afterArrow = text[length:], links+1, true
+			continue
+		}
+		cut := r.cutBare
+		if bare = text[0] != '"'; !bare {
+			cut = r.cutQuoted
+		}
+		name, rest, err := cut(text)
+		if err != nil {
+			return err
+		}
+		if text = rest; name != "" { // A spreadsheet may quote an empty cell.
+			r.names, afterArrow = append(r.names, name), false
+		}
+	}
+	switch {
+	case afterArrow:
+		return mistake(r.line, "the edge from %.40q has no other end", r.names[len(r.names)-1])
+	case len(r.names) > 2 && links != len(r.names)-1:
+		return mistake(r.line, "%.40q is a third column, but an edge is two nodes and has no weight: "+
+			"write one edge on each line, put double quotes round a name with spaces, and # before a heading", r.names[2])
+	case len(r.names) == 1 && bare:
+		if from, to, _ := strings.Cut(r.names[0], "-"); isNumber(from) && isNumber(to) {
+			r.names = []string{from, to}
+		} else {
+			r.doubtful = strings.ContainsAny(r.names[0], "-:/")
+		}
+	}
+	return nil
+}
+
+func isSeparator(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' }
+
+func startsComment(text string) bool {
+	return text[0] == '#' || text[0] == '%' || strings.HasPrefix(text, "//")
+}
+
+func arrowLength(text string) int {
+	for _, arrow := range arrows {
+		if strings.HasPrefix(text, arrow) {
+			return len(arrow)
+		}
+	}
+	if next, length := utf8.DecodeRuneInString(text[1:]); text[0] == '-' && (length == 0 || isSeparator(next)) {
+		return 1
+	}
+	return 0
+}
+
+func (r *row) cutBare(text string) (name, rest string, err error) {
+	name = text
+	for i, c := range text {
+		// In node#1 the # may be meant as part of the name, but not in 1#.
+		if isSeparator(c) || arrowLength(text[i:]) > 1 || startsComment(text[i:]) && isNumber(text[:i]) {
+			name, rest = text[:i], text[i:]
+			break
+		}
+		if isUnreadable(c) {
+			return "", "", mistake(r.line, "this is not plain text: save the file as UTF-8")
+		}
+		if !unicode.In(c, unicode.Letter, unicode.Number, unicode.Mark) && !strings.ContainsRune("_.-:/@+", c) || strings.HasPrefix(text[i:], "//") {
+			return "", "", mistake(r.line, "unexpected %q: write two nodes with a space or a comma between, and double quotes round an unusual name", c)
+		}
+	}
+	if strings.HasSuffix(name, ":") || strings.HasSuffix(name, "-") || name[0] == ':' || name[0] == '-' && !signedOrFraction.MatchString(name) {
+		return "", "", mistake(r.line, "%.40q is not a node: write two nodes with a space or a comma between, and double quotes round an unusual name", name)
+	}
+	return name, rest, nil
+}
+
+// cutQuoted follows CSV, where "" stands for a quotation mark.
+func (r *row) cutQuoted(text string) (name, rest string, err error) {
+	rest = text
+	for strings.HasPrefix(rest, `"`) {
+		var closed bool
+		if _, rest, closed = strings.Cut(rest[1:], `"`); !closed {
+			return "", "", mistake(r.line, "a quotation mark is not closed")
+		}
+	}
+	return strings.TrimSpace(strings.ReplaceAll(text[1:len(text)-len(rest)-1], `""`, `"`)), rest, nil
+}
