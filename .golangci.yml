@@ -22,7 +22,7 @@ linters:
   settings:
     misspell:
       locale: UK
-      ignore-rules: [ect] # ECN-capable transport
+      ignore-rules: [ect, finalize] # ECN-capable transport, and MPI's call
       mode: restricted # comments only: identifiers and strings follow the APIs they name
     nolintlint:
       require-explanation: true

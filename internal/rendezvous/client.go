@@ -107,7 +107,7 @@ func (c *client) ask(ctx context.Context, attempt int) (answer reply, err error)
 	if err := endpoint.FlushPeer(ctx, to); err != nil {
 		return answer, err
 	}
-	order := fmt.Sprint(binary.NativeEndian.AppendUint16(nil, 1))
+	order := fmt.Sprintf("%x", binary.NativeEndian.AppendUint16(nil, 1))
 	if err := endpoint.Send(ctx, encode(request{version, c.me, order, time.Until(c.deadline)}), to); err != nil {
 		return answer, err
 	}

@@ -83,11 +83,12 @@ func (s *Server) Linger() {
 func (s *Server) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), replyTime)
 	defer cancel()
-	_ = s.endpoint.Shutdown(ctx) // A rank that missed its reply says so itself.
-	<-s.stopped
+	// Rank 0 can have its reply, and be here, before the others' are sent.
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.reset()
+	_ = s.endpoint.Shutdown(ctx) // A rank that missed its reply says so itself.
+	s.mu.Unlock()
+	<-s.stopped
 }
 
 func (s *Server) serve() {

@@ -25,10 +25,10 @@ func (c *Comm) Finalize() error {
 	j := c.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.finalizing {
+	if j.finalising {
 		return j.usable()
 	}
-	j.finalizing = true
+	j.finalising = true
 	if j.err == nil {
 		j.drain()
 	}
@@ -102,8 +102,8 @@ func (c *Comm) Abort(reason string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.fail(&RankError{j.rank, ErrAborted, printable.Line(reason)})
-	if !j.finalizing {
-		j.finalizing = true
+	if !j.finalising {
+		j.finalising = true
 		_ = j.release()
 	}
 }

@@ -74,7 +74,7 @@ func (p *peer) onData(data []byte) error {
 func (j *job) arrive(a arrival) {
 	if r := j.takeReceive(a.pattern); r != nil {
 		a.deliver(r)
-	} else if j.finalizing {
+	} else if j.finalising {
 		j.discard(&a)
 	} else {
 		a.payload = slices.Clone(a.payload)

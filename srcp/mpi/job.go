@@ -36,8 +36,8 @@ type job struct {
 	greeted, goodbyes int
 	// writers counts the goroutines that empty outboxes.
 	writers int
-	// finalizing is set by Finalize, and err once the job is over for any reason.
-	finalizing bool
+	// finalising is set by Finalize, and err once the job is over for any reason.
+	finalising bool
 	err        error
 	// unreceived counts the messages that Finalize has discarded, of which first is one.
 	unreceived      int
@@ -69,7 +69,7 @@ func newJob(endpoint *srcp.Endpoint, rank, size int) *job {
 
 // usable returns why no new operation can start.
 func (j *job) usable() error {
-	if j.err == nil && j.finalizing {
+	if j.err == nil && j.finalising {
 		return errFinalized
 	}
 	return j.err

@@ -27,7 +27,7 @@ func (p *peer) announce() {
 	for len(p.held) > 0 && p.tryAnnounce(p.held[0]) {
 		pop(&p.held)
 	}
-	if len(p.held) == 0 && p.job.finalizing && !p.saidGoodbye {
+	if len(p.held) == 0 && p.job.finalising && !p.saidGoodbye {
 		p.saidGoodbye = true
 		p.sendFrame(header{kind: frameGoodbye}, nil)
 	}

@@ -7,9 +7,10 @@ import (
 )
 
 const (
-	// AnySource and AnyTag let a receive or a probe match every source or tag.
+	// AnySource lets a receive or a probe match every source.
 	AnySource = -1
-	AnyTag    = -1
+	// AnyTag lets it match every tag.
+	AnyTag = -1
 	// NoRank stands for a neighbour that does not exist, as MPI_PROC_NULL does. Sending to it
 	// and receiving from it succeed at once, and do nothing.
 	NoRank = -2
