@@ -23,7 +23,7 @@
 // Repeating one, or joining a node to itself, adds nothing. A mistake is reported with its line.
 //
 // Nodes are all numbers or all names. Numbers are ranks, so they run from 0 without a gap;
-// 07 is 7. Names are ranked in order of first appearance, and their case matters.
+// 07 is 7. Names are ranked in order of first appearance.
 //
 // An edge list has one edge, or one node, on each line:
 //
@@ -37,7 +37,9 @@
 // which may also form chains. 0-1 is an edge, but a-b alone on a line is refused, unless an
 // edge shows it to be a name. A name needs double quotes unless it is of letters, digits and
 // _ . - : / @ +. A third column is refused. A first line of usual headings, such as
-// "source,target" or "from to", is skipped unless they are nodes elsewhere.
+// "source,target" or "from to", is skipped unless they are nodes elsewhere. What looks like a slip
+// is refused too: a lone node beside an empty cell, and names that differ only in case, in
+// Unicode form or by a final full stop.
 //
 // A file is in Graphviz's DOT if it starts as DOT does, or is named *.dot or *.gv. It holds one
 // graph or digraph. Ports and attributes are ignored. A subgraph at the end of an edge stands

@@ -1,11 +1,11 @@
 package topo
 
 import (
-	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // A row is a line of an edge list that holds a node, an edge, or a chain of edges.
@@ -16,11 +16,7 @@ type row struct {
 	doubtful bool
 }
 
-var (
-	headings = regexp.MustCompile(`(?i)^((source|src|from|start|origin|parent)(_?(node|id|rank))? (target|dst|dest|destination|to|end|child)(_?(node|id|rank))?` +
-		`|(node|vertex|rank|id)_?[1a] (node|vertex|rank|id)_?[2b]|(node|rank) neighbou?r)$`)
-	arrows = []string{"<->", "-->", "->", "--"}
-)
+var arrows = []string{"<->", "-->", "->", "--"}
 
 func readEdgeList(g *graphBuilder, text string) error {
 	var rows []row
@@ -35,8 +31,9 @@ func readEdgeList(g *graphBuilder, text string) error {
 			rows = append(rows, r)
 		}
 	}
-	if hasHeadings(rows) {
-		rows = rows[1:]
+	rows, err := dropHeadings(rows)
+	if err != nil {
+		return err
 	}
 	certain := map[int]bool{}
 	for _, r := range rows {
@@ -51,28 +48,28 @@ func readEdgeList(g *graphBuilder, text string) error {
 			previous = []int{i}
 		}
 	}
+	spellings := map[string]*node{}
 	for i, n := range g.nodes {
 		if !certain[i] {
 			return mistake(n.line, "%.40q could be an edge or one node: put a space between two nodes, or double quotes round one", n.name)
 		}
+		plain := strings.ToLower(strings.TrimSuffix(norm.NFKC.String(n.name), "."))
+		if other := spellings[plain]; other != nil {
+			return mistake(n.line, "%.40q looks like %.40q on line %d, but is not the same: spell them alike, or rename one", n.name, other.name, other.line)
+		}
+		spellings[plain] = n
 	}
 	return nil
 }
 
-func hasHeadings(rows []row) bool {
-	if len(rows) < 2 || len(rows[0].names) != 2 || !headings.MatchString(strings.Join(rows[0].names, " ")) {
-		return false
-	}
-	return !slices.ContainsFunc(rows[1:], func(r row) bool {
-		return slices.Contains(r.names, rows[0].names[0]) || slices.Contains(r.names, rows[0].names[1])
-	})
-}
-
 func (r *row) parse(text string) error {
 	// afterArrow is set between an arrow and the node to which it leads.
-	links, afterArrow, bare := 0, false, false
+	var afterArrow, bare, hasCells bool
+	links := 0
 	for {
-		if text = strings.TrimLeftFunc(text, isSeparator); text == "" || startsComment(text) {
+		next := strings.TrimLeftFunc(text, isSeparator)
+		hasCells = hasCells || strings.ContainsAny(text[:len(text)-len(next)], ",;")
+		if text = next; text == "" || startsComment(text) {
 			break
 		}
 		if length := arrowLength(text); length > 0 {
@@ -100,13 +97,17 @@ func (r *row) parse(text string) error {
 	case len(r.names) > 2 && links != len(r.names)-1:
 		return mistake(r.line, "%.40q is a third column, but an edge is two nodes and has no weight: "+
 			"write one edge on each line, put double quotes round a name with spaces, and # before a heading", r.names[2])
-	case len(r.names) == 1 && bare:
-		if from, to, _ := strings.Cut(r.names[0], "-"); isNumber(from) && isNumber(to) {
-			r.names = []string{from, to}
-		} else {
-			r.doubtful = strings.ContainsAny(r.names[0], "-:/")
-		}
+	case len(r.names) != 1:
+		return nil
 	}
+	if from, to, _ := strings.Cut(r.names[0], "-"); bare && isNumber(from) && isNumber(to) {
+		r.names = []string{from, to}
+		return nil
+	}
+	if hasCells {
+		return mistake(r.line, "the edge from %.40q has no other end: add it, or leave the node alone on its line, with no comma or semicolon", r.names[0])
+	}
+	r.doubtful = bare && strings.ContainsAny(r.names[0], "-:/")
 	return nil
 }
 
@@ -143,7 +144,7 @@ func (r *row) cutBare(text string) (name, rest string, err error) {
 			return "", "", mistake(r.line, "unexpected %q: write two nodes with a space or a comma between, and double quotes round an unusual name", c)
 		}
 	}
-	if strings.HasSuffix(name, ":") || strings.HasSuffix(name, "-") || name[0] == ':' || name[0] == '-' && !signedOrFraction.MatchString(name) {
+	if strings.HasSuffix(name, ":") || strings.HasSuffix(name, "-") || name[0] == ':' || name[0] == '-' && !decimal.MatchString(name) {
 		return "", "", mistake(r.line, "%.40q is not a node: write two nodes with a space or a comma between, and double quotes round an unusual name", name)
 	}
 	return name, rest, nil

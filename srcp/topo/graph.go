@@ -86,7 +86,7 @@ type node struct {
 	joined big.Int
 }
 
-var signedOrFraction = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)$`)
+var decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]\d+)?$`)
 
 func isUnreadable(r rune) bool { return r == unicode.ReplacementChar || unicode.IsControl(r) }
 
@@ -103,7 +103,7 @@ func (g *graphBuilder) add(name string, line int) (int, error) {
 		return 0, mistake(line, "a node has an empty name")
 	case strings.ContainsFunc(name, isUnreadable):
 		return 0, mistake(line, "%.40q is not plain text: remove control characters, and save the file as UTF-8", name)
-	case !isNumber(name) && signedOrFraction.MatchString(name):
+	case !isNumber(name) && decimal.MatchString(name):
 		return 0, mistake(line, "%.40q is not a rank: write a whole number from 0, or a name", name)
 	case len(g.nodes) == launcher.MaxSize:
 		return 0, mistake(line, "%.40q is one node too many: a job has at most %d ranks", name, launcher.MaxSize)
