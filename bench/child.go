@@ -41,6 +41,9 @@ type job struct {
 	Alone bool
 	// OneProcessor sets GOMAXPROCS=1, as being pinned to a core also does.
 	OneProcessor bool
+	// Rank, Ranks and Loop are for a parallel job, whose rank 0 is at Server.
+	Rank, Ranks int
+	Loop        mpiLoop
 }
 
 // figures are a process's measurements, by name. It prints each set as a line of
@@ -56,7 +59,7 @@ var roles = map[string]func(*job) error{
 	"stopwatch": stopwatch, "meek stopwatch": meekStopwatch,
 	"burst and sleep": bursts(nap), "burst and work": bursts(toil),
 	"trickle": trickle(false), "trickle and wait": trickle(true), "beside": besideBulk,
-	"srcpd": runDaemon, "idle": idle, "gaps": gaps,
+	"srcpd": runDaemon, "idle": idle, "gaps": gaps, "rank": playRank,
 }
 
 func childMain(encoded string) int {
@@ -66,10 +69,18 @@ func childMain(encoded string) int {
 		err = j.run()
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "bench: %s %s: %v\n", j.Contender, j.Role, err)
+		fmt.Fprintf(os.Stderr, "bench: %s %s: %v\n", j.Contender, j.name(), err)
 		return 1
 	}
 	return 0
+}
+
+// name tells a job from the others of its measurement.
+func (j *job) name() string {
+	if j.Ranks > 0 {
+		return fmt.Sprintf("%s%d", j.Role, j.Rank)
+	}
+	return j.Role
 }
 
 func (j *job) run() error {

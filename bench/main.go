@@ -51,6 +51,7 @@ var suites = map[string]suite{
 	"crowded": {crowdedSuite, false},
 	"incast":  {incastSuite, false},
 	"peers":   {peersSuite, false},
+	"mpi":     {mpiSuite, false},
 }
 
 func main() {

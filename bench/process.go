@@ -48,7 +48,7 @@ func (j *job) command() *exec.Cmd {
 }
 
 func (r *run) start(at station, j job) *process {
-	p := &process{run: r, name: j.Contender + " " + j.Role}
+	p := &process{run: r, name: j.Contender + " " + j.name()}
 	if at.remote {
 		conn, err := startRemotely(at.ip, j)
 		r.check(err)
@@ -57,7 +57,7 @@ func (r *run) start(at station, j job) *process {
 		return p
 	}
 	if r.profile != "" {
-		j.Profile = filepath.Join(r.profile, j.Role+".prof")
+		j.Profile = filepath.Join(r.profile, j.name()+".prof")
 	}
 	p.cmd = j.command()
 	input, err := p.cmd.StdinPipe()

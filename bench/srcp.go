@@ -68,18 +68,25 @@ func wrongSize(got, want int) error {
 	return fmt.Errorf("a message of %d bytes arrived, not %d", got, want)
 }
 
-func (l *srcpLink) figures() figures {
+func (l *srcpLink) figures() figures { return pathShares(l.Stats()) }
+
+func pathShares(stats srcp.Stats) figures {
 	packets := func(t srcp.Traffic) float64 { return float64(t.PacketsSent + t.PacketsReceived) }
-	stats := l.Stats()
 	all := (packets(stats.UDP) + packets(stats.XDP) + packets(stats.Daemon)) / 100
 	return figures{udpFigure: packets(stats.UDP) / all, xdpFigure: packets(stats.XDP) / all, daemonFigure: packets(stats.Daemon) / all}
 }
 
-// Close fails if the figures were not for the path that they are filed under.
-func (l *srcpLink) Close() error {
-	stats := l.Stats()
-	if used := stats.XDP.PacketsSent+stats.Daemon.PacketsSent > 0; used != (l.path != srcp.PathUDP) {
+// checkPath fails if the figures were not for the path that they are filed under.
+func checkPath(stats srcp.Stats, path srcp.Path) error {
+	if used := stats.XDP.PacketsSent+stats.Daemon.PacketsSent > 0; used != (path != srcp.PathUDP) {
 		return fmt.Errorf("the path was %s: %s", stats.Path, stats.Reason)
+	}
+	return nil
+}
+
+func (l *srcpLink) Close() error {
+	if err := checkPath(l.Stats(), l.path); err != nil {
+		return err
 	}
 	return l.Endpoint.Close()
 }

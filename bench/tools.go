@@ -47,8 +47,11 @@ func installed(contender string) error {
 	if t, external := tools[contender]; external {
 		return t.installed()
 	}
-	if contender == netcat {
+	switch contender {
+	case netcat:
 		return netcatProgram.installed()
+	case openMPI:
+		return openMPIInstalled()
 	}
 	return nil
 }

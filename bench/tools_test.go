@@ -66,7 +66,7 @@ func TestToolsGiveFigures(t *testing.T) {
 func TestMissingProgramIsReportedOnce(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	r, out := briefRun(t, "")
-	for contender, debianPackage := range map[string]string{"libfabric rxd": "libfabric-bin", "ucx tcp": "ucx-utils", "nc": "netcat-openbsd"} {
+	for contender, debianPackage := range map[string]string{"libfabric rxd": "libfabric-bin", "ucx tcp": "ucx-utils", "nc": "netcat-openbsd", openMPI: "openmpi-bin"} {
 		if r.wanted("one", contender) || r.wanted("another", contender) || strings.Count(out.String(), debianPackage) != 1 {
 			t.Errorf("%s should be left out, with one note, in:\n%s", contender, out)
 		}

@@ -1,0 +1,113 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+const openMPI = "open mpi tcp"
+
+var (
+	mpiccProgram  = program{"mpicc.openmpi", "libopenmpi-dev"}
+	mpirunProgram = program{"mpirun.openmpi", "openmpi-bin"}
+)
+
+// openMPISource has a folder of its own, since a C file here would call for cgo.
+//
+//go:embed openmpi/rank.c
+var openMPISource string
+
+// launchAgent stands in for ssh, so that mpirun's daemon, and its talk with mpirun, stay
+// in the namespaces. Two hosts would not share their temporary files either.
+const launchAgent = `#!/bin/sh
+shift
+export TMPDIR="$TMPDIR/second"
+mkdir -p "$TMPDIR"
+exec nsenter --net="$SECOND_NAMESPACE" sh -c "$*"
+`
+
+func openMPIInstalled() error { return cmp.Or(mpirunProgram.installed(), mpiccProgram.installed()) }
+
+// openMPIJobs runs Open MPI's ranks.
+type openMPIJobs struct {
+	*run
+	// folder holds the program and the launch agent, from the first job on.
+	folder string
+}
+
+func (o *openMPIJobs) path(name string) string { return filepath.Join(o.folder, name) }
+
+func (o *openMPIJobs) build() {
+	folder, err := os.MkdirTemp("", "srcp")
+	o.check(err)
+	o.Cleanup(func() { _ = os.RemoveAll(folder) })
+	o.folder = folder
+	o.check(os.WriteFile(o.path("agent"), []byte(launchAgent), 0o700))
+	compiler := exec.Command(mpiccProgram.name, "-O2", "-o", o.path("rank"), "-x", "c", "-")
+	compiler.Stdin = strings.NewReader(openMPISource)
+	if output, err := compiler.CombinedOutput(); err != nil {
+		o.Fatalf("%v: %v\n%s", compiler, err, output)
+	}
+}
+
+// runRanks returns the figures of rank 0. The seats are either two with a namespace and
+// a core each, or any number on one loopback.
+func (o *openMPIJobs) runRanks(j job, seats []seat) figures {
+	if o.folder == "" {
+		o.build()
+	}
+	var second *os.File
+	var err error
+	seats[1].namespace.Do(func() { second, err = os.Open("/proc/thread-self/ns/net") })
+	o.check(err)
+	defer second.Close()
+	// An empty environment keeps the caller's Open MPI settings out.
+	command := []string{
+		"-i", "PATH=" + os.Getenv("PATH"), "HOME=" + o.folder, "TMPDIR=" + o.folder,
+		fmt.Sprintf("SECOND_NAMESPACE=/proc/%d/fd/%d", os.Getpid(), second.Fd()),
+		mpirunProgram.name,
+	}
+	var times []float64
+	for line := range strings.FieldsSeq(seats[0].namespace.Run("env", append(command, o.arguments(j, seats)...)...)) {
+		took, err := strconv.ParseFloat(line, 64)
+		o.check(err)
+		times = append(times, took)
+	}
+	if len(times) < j.Loop.Batch {
+		o.Fatalf("%s timed only %d steps", openMPI, len(times))
+	}
+	return j.stepFigures(times)
+}
+
+// arguments choose the transport and the places, and leave all tuning alone. So Open MPI
+// spins, unless it sees that it has more ranks than cores, when it yields.
+func (o *openMPIJobs) arguments(j job, seats []seat) []string {
+	device := seats[0].device()
+	arguments := []string{
+		"--allow-run-as-root", "--timeout", strconv.Itoa(int((j.Duration + patience).Seconds())), "--bind-to", "none",
+		"--mca", "pml", "ob1", "--mca", "btl", "tcp,self",
+		"--mca", "btl_tcp_if_include", device, "--mca", "oob_tcp_if_include", device, "--mca", "plm_rsh_agent", o.path("agent"),
+	}
+	rank := []string{o.path("rank"), string(j.Loop.Step)}
+	for _, n := range []int{j.Size, j.Loop.Window, j.Loop.Batch, int(j.warmUp().Microseconds()), int(j.Duration.Microseconds())} {
+		rank = append(rank, strconv.Itoa(n))
+	}
+	if seats[0].ip.IsLoopback() {
+		return append(append(arguments, "--oversubscribe", "-n", strconv.Itoa(len(seats))), rank...)
+	}
+	for i, s := range seats {
+		if i > 0 {
+			arguments = append(arguments, ":")
+		}
+		arguments = append(append(arguments, "-n", "1", "--host", s.ip.String(), "taskset", "-c", strconv.Itoa(s.core)), rank...)
+	}
+	return arguments
+}
