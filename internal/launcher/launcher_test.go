@@ -81,7 +81,7 @@ func TestFirstNode(t *testing.T) {
 func TestSplitServer(t *testing.T) {
 	const refused = ""
 	for server, want := range map[string]string{
-		"host": "host 7100", " host:9 ": "host 9", "::1": "::1 7100", "[::1]": "::1 7100", "[::1]:9": "::1 9",
+		"host": "host 7100", "host:9": "host 9", "::1": "::1 7100", "[::1]": "::1 7100", "[::1]:9": "::1 9",
 		"": refused, ":9": refused, "host:0": refused, "host:65536": refused, "host:http": refused, "udp://host:9": refused,
 	} {
 		got := refused

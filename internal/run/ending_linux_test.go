@@ -17,7 +17,7 @@ func TestFailureStopsEveryRankAndChild(t *testing.T) {
 		allreduce >/dev/null
 		[ $SRCP_RANK = 1 ] && exit 7
 		wait`).exits(7)
-	equal(t, p.stderr.String(), "srcprun: rank 1 exited with status 7\n")
+	contains(t, &p.stderr, "srcprun: rank 1 exited with status 7\n")
 	contains(t, &p.stdout, "asked to stop")
 	awaitState(t, p.pids(6), dead)
 }

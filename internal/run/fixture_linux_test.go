@@ -51,7 +51,9 @@ func installPrograms(dir string) error {
 	for name := range programs {
 		err = errors.Join(err, os.Symlink(self, filepath.Join(dir, name)))
 	}
-	return errors.Join(err,
+	build := exec.Command("go", "build", "-o", dir, "../../examples/heat")
+	build.Stderr = os.Stderr
+	return errors.Join(err, build.Run(),
 		os.Setenv("PATH", dir+":"+os.Getenv("PATH")+":/usr/sbin:/sbin"),
 		os.Setenv("SRCP_DAEMON", "/nonexistent/srcpd.sock"),
 		os.Setenv("GORACE", "atexit_sleep_ms=0"),

@@ -48,6 +48,9 @@ func (n *node) start(t *testing.T, args ...string) *process {
 func (n *node) runsJobs(t *testing.T, launcher ...string) {
 	t.Helper()
 	equal(t, sorted(&n.start(t, append(launcher, "4", "allreduce")...).exits(0).stdout), sums(4))
+	alone := command(t, "heat").exits(0)
+	contains(t, &alone.stdout, "mean")
+	equal(t, n.start(t, append(launcher, "4", "heat")...).exits(0).stdout.String(), alone.stdout.String())
 }
 
 func TestOpenMPI(t *testing.T) {
