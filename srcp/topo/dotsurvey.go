@@ -18,10 +18,10 @@ func dotTokens(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		for line := 1; text != ""; {
 			token := text[:1]
-			if !strings.Contains(" \t\n{}[];,=:", token) {
+			if !strings.ContainsAny(token, " \t\n{}[];,=:") {
 				token = dotToken.FindString(text)
 			}
-			skipped := strings.Contains(" \t\n#", token[:1]) || len(token) > 1 && token[0] == '/'
+			skipped := strings.ContainsAny(token[:1], " \t\n#") || len(token) > 1 && token[0] == '/'
 			if !skipped && !yield(line, token) {
 				return
 			}
