@@ -126,7 +126,7 @@ func (c *client) ask(ctx context.Context, attempt int) (answer reply, err error)
 }
 
 func (c *client) read(data []byte, server netip.Addr) (answer reply, err error) {
-	if json.Unmarshal(data, &answer) != nil || answer.Refusal == "" && len(answer.Ranks) != c.me.Size {
+	if json.Unmarshal(data, &answer) != nil || answer.Refusal == "" && (len(answer.Ranks) != c.me.Size || len(answer.Hosts) != c.me.Size) {
 		return answer, errNoServer
 	}
 	for i, rank := range answer.Ranks {

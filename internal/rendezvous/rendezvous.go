@@ -32,6 +32,8 @@ type Wiring struct {
 	// Token is a random text by which the ranks know each other.
 	Token string           `json:"token"`
 	Ranks []netip.AddrPort `json:"ranks"`
+	// Hosts has a number for each rank, which is the same for those at one IP address.
+	Hosts []int `json:"hosts"`
 }
 
 type request struct {

@@ -169,8 +169,12 @@ func (s *Server) enrol(g *guest) {
 
 func (s *Server) wire() {
 	wiring := Wiring{Token: rand.Text(), Ranks: make([]netip.AddrPort, s.size)}
+	hosts := map[netip.Addr]int{}
 	for rank, g := range s.waiting {
-		wiring.Ranks[rank] = netip.AddrPortFrom(g.from, g.Port)
+		wiring.Ranks[rank], hosts[g.from] = netip.AddrPortFrom(g.from, g.Port), rank
+	}
+	for _, addr := range wiring.Ranks {
+		wiring.Hosts = append(wiring.Hosts, hosts[addr.Addr()])
 	}
 	text := encode(reply{Wiring: wiring})
 	for _, g := range s.waiting {

@@ -105,13 +105,3 @@ func describeCall(tag int) string {
 
 // around returns the rank that is distance further round the ring.
 func (c *Comm) around(distance int) int { return (c.rank + distance + c.Size()) % c.Size() }
-
-// Barrier returns once every rank has called it.
-func (c *Comm) Barrier() error {
-	k := begin[byte](c, callBarrier, 0)
-	// Dissemination: each round doubles the ranks that this one has heard from.
-	for distance := 1; distance < c.Size(); distance *= 2 {
-		k.swap(nil, c.around(distance), nil, c.around(-distance))
-	}
-	return k.err
-}

@@ -3,6 +3,7 @@ package mpi
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/srcp/srcp/srcp"
 )
@@ -16,6 +17,9 @@ type Comm struct {
 	members []int
 	// space is for the program's messages, and the next one for collectives.
 	space space
+
+	planned sync.Once
+	meeting meeting
 }
 
 func (c *Comm) valid() bool { return c != nil && c.job != nil }

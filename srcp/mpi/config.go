@@ -29,15 +29,15 @@ type Config struct {
 	// $SRCP_START_TIMEOUT, or else to two minutes.
 	StartTimeout time.Duration
 	// Network holds the path, the key and the like. Its MaxMessage, MaxPeers, NoDelay and Events
-	// are not used. KeepAlive defaults to half a second, or more in a job of over 50 ranks.
+	// are not used. KeepAlive defaults to half a second, or more in a job of over 10 ranks.
 	Network srcp.Config
 }
 
 const (
 	defaultStartTimeout = 2 * time.Minute
 	timeoutVariable     = "SRCP_START_TIMEOUT"
-	// A rank sends at most 100 keepalives a second, unless the job is very large.
-	leastKeepAlive, keepAlivePerRank = 500 * time.Millisecond, 10 * time.Millisecond
+	// A rank sends at most 20 keepalives a second, unless the job is very large.
+	leastKeepAlive, keepAlivePerRank = 500 * time.Millisecond, 50 * time.Millisecond
 )
 
 func (c *Config) place() (p launcher.Place, err error) {

@@ -21,7 +21,7 @@ func (j *job) greet(ctx context.Context, wiring rendezvous.Wiring) error {
 	frame := append(make([]byte, headerSize), j.token...)
 	hello.put(frame)
 	for rank, addr := range wiring.Ranks {
-		if j.peers[rank].addr = addr; rank > j.rank {
+		if j.peers[rank].addr, j.peers[rank].host = addr, wiring.Hosts[rank]; rank > j.rank {
 			continue
 		}
 		if err := j.endpoint.SendTo(frame, addr); err != nil {

@@ -11,9 +11,11 @@ import (
 
 // peer is the link to one rank, which may be this one.
 type peer struct {
-	job     *job
-	rank    int
-	addr    netip.AddrPort
+	job  *job
+	rank int
+	addr netip.AddrPort
+	// host is the same for ranks on one machine, and never changes.
+	host    int
 	session srcp.Session
 	// outbox holds what the session had no room for. While it is not empty, a goroutine is
 	// sending it, so that the reader never waits for a peer that is waiting for the reader.

@@ -13,10 +13,10 @@ func of[T any](b, whole branch, blocks []T, length int) []T {
 	return blocks[(b.first-whole.first)*length : (b.end-whole.first)*length]
 }
 
-// tree places this rank in a binomial tree, made by halving the ranks again and again. Every
+// tree places a rank in a binomial tree, made by halving the ranks again and again. Every
 // branch is a run, whatever the root, so blocks and operands stay in order. The largest child is first.
-func (c *Comm) tree(root int) (parent int, own branch, children []branch) {
-	b := branch{0, c.Size(), root}
+func tree(rank, size, root int) (parent int, own branch, children []branch) {
+	b := branch{0, size, root}
 	parent, own = NoRank, b
 	for b.end-b.first > 1 {
 		middle := (b.first + b.end + 1) / 2
@@ -24,10 +24,10 @@ func (c *Comm) tree(root int) (parent int, own branch, children []branch) {
 		if b.head >= middle {
 			near, far = branch{middle, b.end, b.head}, branch{b.first, middle, b.first}
 		}
-		if b = near; c.rank == near.head {
+		if b = near; rank == near.head {
 			children = append(children, far)
-		} else if far.first <= c.rank && c.rank < far.end {
-			if b = far; c.rank == far.head {
+		} else if far.first <= rank && rank < far.end {
+			if b = far; rank == far.head {
 				parent, own = near.head, far
 			}
 		}
@@ -41,7 +41,7 @@ func Bcast[T any](c *Comm, data []T, root int) error {
 	if k.err != nil {
 		return k.err
 	}
-	parent, _, children := c.tree(root)
+	parent, _, children := tree(c.rank, c.Size(), root)
 	k.take(data, parent)
 	for _, child := range children {
 		k.give(data, child.head)
@@ -58,7 +58,7 @@ func Reduce[T any](c *Comm, data, result []T, op Op[T], root int) error {
 	} else if op == nil {
 		return errNoOp
 	}
-	parent, _, children := c.tree(root)
+	parent, _, children := tree(c.rank, c.Size(), root)
 	var theirs []T
 	if len(children) > 0 {
 		theirs = make([]T, len(data))
@@ -87,7 +87,7 @@ func Gather[T any](c *Comm, data, all []T, root int) error {
 	if k.err != nil || c.rank == root && !k.need("all", all, c.Size()*len(data)) {
 		return k.err
 	}
-	parent, own, children := c.tree(root)
+	parent, own, children := tree(c.rank, c.Size(), root)
 	if c.rank != root && len(children) == 0 {
 		k.give(data, parent)
 		return k.err
@@ -109,7 +109,7 @@ func Scatter[T any](c *Comm, all, buf []T, root int) error {
 	if k.err != nil || c.rank == root && !k.need("all", all, c.Size()*len(buf)) {
 		return k.err
 	}
-	parent, own, children := c.tree(root)
+	parent, own, children := tree(c.rank, c.Size(), root)
 	if c.rank != root && len(children) == 0 {
 		k.take(buf, parent)
 		return k.err

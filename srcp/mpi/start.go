@@ -46,7 +46,7 @@ func start(ctx context.Context, config *Config) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	wiring := rendezvous.Wiring{Ranks: []netip.AddrPort{endpoint.AddrPort()}}
+	wiring := rendezvous.Wiring{Ranks: []netip.AddrPort{endpoint.AddrPort()}, Hosts: []int{0}}
 	if place.Size > 1 {
 		me := rendezvous.Member{Job: place.Job, Rank: place.Rank, Size: place.Size, Topology: config.Topology, Port: endpoint.AddrPort().Port()}
 		if wiring, err = join(ctx, server, !place.Served && place.Rank == 0, me, deadline, config.Network); err != nil {
