@@ -1,0 +1,86 @@
+package schedule
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// A worker that fails suspectAfter chunks in a row may itself be at fault. While others
+	// work, it sits out for firstBench, and twice as long after each further failure.
+	suspectAfter = 3
+	firstBench   = 100 * time.Millisecond
+	maxDoublings = 10
+)
+
+// Failure is an item that has used up its attempts.
+type Failure struct {
+	Item int
+	// Machine and Reason are those of the last attempt.
+	Machine, Reason string
+}
+
+// Failure returns the lowest item that has failed for good, or nil.
+func (f *Farm) Failure() *Failure { return f.failure }
+
+// Fail takes a busy worker's failure, and reports whether the chunk was still wanted. A chunk
+// goes back in halves, and a single item as it is until its attempts are used up.
+func (f *Farm) Fail(now time.Duration, w *Worker, reason string) (wanted bool) {
+	t := w.release()
+	if t.closed {
+		// It was slower than this, or it would have won.
+		w.Speed = min(w.Speed, float64(t.Len())/max(now-w.startedAt, time.Microsecond).Seconds())
+		return false
+	}
+	w.failures++
+	w.failedAt = now
+	if t.Len() == 1 {
+		t.failedOn = append(t.failedOn, w.Machine)
+	}
+	if len(t.holders) > 0 && len(t.failedOn) < f.config.Attempts {
+		// The other copy may yet succeed.
+		t.barred = append(t.barred, w)
+		return true
+	}
+	f.close(t)
+	switch middle := t.From + t.Len()/2; {
+	case t.Len() > 1:
+		f.put(&task{Range: Range{t.From, middle}})
+		f.put(&task{Range: Range{middle, t.To}})
+	case len(t.failedOn) < f.config.Attempts:
+		f.put(&task{Range: t.Range, failedOn: t.failedOn})
+	default:
+		f.giveUp(&Failure{t.From, w.Machine, reason})
+	}
+	return true
+}
+
+// giveUp drops all past the item, so that the job ends as a serial loop would.
+func (f *Farm) giveUp(failure *Failure) {
+	f.failure = failure
+	for len(f.pending) > 0 && f.pending[len(f.pending)-1].From > failure.Item {
+		last := len(f.pending) - 1
+		f.state.Remaining -= f.pending[last].Len()
+		f.pending = f.pending[:last]
+	}
+	for _, w := range f.state.Workers {
+		if t := w.task; t != nil && !t.closed && t.From > failure.Item {
+			f.close(t)
+		}
+	}
+}
+
+// mayTry keeps an item that has failed for a machine on which it has not, if there is one.
+func (f *Farm) mayTry(w *Worker, t *task) bool {
+	if slices.Contains(t.barred, w) {
+		return false
+	}
+	return !slices.Contains(t.failedOn, w.Machine) || !slices.ContainsFunc(f.state.Workers, func(other *Worker) bool {
+		return !other.Paused && !other.Unwanted() && !slices.Contains(t.failedOn, other.Machine)
+	})
+}
+
+func (f *Farm) benched(now time.Duration, w *Worker) bool {
+	return w.failures >= suspectAfter && now-w.failedAt < firstBench<<min(w.failures-suspectAfter, maxDoublings) &&
+		slices.ContainsFunc(f.state.Workers, func(other *Worker) bool { return other.Machine != w.Machine && other.failures == 0 && !other.Paused })
+}

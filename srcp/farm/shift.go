@@ -1,0 +1,207 @@
+package farm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+const (
+	// retryPause is the wait between tries for the coordinator.
+	retryPause = 250 * time.Millisecond
+	// A try gets firstTry, and twice as long after each silent one, up to longestTry.
+	firstTry, longestTry = time.Second, 8 * time.Second
+)
+
+// absence is a failure after which the coordinator may come back.
+type absence struct{ error }
+
+func (a absence) Unwrap() error { return a.error }
+
+// persist keeps one core at work. It returns why the whole worker should end.
+func (c *crew) persist(ctx context.Context) error {
+	for since, try := time.Now(), firstTry; ; {
+		conn, err := c.dial(ctx, try)
+		if err == nil {
+			var welcomed bool
+			if welcomed, err = c.attend(ctx, conn); welcomed {
+				since, try = time.Now(), firstTry
+			}
+		} else if errors.Is(err, context.DeadlineExceeded) {
+			try, err = min(2*try, longestTry), absence{errors.New("there is no answer")}
+		}
+		if _, passing := errors.AsType[absence](err); !passing || ctx.Err() != nil {
+			return err
+		}
+		if c.Patience > 0 && time.Since(since) > c.Patience {
+			return fmt.Errorf("no coordinator at %s for %v: %w", c.address, c.Patience, err)
+		}
+		c.noteTrouble(err)
+		select {
+		case <-time.After(retryPause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *crew) noteTrouble(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.troubled != (err != nil) && c.OnConnect != nil {
+		c.OnConnect(err)
+	}
+	c.troubled = err != nil
+}
+
+func (c *crew) dial(ctx context.Context, limit time.Duration) (*srcp.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	conn, err := srcp.Dial(ctx, c.address, network(c.Network))
+	_, byPeer := errors.AsType[*srcp.PeerError](err)
+	// A pod's name appears only when the pod does.
+	_, byName := errors.AsType[*net.DNSError](err)
+	switch {
+	case errors.Is(err, srcp.ErrKey):
+		return nil, fmt.Errorf("give the coordinator and its workers the same key: %w", err)
+	case byName || byPeer && !errors.Is(err, srcp.ErrNoPath):
+		return nil, absence{err}
+	}
+	return conn, err
+}
+
+// attend works through one stream, and always returns an error.
+func (c *crew) attend(ctx context.Context, conn *srcp.Conn) (welcomed bool, err error) {
+	leave := func() { _ = conn.Abort("the worker has left") }
+	defer leave()
+	defer context.AfterFunc(ctx, leave)()
+	l := newLink(conn)
+	if err := send(l, c.hello); err != nil {
+		return false, absence{err}
+	}
+	w, err := receiveGreeting[welcome](l)
+	switch {
+	case err != nil:
+		return false, absence{err}
+	case w.Version != protocolVersion:
+		return false, versionError(w.Version)
+	case !c.job.CompareAndSwap(nil, &w.Job) && *c.job.Load() != w.Job:
+		// Its items may need another function.
+		return false, fmt.Errorf("the coordinator at %s now runs another job", c.address)
+	}
+	c.noteTrouble(nil)
+	c.monitor.useThermostat(w.Thermostat)
+
+	s := shift{crew: c, link: l, orders: make(chan order), outcomes: make(chan finish, 1)}
+	ctx, end := context.WithCancelCause(ctx)
+	defer s.helpers.Wait()
+	defer leave()
+	defer end(nil)
+	s.helpers.Go(func() { end(s.listen(ctx)) })
+	return true, s.obey(ctx)
+}
+
+// shift is one core's time with one coordinator.
+type shift struct {
+	*crew
+	link     *link
+	orders   chan order
+	outcomes chan finish
+	helpers  sync.WaitGroup
+}
+
+type finish struct {
+	parts [][]byte
+	err   error
+}
+
+func (s *shift) listen(ctx context.Context) error {
+	for {
+		o, err := receive[order](s.link)
+		switch {
+		case err != nil:
+			return absence{err}
+		case o.End && o.Failure != "":
+			return fmt.Errorf("%w: %s", ErrJobFailed, brief(o.Failure))
+		case o.End:
+			return errDone
+		}
+		select {
+		case s.orders <- o:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (s *shift) obey(ctx context.Context) error {
+	drop, busy := func() {}, false
+	now, changed := s.monitor.status()
+	for tell := true; ; {
+		if tell && send(s.link, now) != nil {
+			// The listener may yet find that the job is over.
+			<-ctx.Done()
+		}
+		select {
+		case o := <-s.orders:
+			if tell = false; o.Chunk == nil {
+				drop()
+			} else if busy || !o.Chunk.wellFormed() {
+				return errors.New("the coordinator broke the farm protocol")
+			} else {
+				drop, busy = s.start(ctx, *o.Chunk), true
+			}
+		case f := <-s.outcomes:
+			if errors.Is(f.err, ErrUnfit) {
+				return f.err
+			}
+			now, changed = s.monitor.status()
+			if tell, busy, now.Finished = true, false, true; f.err != nil {
+				now.Failure = cmp.Or(brief(f.err.Error()), "an error with no text")
+			} else {
+				now.Parts = f.parts
+			}
+		case <-changed:
+			now, changed = s.monitor.status()
+			tell = true
+		case <-ctx.Done():
+		}
+		// A chunk that was cut short has not failed.
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (c *Chunk) wellFormed() bool {
+	return c.From >= 0 && c.From < c.To && c.To-c.From <= maxChunk && (len(c.Inputs) == 0 || len(c.Inputs) == c.To-c.From)
+}
+
+// start computes a chunk in the background, and returns what cuts that short.
+func (s *shift) start(ctx context.Context, chunk Chunk) (drop func()) {
+	ctx, drop = context.WithCancel(ctx)
+	s.helpers.Go(func() {
+		f := finish{err: errors.New("the function ended its goroutine")}
+		defer func() {
+			if cause := recover(); cause != nil {
+				f.err = fmt.Errorf("panic: %v", cause)
+			}
+			drop()
+			s.outcomes <- f
+		}()
+		f.parts, f.err = s.compute(ctx, chunk, s.monitor)
+		size := 0
+		for _, part := range f.parts {
+			size += len(part)
+		}
+		if f.err == nil && size > MaxResult {
+			f.err = fmt.Errorf("the result has more than %d MiB", MaxResult>>20)
+		}
+	})
+	return drop
+}
