@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"testing"
 	"time"
 
@@ -15,17 +14,6 @@ import (
 
 // patience is far longer than any sound job takes.
 const patience = 2 * time.Minute
-
-// FreeAddress returns a loopback address at which nothing listens for UDP.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer socket.Close()
-	return socket.LocalAddr().String()
-}
 
 // Configs returns the Config of each rank of a new job.
 func Configs(t testing.TB, size int) []mpi.Config {
