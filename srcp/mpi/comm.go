@@ -98,8 +98,8 @@ func (c *Comm) silence(source int32) error {
 	}
 	var last int
 	for _, last = range ranks {
-		// A rank that waits for any other is not about to send to itself.
-		if !c.job.peers[last].heardGoodbye && (last != c.job.rank || len(ranks) == 1) {
+		// A rank that waits for any other is not about to send to itself, though it may have.
+		if !c.job.peers[last].heardGoodbye && (last != c.job.rank || len(ranks) == 1 || c.job.toSelf > 0) {
 			return nil
 		}
 	}

@@ -57,10 +57,17 @@ func TestAbortReachesEveryCall(t *testing.T) {
 		(*mpi.Comm).Barrier,
 		(*mpi.Comm).Finalize,
 	}
-	last := len(calls)
-	unfinished(t, last+1, func(c *mpi.Comm) (err error) {
+	finaliser, last := len(calls)-1, len(calls)
+	unfinished(t, last+1, func(c *mpi.Comm) error {
+		// A barrier that included the rank that finalises could rightly blame that one.
+		colour := 0
+		if c.Rank() == finaliser {
+			colour = 1
+		}
+		part, err := c.Split(colour, 0)
 		if c.Rank() < last {
-			return errors.Join(mpi.Send(c, []int{}, last, 0), blames(calls[c.Rank()](c), mpi.ErrAborted, last, "out of  cheese"), blames(c.Finalize(), mpi.ErrAborted, last))
+			mpi.Isend(c, []int{}, last, 0)
+			return errors.Join(err, blames(calls[c.Rank()](part), mpi.ErrAborted, last, "out of  cheese"), blames(c.Finalize(), mpi.ErrAborted, last))
 		}
 		for range last {
 			err = errors.Join(err, onlyError(mpi.Recv(c, []int{}, mpi.AnySource, 0)))
@@ -74,4 +81,21 @@ func TestJobsEndCleanlyAgainAndAgain(t *testing.T) {
 	for range 30 {
 		testjob.Run(t, 4, func(*mpi.Comm) error { return nil })
 	}
+}
+
+func TestTheLastRankLeftStillHearsFromItself(t *testing.T) {
+	pair(t, func(c *mpi.Comm) error {
+		err := blames(onlyError(c.Probe(1, 0)), mpi.ErrFinalized, 1)
+		for _, size := range []int{small, large} {
+			sending := mpi.Isend(c, noise(0, size), 0, 0)
+			if err = errors.Join(err, expect(c, noise(0, size), mpi.AnySource, 0)); err != nil {
+				return err
+			}
+			err = mpi.WaitAll(sending)
+		}
+		buf := []int{0}
+		receiving := mpi.Irecv(c, buf, mpi.AnySource, 0)
+		_, done, testErr := receiving.Test()
+		return errors.Join(err, testErr, equal("done", done, false), mpi.Send(c, []int{7}, 0, 0), mpi.WaitAll(receiving), equal("the message", buf[0], 7))
+	}, func(*mpi.Comm) error { return nil })
 }

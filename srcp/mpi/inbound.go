@@ -72,6 +72,9 @@ func (p *peer) onData(data []byte) error {
 }
 
 func (j *job) arrive(a arrival) {
+	if a.from.rank == j.rank {
+		j.toSelf--
+	}
 	if r := j.takeReceive(a.pattern); r != nil {
 		a.deliver(r)
 	} else if j.finalising {

@@ -13,6 +13,8 @@ type job struct {
 	endpoint *srcp.Endpoint
 	rank     int
 	token    string
+	// reportAbort tells srcprun whom to blame. It is nil under other launchers.
+	reportAbort func()
 	// ctx ends with the job, and gets the reader and the writers out of the endpoint.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -34,6 +36,8 @@ type job struct {
 
 	// greeted counts the peers that have a session, and goodbyes those that have finalised.
 	greeted, goodbyes int
+	// toSelf counts this rank's messages to itself that have yet to arrive.
+	toSelf int
 	// writers counts the goroutines that empty outboxes.
 	writers int
 	// finalising is set by Finalize, and err once the job is over for any reason.

@@ -34,6 +34,9 @@ func (p *peer) announce() {
 }
 
 func (p *peer) startSend(r *Request) {
+	if p.rank == p.job.rank {
+		p.job.toSelf++
+	}
 	if len(p.held) > 0 || !p.tryAnnounce(r) {
 		p.held = append(p.held, r)
 	}

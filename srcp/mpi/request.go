@@ -89,7 +89,8 @@ func (r *Request) Test() (status Status, done bool, err error) {
 	j := r.comm.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.poll(r.over); r.done {
+	// A rank that only tests may yet send itself the message that no other will.
+	if j.poll(func() bool { return r.done || r.source != AnySource && r.over() }); r.done {
 		return r.status, true, r.err
 	}
 	if j.err != nil {
