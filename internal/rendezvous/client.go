@@ -20,6 +20,8 @@ const (
 	firstRetry, lastRetry = 20 * time.Millisecond, time.Second
 	// grace is the wait, past the deadline, for the server to say who is missing.
 	grace = 2 * time.Second
+	// reportTime limits how long a server that does not answer can delay an abort.
+	reportTime = 2 * time.Second
 )
 
 // Address is where a server is.
@@ -44,10 +46,7 @@ func (a Address) Bind(port uint16) string {
 // Join waits until the whole job has reached the server, which may start later than
 // this rank, and at most a little past deadline.
 func Join(ctx context.Context, server Address, me Member, deadline time.Time, network srcp.Config) (Wiring, error) {
-	c := client{server: server, me: me, deadline: deadline, network: control(network), family: "ip", buf: make([]byte, maxMessage)}
-	if network.IPVersion != 0 {
-		c.family += strconv.Itoa(network.IPVersion)
-	}
+	c := newClient(server, me, deadline, network)
 	limited, cancel := context.WithDeadline(ctx, deadline.Add(grace))
 	defer cancel()
 	for attempt, pause := 0, firstRetry; ; attempt, pause = attempt+1, min(2*pause, lastRetry) {
@@ -73,6 +72,15 @@ func Join(ctx context.Context, server Address, me Member, deadline time.Time, ne
 	}
 }
 
+// ReportAbort returns once the server knows that this rank is ending the job, or cannot be told.
+func ReportAbort(server Address, me Member, network srcp.Config) {
+	c := newClient(server, me, time.Now().Add(reportTime), network)
+	c.abort = true
+	ctx, cancel := context.WithDeadline(context.Background(), c.deadline)
+	defer cancel()
+	_, _ = c.ask(ctx, 0) // The job ends anyway, and at worst another rank gets the blame.
+}
+
 var errNoServer = errors.New("what answers there is not a topology server")
 
 type client struct {
@@ -81,7 +89,16 @@ type client struct {
 	me       Member
 	deadline time.Time
 	family   string
+	abort    bool
 	buf      []byte
+}
+
+func newClient(server Address, me Member, deadline time.Time, network srcp.Config) *client {
+	c := &client{server: server, me: me, deadline: deadline, network: control(network), family: "ip", buf: make([]byte, maxMessage)}
+	if network.IPVersion != 0 {
+		c.family += strconv.Itoa(network.IPVersion)
+	}
+	return c
 }
 
 // ask looks the name up each time, since a pod's appears only when the pod does.
@@ -108,7 +125,7 @@ func (c *client) ask(ctx context.Context, attempt int) (answer reply, err error)
 		return answer, err
 	}
 	order := fmt.Sprintf("%x", binary.NativeEndian.AppendUint16(nil, 1))
-	if err := endpoint.Send(ctx, encode(request{version, c.me, order, time.Until(c.deadline)}), to); err != nil {
+	if err := endpoint.Send(ctx, encode(request{version, c.me, order, time.Until(c.deadline), c.abort}), to); err != nil {
 		return answer, err
 	}
 	for {

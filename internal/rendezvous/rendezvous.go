@@ -2,7 +2,7 @@
 // a job, checks that they agree, and gives each the addresses of all.
 //
 // A rank knocks with an empty message, and then sends one request and gets one reply,
-// each a message of JSON.
+// each a message of JSON. It reports an abort in the same way.
 package rendezvous
 
 import (
@@ -43,6 +43,8 @@ type request struct {
 	ByteOrder string `json:"byte_order"`
 	// Patience is how much longer the rank will wait.
 	Patience time.Duration `json:"patience_ns"`
+	// Abort is set by a rank that is not joining the job, but about to end it.
+	Abort bool `json:"abort,omitempty"`
 }
 
 type reply struct {

@@ -1,6 +1,7 @@
 package rendezvous
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -39,6 +40,8 @@ type Server struct {
 	refusal string
 	told    int
 	allTold chan struct{}
+	// aborter is the first rank to report an abort since the job was last wired, or nil.
+	aborter *guest
 }
 
 type guest struct {
@@ -69,6 +72,16 @@ func (s *Server) Exited(rank int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refuseAll(fmt.Sprintf("rank %d exited without joining the job", rank))
+}
+
+// Aborter returns the rank that aborted the job. It is known before any other rank hears.
+func (s *Server) Aborter() (rank int, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.aborter == nil {
+		return 0, false
+	}
+	return s.aborter.Rank, true
 }
 
 // Linger waits a moment, if the start has failed, so that late ranks learn why.
@@ -123,6 +136,9 @@ func (s *Server) admit(m srcp.Message) {
 	case subtle.ConstantTimeCompare([]byte(g.Job), []byte(s.job)) != 1:
 		// The name is not given away, since srcprun's is a secret.
 		g.refuse("the server belongs to another job: give each job its own port in SRCP_SERVER, and its ranks one SRCP_JOB")
+	case g.Abort:
+		s.aborter = cmp.Or(s.aborter, g)
+		g.refuse("the job is over")
 	default:
 		if disagreement := s.disagreement(g); disagreement != "" {
 			s.refuseAll(disagreement)
@@ -168,6 +184,7 @@ func (s *Server) enrol(g *guest) {
 }
 
 func (s *Server) wire() {
+	s.aborter = nil
 	wiring := Wiring{Token: rand.Text(), Ranks: make([]netip.AddrPort, s.size)}
 	hosts := map[netip.Addr]int{}
 	for rank, g := range s.waiting {

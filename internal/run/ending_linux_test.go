@@ -34,6 +34,27 @@ func TestFirstFailureCounts(t *testing.T) {
 	equal(t, strings.Count(p.stderr.String(), "srcprun:"), 1)
 }
 
+func TestTheRankThatAbortsIsBlamed(t *testing.T) {
+	t.Parallel()
+	contains(t, &srcprun(t, "-n", "3", "abort").exits(3).stderr, "srcprun: rank 2 aborted the job; rank 2 exited with status 3\n")
+	// Rank 1 ends only once srcprun has collected rank 0.
+	const last = `[ $SRCP_RANK = 0 ] && echo $$ >pid && exec abort
+		abort; while kill -0 $(cat pid) 2>/dev/null; do sleep 0.01; done; `
+	contains(t, &script(t, 2, last+"exit 4").exits(4).stderr, "srcprun: rank 1 aborted the job; rank 1 exited with status 4\n")
+	contains(t, &script(t, 2, last+"exit 0").exits(1).stderr, "srcprun: rank 1 aborted the job; rank 0 exited with status 1\n")
+}
+
+func TestARankThatAbortsAndStaysIsStopped(t *testing.T) {
+	t.Parallel()
+	p := script(t, 2, `[ $SRCP_RANK = 0 ] && exec abort; abort; exec sleep 1000`).exits(1)
+	contains(t, &p.stderr, "srcprun: rank 1 aborted the job; rank 0 exited with status 1\n")
+}
+
+func TestAnEarlierProgramsAbortIsForgotten(t *testing.T) {
+	p := script(t, 2, `abort 2>/dev/null; allreduce; [ $SRCP_RANK = 1 ] || exit 5`).exits(5)
+	equal(t, p.stderr.String(), "srcprun: rank 0 exited with status 5\n")
+}
+
 func TestNobodyWaitsForARankThatHasLeft(t *testing.T) {
 	p := script(t, 2, `[ $SRCP_RANK = 1 ] || exec allreduce`).exits(1)
 	contains(t, &p.stderr, "rank 1 exited without joining the job")

@@ -25,6 +25,7 @@ const patience = time.Minute
 var programs = map[string]func() int{
 	"srcprun":     func() int { return Main(os.Args[1:]) },
 	"allreduce":   allreduce,
+	"abort":       abort,
 	"showsignals": showSignals,
 }
 
@@ -76,6 +77,20 @@ func allreduce() int {
 		return 1
 	}
 	return 0
+}
+
+// abort has the last rank end the job, and exit with 3. The others abort in turn, and exit with 1.
+func abort() int {
+	world, err := mpi.Init(context.Background(), mpi.Config{})
+	if err == nil && world.Rank() == world.Size()-1 {
+		world.Abort("no input")
+		return 3
+	} else if err == nil {
+		err = world.Barrier()
+	}
+	fmt.Fprintln(os.Stderr, err)
+	world.Abort("the barrier failed")
+	return 1
 }
 
 // sums is what allreduce prints in a job of up to ten, sorted.

@@ -26,5 +26,6 @@ Each rank finds its place in SRCP_RANK and SRCP_SIZE. Rank 0 gets standard input
 Output is passed on by whole lines, and signals go to every rank. When one rank
 fails, the others are stopped. Across machines, use srun or mpirun instead.
 
-Exit status: 0 if every rank succeeds; else that of the first to fail, or 128 plus
-the signal that killed it; 1 if the job cannot start; 2 for a wrong call.`
+Exit status: 0 if every rank succeeds; else that of the rank that aborted or was the
+first to fail, or 128 plus the signal that killed it; 1 if the job cannot start;
+2 for a wrong call.`

@@ -44,6 +44,8 @@ type job struct {
 
 	// failure is the first, or nil.
 	failure *failure
+	// aborter is the rank whose Abort caused that failure, while its own status is awaited.
+	aborter *rank
 	// terminate and kill are the steps of stopping. Each is nil unless it is pending.
 	terminate, kill <-chan time.Time
 	killed          bool
@@ -108,9 +110,7 @@ func (j *job) supervise() {
 		case r := <-j.ended:
 			running--
 			r.ended = true
-			if f := r.failure(); f != nil {
-				j.fail(*f, lastWords)
-			}
+			j.judge(r)
 			j.server.Exited(r.number)
 		case err := <-j.output.broken:
 			j.fail(outputFailure(err), 0)
@@ -149,6 +149,7 @@ func (j *job) fail(f failure, delay time.Duration) {
 func (j *job) terminateAll() {
 	j.signalAll(syscall.SIGTERM)
 	j.terminate, j.kill = nil, time.After(grace)
+	j.aborter = nil // Its status would now be our doing.
 }
 
 func (j *job) signalAll(s syscall.Signal) {

@@ -93,7 +93,7 @@ func (j *job) release() error {
 }
 
 // Abort ends the whole job at once. Every rank's calls fail with a RankError that quotes reason.
-// Finalize is not needed afterwards.
+// It returns, so the program should then exit. Finalize is not needed.
 func (c *Comm) Abort(reason string) {
 	if !c.valid() {
 		return
@@ -101,6 +101,10 @@ func (c *Comm) Abort(reason string) {
 	j := c.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.err == nil && j.reportAbort != nil {
+		// Once the other ranks have heard, they may exit before this one.
+		j.reportAbort()
+	}
 	j.fail(&RankError{j.rank, ErrAborted, printable.Line(reason)})
 	if !j.finalising {
 		j.finalising = true

@@ -47,8 +47,8 @@ func start(ctx context.Context, config *Config) (*Comm, error) {
 		return nil, err
 	}
 	wiring := rendezvous.Wiring{Ranks: []netip.AddrPort{endpoint.AddrPort()}, Hosts: []int{0}}
+	me := rendezvous.Member{Job: place.Job, Rank: place.Rank, Size: place.Size, Topology: config.Topology, Port: endpoint.AddrPort().Port()}
 	if place.Size > 1 {
-		me := rendezvous.Member{Job: place.Job, Rank: place.Rank, Size: place.Size, Topology: config.Topology, Port: endpoint.AddrPort().Port()}
 		if wiring, err = join(ctx, server, !place.Served && place.Rank == 0, me, deadline, config.Network); err != nil {
 			_ = endpoint.Close()
 			return nil, err
@@ -57,6 +57,9 @@ func start(ctx context.Context, config *Config) (*Comm, error) {
 	world := &Comm{job: newJob(endpoint, place.Rank, place.Size), rank: place.Rank, members: make([]int, place.Size)}
 	for rank := range world.members {
 		world.members[rank] = rank
+	}
+	if place.Served && place.Size > 1 {
+		world.job.reportAbort = func() { rendezvous.ReportAbort(server, me, config.Network) }
 	}
 	if err := world.job.greet(ctx, wiring); err != nil {
 		return nil, err
