@@ -50,7 +50,7 @@ var errOverlap = errors.New("it holds results that overlap, or lie outside the j
 
 // gaps returns the items that have no outcome.
 func (l *ledger) gaps(items int) (gaps []schedule.Range, err error) {
-	at, done := l.next, l.next
+	at := l.next
 	for _, from := range slices.Sorted(maps.Keys(l.early)) {
 		if from < at {
 			return nil, errOverlap
@@ -58,11 +58,8 @@ func (l *ledger) gaps(items int) (gaps []schedule.Range, err error) {
 			gaps = append(gaps, schedule.Range{From: at, To: from})
 		}
 		at = l.early[from].To
-		done += at - from
 	}
-	if at > items || done != l.done {
-		return nil, errOverlap
-	} else if at < items {
+	if at < items {
 		gaps = append(gaps, schedule.Range{From: at, To: items})
 	}
 	return gaps, nil

@@ -60,8 +60,13 @@ func (m *monitor) update() {
 	if s.Condition == old.Condition {
 		return
 	}
-	if s.Condition.Paused != old.Condition.Paused && m.OnPause != nil {
-		m.OnPause(reason)
+	// The owner hears of a pause once it holds, and of its end before work goes on.
+	switch {
+	case m.OnPause == nil || s.Condition.Paused == old.Condition.Paused:
+	case s.Condition.Paused:
+		defer m.OnPause(reason)
+	default:
+		m.OnPause("")
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -91,7 +91,7 @@ func (r *run) resume(ctx context.Context) ([]schedule.Range, error) {
 	}
 	var stopped error
 	err := r.journal.replay(func(o outcome) error {
-		if o.To > r.job.Items {
+		if _, twice := r.early[o.From]; twice || o.From < r.next || o.To > r.job.Items {
 			return r.journal.wrap(errOverlap)
 		}
 		if r.add(o); ctx.Err() != nil {
@@ -156,7 +156,7 @@ func (r *run) handle(e *event) error {
 	} else if c.Worker == nil {
 		r.join(c)
 	}
-	if c.Condition = e.status.Condition; c.HasSensor {
+	if c.Condition = e.Condition; c.HasSensor {
 		c.report.Hottest = higher(c.report.Hottest, e.Celsius)
 	}
 	if !e.Finished {

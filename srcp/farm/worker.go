@@ -61,8 +61,8 @@ type Chunk struct {
 }
 
 var (
-	// ErrUnfit, wrapped in the error of a worker's function, says that the fault lies with the
-	// worker and not the items. The worker leaves, and they go to another.
+	// ErrUnfit is for a worker's function to wrap, when the fault lies with the worker and
+	// not the items. The worker leaves, and they go to another.
 	ErrUnfit = errors.New("this worker cannot do the job")
 	// ErrJobFailed means that the coordinator has ended the job, because an item kept failing.
 	ErrJobFailed = errors.New("the job has failed")
