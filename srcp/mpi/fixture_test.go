@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -86,12 +87,16 @@ func pair(t *testing.T, first, second func(*mpi.Comm) error) {
 // unfinished is testjob.Run for bodies that end the job themselves.
 func unfinished(t *testing.T, size int, body func(*mpi.Comm) error) {
 	t.Helper()
+	var joining sync.WaitGroup
+	joining.Add(size)
 	must(t, testjob.Each(t, testjob.Configs(t, size), func(config mpi.Config) error {
 		world, err := mpi.Init(t.Context(), config)
-		if err != nil {
+		if joining.Done(); err != nil {
 			return err
 		}
 		defer world.Abort("the test is over")
+		// A body that ended the job sooner would fail a slow rank's Init.
+		joining.Wait()
 		return body(world)
 	})...)
 }
