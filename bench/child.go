@@ -44,6 +44,8 @@ type job struct {
 	// Rank, Ranks and Loop are for a parallel job, whose rank 0 is at Server.
 	Rank, Ranks int
 	Loop        mpiLoop
+	// Seed chooses a farm's scenario.
+	Seed uint64
 }
 
 // figures are a process's measurements, by name. It prints each set as a line of
@@ -60,6 +62,7 @@ var roles = map[string]func(*job) error{
 	"burst and sleep": bursts(nap), "burst and work": bursts(toil),
 	"trickle": trickle(false), "trickle and wait": trickle(true), "beside": besideBulk,
 	"srcpd": runDaemon, "idle": idle, "gaps": gaps, "rank": playRank,
+	"coordinator": coordinate, "quick worker": quickWorker, "slowed worker": slowedWorker,
 }
 
 func childMain(encoded string) int {

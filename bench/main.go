@@ -39,19 +39,21 @@ type suite struct {
 }
 
 var suites = map[string]suite{
-	"speed":   {speedSuite, true},
-	"latency": {latencySuite, true},
-	"models":  {modelsSuite, true},
-	"wire":    {wireSuite, false},
-	"file":    {fileSuite, false},
-	"manners": {mannersSuite, false},
-	"acks":    {acksSuite, false},
-	"daemon":  {daemonSuite, false},
-	"loss":    {lossSuite, false},
-	"crowded": {crowdedSuite, false},
-	"incast":  {incastSuite, false},
-	"peers":   {peersSuite, false},
-	"mpi":     {mpiSuite, false},
+	"speed":     {speedSuite, true},
+	"latency":   {latencySuite, true},
+	"models":    {modelsSuite, true},
+	"wire":      {wireSuite, false},
+	"file":      {fileSuite, false},
+	"manners":   {mannersSuite, false},
+	"acks":      {acksSuite, false},
+	"daemon":    {daemonSuite, false},
+	"loss":      {lossSuite, false},
+	"crowded":   {crowdedSuite, false},
+	"incast":    {incastSuite, false},
+	"schedules": {schedulesSuite, false},
+	"farm":      {farmSuite, false},
+	"peers":     {peersSuite, false},
+	"mpi":       {mpiSuite, false},
 }
 
 func main() {

@@ -37,12 +37,12 @@ func TestTheSimulatorAgreesWithArithmetic(t *testing.T) {
 func TestChssEndsNearTheLowerBoundAndAheadOfTheClassics(t *testing.T) {
 	const seeds = 30
 	for _, costs := range farmsim.AllCosts {
-		chss, _ := farmsim.Balance(named(t, "chss"), costs, seeds)
+		chss, _ := farmsim.Balance(named(t, "chss"), 1, costs, seeds)
 		if chss < 1 || chss > 1.05 {
 			t.Errorf("with %s costs, chss takes %.3f times the lower bound", costs, chss)
 		}
 		for _, name := range []string{"gss", "fac2", "tss"} {
-			if other, _ := farmsim.Balance(named(t, name), costs, seeds); other <= chss {
+			if other, _ := farmsim.Balance(named(t, name), 1, costs, seeds); other <= chss {
 				t.Errorf("with %s costs, %s takes %.3f and chss %.3f", costs, name, other, chss)
 			}
 		}

@@ -4,10 +4,10 @@ import "github.com/srcp/srcp/internal/schedule"
 
 // Balance returns the mean and the worst time that a schedule takes over the first Unequal
 // scenarios, as a multiple of the lower bound.
-func Balance(plan schedule.Schedule, costs Costs, seeds int) (mean, worst float64) {
+func Balance(plan schedule.Schedule, unit int, costs Costs, seeds int) (mean, worst float64) {
 	for seed := range uint64(seeds) {
 		s := Unequal(seed, costs)
-		ratio := s.Run(plan, 1).Seconds / s.LowerBound()
+		ratio := s.Run(plan, unit).Seconds / s.LowerBound()
 		mean, worst = mean+ratio/float64(seeds), max(worst, ratio)
 	}
 	return mean, worst
