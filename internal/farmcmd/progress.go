@@ -1,0 +1,96 @@
+package farmcmd
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/srcp/srcp/srcp/farm"
+)
+
+const (
+	// logInterval is the least time between lines when there is no terminal for a bar.
+	logInterval = 5 * time.Second
+	barWidth    = 20
+)
+
+// progress shows a job's state on standard error. Only the coordinator's goroutine uses it.
+type progress struct {
+	items int
+	// logged is what the last plain line said, at loggedAt.
+	logged   farm.Progress
+	loggedAt time.Time
+
+	// bar is nil without a terminal. It only renders: the results decide when it may be drawn.
+	bar *progressbar.ProgressBar
+	// drawn is the columns that the bar takes up now.
+	drawn int
+	// sharesTerminal is set if results go there too, and midLine while the last has left a line open.
+	sharesTerminal, midLine bool
+}
+
+func newProgress(items int) *progress {
+	p := &progress{items: items, loggedAt: time.Now()}
+	if items > 0 && term.IsTerminal(int(os.Stderr.Fd())) {
+		p.sharesTerminal = term.IsTerminal(int(os.Stdout.Fd()))
+		p.bar = progressbar.NewOptions(items,
+			progressbar.OptionSetWriter(io.Discard),
+			progressbar.OptionSetWidth(barWidth),
+			progressbar.OptionShowCount(),
+			// Items from a journal would count as done in no time.
+			progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetElapsedTime(true),
+		)
+	}
+	return p
+}
+
+func (p *progress) show(now farm.Progress) {
+	cores := english.Plural(now.Cores, "core", "")
+	switch {
+	case p.bar == nil && now != p.logged && time.Since(p.loggedAt) >= logInterval:
+		p.logged, p.loggedAt = now, time.Now()
+		say("%d of %d items done, %s connected", now.Done, p.items, cores)
+	case p.bar != nil && !p.midLine:
+		_ = p.bar.Set(now.Done) // It writes nowhere.
+		p.draw(strings.TrimSpace(p.bar.String()) + " " + cores)
+	}
+}
+
+func (p *progress) draw(text string) {
+	line := []rune(fmt.Sprintf("%-*s", p.drawn, text))
+	// A line that wrapped could not be erased.
+	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 0 {
+		line = line[:min(len(line), width-1)]
+	}
+	p.drawn = len(line)
+	fmt.Fprint(os.Stderr, "\r", string(line))
+}
+
+func (p *progress) erase() {
+	if p.drawn > 0 {
+		fmt.Fprintf(os.Stderr, "\r%*s\r", p.drawn, "")
+		p.drawn = 0
+	}
+}
+
+// makeWay comes before a result is written.
+func (p *progress) makeWay(result []byte) {
+	if p.sharesTerminal && len(result) > 0 {
+		p.erase()
+		p.midLine = result[len(result)-1] != '\n'
+	}
+}
+
+// finish leaves the cursor at the start of an empty line.
+func (p *progress) finish() {
+	if p.erase(); p.midLine {
+		fmt.Fprintln(os.Stderr)
+	}
+}
