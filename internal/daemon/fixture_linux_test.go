@@ -33,6 +33,8 @@ const (
 	configVariable = "SRCP_TEST_DAEMON"
 	// squatVariable makes it listen on that Unix socket instead.
 	squatVariable = "SRCP_TEST_SQUAT"
+	// builtVariable names a srcpcat to use, where compiling one would take too long.
+	builtVariable = "SRCP_TEST_SRCPCAT"
 	// patience is for what should happen at once, on a machine that may be busy.
 	patience = 40 * time.Second
 	port     = 7000
@@ -61,6 +63,9 @@ func runTests(m *testing.M) (err error) {
 	}
 	defer os.RemoveAll(folder)
 	build := exec.Command("go", "build", "-o", folder, "../../cmd/srcpcat")
+	if built := os.Getenv(builtVariable); built != "" {
+		build = exec.Command("cp", built, filepath.Join(folder, "srcpcat"))
+	}
 	build.Stderr = os.Stderr
 	if err := errors.Join(build.Run(), os.Chmod(folder, 0o755), os.Setenv("SRCP_DAEMON", filepath.Join(folder, "none"))); err != nil {
 		return err
