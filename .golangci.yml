@@ -5,6 +5,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
@@ -20,6 +21,84 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # The layers of docs/architecture.md. Each may import only what it lists of this module.
+    depguard:
+      rules:
+        leaves:
+          files:
+            - "**/{ring,bpf}/*.go"
+            - "**/internal/{cli,crc,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
+            - "!$test"
+          list-mode: lax
+          deny: &project [{ pkg: github.com/srcp/srcp, desc: imports point one way; see docs/architecture.md }]
+        rings:
+          files: ["**/{xsk,internal/ipc}/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/ring$
+        format:
+          files: ["**/internal/wire/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/internal/crc$
+        cryptography:
+          files: ["**/internal/seal/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/internal/wire$
+        engine:
+          files: ["**/internal/engine/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/internal/packet$
+            - github.com/srcp/srcp/internal/printable$
+            - github.com/srcp/srcp/internal/seal$
+            - github.com/srcp/srcp/internal/wire$
+        switch:
+          files: ["**/internal/portswitch/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/bpf$
+            - github.com/srcp/srcp/xsk$
+            - github.com/srcp/srcp/internal/frame$
+            - github.com/srcp/srcp/internal/netinfo$
+            - github.com/srcp/srcp/internal/packet$
+        paths:
+          files: ["**/internal/{path,daemon}/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/bpf$
+            - github.com/srcp/srcp/xsk$
+            - github.com/srcp/srcp/internal/frame$
+            - github.com/srcp/srcp/internal/ipc$
+            - github.com/srcp/srcp/internal/netinfo$
+            - github.com/srcp/srcp/internal/packet$
+            - github.com/srcp/srcp/internal/portswitch$
+            - github.com/srcp/srcp/internal/spin$
+            - github.com/srcp/srcp/internal/wire$
+        public-api-only:
+          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,internal/rendezvous,internal/cat,internal/run,internal/farmcmd}/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/srcp
+            - github.com/srcp/srcp/internal/cli$
+            - github.com/srcp/srcp/internal/launcher$
+            - github.com/srcp/srcp/internal/printable$
+            - github.com/srcp/srcp/internal/rendezvous$
+            - github.com/srcp/srcp/internal/schedule$
+        examples:
+          files: ["**/examples/*/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/srcp
     misspell:
       locale: UK
       ignore-rules: [ect, finalize] # ECN-capable transport, and MPI's call

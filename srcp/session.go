@@ -51,18 +51,7 @@ func (s Session) send(ctx context.Context, msg []byte, block bool) error {
 }
 
 // Flush waits until every message sent to this session so far is acknowledged.
-func (s Session) Flush(ctx context.Context) error {
-	if s.session == nil {
-		return errNoSession
-	}
-	e := s.endpoint
-	e.node.mu.Lock()
-	defer e.node.mu.Unlock()
-	if e.waiting.closed {
-		return e.waiting.check(ctx)
-	}
-	return e.node.flush(ctx, s.session, &e.waiting)
-}
+func (s Session) Flush(ctx context.Context) error { return s.await(ctx, engine.Mark.Passed, true) }
 
 // AwaitSent waits until every message sent to this session so far has left this host,
 // though not for acknowledgements. If they have left already it returns nil, even if
@@ -70,7 +59,9 @@ func (s Session) Flush(ctx context.Context) error {
 //
 // What the network does not take at once is sent in the background, which can be 20 ms
 // late while the program computes on every processor. AwaitSent avoids that.
-func (s Session) AwaitSent(ctx context.Context) error {
+func (s Session) AwaitSent(ctx context.Context) error { return s.await(ctx, engine.Mark.Sent, false) }
+
+func (s Session) await(ctx context.Context, reached func(engine.Mark) bool, needsAck bool) error {
 	if s.session == nil {
 		return errNoSession
 	}
@@ -80,10 +71,11 @@ func (s Session) AwaitSent(ctx context.Context) error {
 	if e.waiting.closed {
 		return e.waiting.check(ctx)
 	}
-	if s.session.Sent() && !s.session.Stopped() {
+	if !needsAck && s.session.Sent() && !s.session.Stopped() {
+		// Going on would ask the peer for an acknowledgement.
 		return nil
 	}
-	return e.node.flushUntil(ctx, s.session, &e.waiting, engine.Mark.Sent)
+	return e.node.flushUntil(ctx, s.session, &e.waiting, reached)
 }
 
 // Abort is Endpoint.Abort for this session.

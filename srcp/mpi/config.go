@@ -50,6 +50,7 @@ func (c *Config) place() (p launcher.Place, err error) {
 		return p, fmt.Errorf("Config.Rank is %d and Size %d: Size must be from 1 to %d, and Rank below it", c.Rank, c.Size, launcher.MaxSize)
 	default:
 		p = launcher.Place{Rank: c.Rank, Size: c.Size, Job: os.Getenv(launcher.JobVariable), Server: os.Getenv(launcher.ServerVariable)}
+		p.Served = os.Getenv(launcher.ServedVariable) != ""
 	}
 	if c.Server != "" && c.Server != p.Server {
 		p.Server, p.Served = c.Server, false
