@@ -4,27 +4,25 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-
-	"github.com/srcp/srcp/srcp/farm"
 )
-
-var errTooLarge = fmt.Errorf("the command wrote more than %d MiB", farm.MaxResult>>20)
 
 // result collects a command's standard output.
 type result struct {
-	data []byte
+	data  []byte
+	limit int
 	// overflow ends the command.
 	overflow func(error)
 }
 
 func (r *result) Write(b []byte) (int, error) {
 	size := len(r.data) + len(b)
-	if size > farm.MaxResult {
-		r.overflow(errTooLarge)
-		return 0, errTooLarge
+	if size > r.limit {
+		err := fmt.Errorf("the command wrote more than %d MiB", r.limit>>20)
+		r.overflow(err)
+		return 0, err
 	} else if size > cap(r.data) {
 		// append alone grows by quarters, and would copy a large result five times over.
-		r.data = append(make([]byte, 0, min(2*size, farm.MaxResult)), r.data...)
+		r.data = append(make([]byte, 0, min(2*size, r.limit)), r.data...)
 	}
 	r.data = append(r.data, b...)
 	return len(b), nil

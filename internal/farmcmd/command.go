@@ -19,9 +19,10 @@ const pipeGrace = 2 * time.Second
 
 // command is what a worker runs for each chunk.
 type command struct {
-	program string
-	args    []string
-	groups  groups
+	program   string
+	args      []string
+	maxResult int
+	groups    groups
 	// warning is about children that are left behind.
 	warning sync.Once
 }
@@ -30,13 +31,13 @@ func newCommand(words []string) (*command, error) {
 	if _, err := exec.LookPath(words[0]); err != nil {
 		return nil, fmt.Errorf("%w: %w; no shell is involved, so name a program, or use sh -c", farm.ErrUnfit, err)
 	}
-	return &command{program: words[0], args: words[1:]}, nil
+	return &command{program: words[0], args: words[1:], maxResult: farm.MaxResult}, nil
 }
 
 func (c *command) run(ctx context.Context, chunk farm.Chunk) ([]byte, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	stdout, stderr := &result{overflow: stop}, &complaints{}
+	stdout, stderr := &result{limit: c.maxResult, overflow: stop}, &complaints{}
 	cmd := exec.CommandContext(ctx, c.program, c.argsFor(chunk)...)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, pipeGrace
 	if len(chunk.Inputs) > 0 {

@@ -8,8 +8,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/srcp/srcp/srcp/farm"
 )
 
 // maxInputFile stops a wrong name, such as /dev/zero, from filling the memory.
@@ -23,7 +21,7 @@ type lines struct {
 }
 
 // readLines takes "-" for standard input.
-func readLines(name string) (l *lines, err error) {
+func readLines(name string, maxFile int64, maxLine int) (l *lines, err error) {
 	file := os.Stdin
 	if name != "-" {
 		if file, err = os.Open(name); err != nil {
@@ -31,18 +29,18 @@ func readLines(name string) (l *lines, err error) {
 		}
 		defer file.Close()
 	}
-	limited := &io.LimitedReader{R: file, N: maxInputFile + 1}
+	limited := &io.LimitedReader{R: file, N: maxFile + 1}
 	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return nil, err
 	} else if limited.N == 0 {
-		return nil, fmt.Errorf("%s has more than %d MiB: split it, or list the names of files instead of their contents", file.Name(), maxInputFile>>20)
+		return nil, fmt.Errorf("%s has more than %d MiB: split it, or list the names of files instead of their contents", file.Name(), maxFile>>20)
 	}
 	l = &lines{text: text, starts: make([]uint32, 1, bytes.Count(text, []byte("\n"))+2)}
 	for line := range bytes.Lines(text) {
 		l.starts = append(l.starts, l.starts[l.count()]+uint32(len(line)))
-		if len(l.item(l.count()-1)) > farm.MaxInput {
-			return nil, fmt.Errorf("line %d of %s has more than %d MiB: give one item a line", l.count(), file.Name(), farm.MaxInput>>20)
+		if len(l.item(l.count()-1)) > maxLine {
+			return nil, fmt.Errorf("line %d of %s has more than %d MiB: give one item a line", l.count(), file.Name(), maxLine>>20)
 		}
 	}
 	return l, nil

@@ -29,7 +29,6 @@ func Main(args []string) int {
 		return cli.ExitUsage
 	}
 	if err := run(); err != nil {
-		// A command's stderr and the items' text are quoted in errors, so say cleans them.
 		say("%s", strings.TrimPrefix(err.Error(), "farm: "))
 		return cli.ExitFailure
 	}

@@ -75,7 +75,7 @@ func (s *server) run() (err error) {
 		return err
 	}
 	if s.input != "" {
-		input, err := readLines(s.input)
+		input, err := readLines(s.input, maxInputFile, farm.MaxInput)
 		if err != nil {
 			return fmt.Errorf("--input: %w", err)
 		}

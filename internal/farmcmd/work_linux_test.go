@@ -1,0 +1,122 @@
+package farmcmd
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/srcp/srcp/srcp/farm"
+)
+
+// withChild is a script that names itself and a child in the file "pids", and never ends.
+const withChild = `sleep 600 & echo $$ $! >pids; wait`
+
+func TestCommandsEndWithTheirWorker(t *testing.T) {
+	for signal, code := range map[syscall.Signal]int{syscall.SIGINT: 1, syscall.SIGTERM: 1, syscall.SIGKILL: killed} {
+		t.Run(signal.String(), func(t *testing.T) {
+			f := newFolder(t)
+			server := f.serve("--items 1 --attempts 1")
+			worker := f.work(server, "--name ann", withChild)
+			pids := f.pids()
+			worker.signal(signal).exits(code)
+			awaitState(t, pids, dead)
+			f.work(server, "", listItems).exits(0)
+			equal(t, server.exits(0).stdout.String(), numbers(1))
+			server.says(`(?m)^ann +0 +0.0% +0 +0 +1 +\S+ +unknown$`)
+		})
+	}
+}
+
+func TestUnfitWorkerLeaves(t *testing.T) {
+	f := newFolder(t)
+	server := f.serve("--items 1 --attempts 1")
+	work := "work " + server.address() + " --path udp --sysfs . -- "
+	// The program's name is never filled in.
+	f.write("0", "#!/bin/sh\necho wrong\n")
+	f.srcpfarm(work + "./{from}").exits(1).says(`cannot do the job.*\{from\}`)
+	f.write("broken", "#!/nonexistent\n")
+	f.srcpfarm(work + "./broken").exits(1).says("cannot do the job.*broken")
+	f.srcpfarm(work + "echo {from}-{to},{to}").exits(0)
+	equal(t, server.exits(0).stdout.String(), "0-1,1\n")
+	f.srcpfarm("work --wait 1ms --path udp " + server.address() + " -- true").exits(1).says("no coordinator")
+}
+
+func TestHeatStopsCommands(t *testing.T) {
+	f := newFolder(t)
+	const zone = "class/thermal/thermal_zone0/"
+	f.write(zone+"type", "cpu")
+	f.write(zone+"temp", "50000")
+	server := f.serve("--items 1")
+	worker := f.work(server, "--max-cpu-temp 60", withChild)
+	pids := f.pids()
+	for range 2 {
+		f.write(zone+"temp", "65000")
+		awaitState(t, pids, stopped)
+		f.write(zone+"temp", "50000")
+		awaitState(t, pids, alive)
+	}
+	worker.signal(os.Interrupt).exits(1).says("pausing: the processor is at 65.0 °C.*\n.*going on")
+	equal(t, strings.Count(worker.stderr.String(), "pausing"), 1)
+	server.signal(os.Interrupt).exits(1).says("65.0 °C")
+}
+
+// script is a command that runs in the folder.
+func (f folder) script(text string) *command {
+	c, err := newCommand([]string{"sh", "-c", `cd "$0"; ` + text, f.path})
+	must(f.t, err)
+	return c
+}
+
+func TestChunkStartsPausedAndIsDropped(t *testing.T) {
+	f := newFolder(t)
+	c := f.script(withChild)
+	c.groups.pause(true)
+	ctx, drop := context.WithCancel(t.Context())
+	defer drop()
+	ended := make(chan error, 1)
+	go func() {
+		_, err := c.run(ctx, farm.Chunk{To: 1})
+		ended <- err
+	}()
+	var leader []int
+	await(t, "the command", func() bool {
+		c.groups.mu.Lock()
+		defer c.groups.mu.Unlock()
+		for _, p := range c.groups.leaders {
+			leader = append(leader, p.Pid)
+		}
+		return leader != nil
+	})
+	awaitState(t, leader, stopped)
+	c.groups.pause(false)
+	pids := f.pids()
+	drop()
+	equal(t, <-ended, context.Canceled)
+	awaitState(t, pids, dead)
+}
+
+func TestChildThatHoldsThePipes(t *testing.T) {
+	f := newFolder(t)
+	unread := farm.Chunk{To: 1, Inputs: [][]byte{make([]byte, 1<<20)}}
+	got, err := f.script(`exec 4<&0; sleep 600 <&4 & echo $! >pids; echo done`).run(t.Context(), unread)
+	must(t, err)
+	equal(t, string(got), "done\n")
+	awaitState(t, f.pids(), dead)
+}
+
+func TestUnreadInput(t *testing.T) {
+	got, err := newFolder(t).script("echo done").run(t.Context(), farm.Chunk{To: 1, Inputs: [][]byte{make([]byte, 1<<20)}})
+	must(t, err)
+	equal(t, string(got), "done\n")
+}
+
+func TestEndlessOutput(t *testing.T) {
+	c := newFolder(t).script("cat /dev/zero; sleep 600")
+	equal(t, c.maxResult, farm.MaxResult)
+	c.maxResult = 1 << 20
+	_, err := c.run(t.Context(), farm.Chunk{To: 1})
+	equal(t, fmt.Sprint(err), "the command wrote more than 1 MiB")
+}
