@@ -30,12 +30,19 @@ type Config struct {
 	Queue     int // queue of that interface, from 0
 
 	// FrameSize is 2048 (the default) or 4096. The kernel reserves 256 bytes of
-	// each received frame: see [Socket.MaxFrame].
+	// each received frame: see [Socket.MaxFrame]. Prefer 4096 for zero-copy: some
+	// cards round the rest down to whole KiB, and drop what is longer.
 	FrameSize int
 
 	// RxFrames and TxFrames are the numbers of frames for each direction: powers
 	// of two up to 131072, by default 2048 and 512.
 	RxFrames, TxFrames int
+
+	// RxBacklog is how many frames may wait for Receive: a power of two up to
+	// RxFrames, which is the default. In zero-copy mode the card receives all of
+	// the queue's traffic, the kernel's too, into the other frames. Leave it as
+	// many as [ReceiveRing] says.
+	RxBacklog int
 
 	// ForceCopy declines zero-copy mode. Set it when the XDP program is attached
 	// in generic mode, which cannot feed a zero-copy socket.
@@ -49,6 +56,7 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	c.FrameSize = cmp.Or(c.FrameSize, smallFrame)
 	c.RxFrames = cmp.Or(c.RxFrames, defaultRxFrames)
+	c.RxBacklog = cmp.Or(c.RxBacklog, c.RxFrames)
 	c.TxFrames = cmp.Or(c.TxFrames, defaultTxFrames)
 	return c
 }
@@ -63,6 +71,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("FrameSize %d is neither %d nor %d: %w", c.FrameSize, smallFrame, largeFrame, unix.EINVAL)
 	case !isFrameCount(c.RxFrames):
 		return fmt.Errorf("RxFrames %d is not a power of two up to %d: %w", c.RxFrames, maxFrames, unix.EINVAL)
+	case !isFrameCount(c.RxBacklog) || c.RxBacklog > c.RxFrames:
+		return fmt.Errorf("RxBacklog %d is not a power of two up to RxFrames: %w", c.RxBacklog, unix.EINVAL)
 	case !isFrameCount(c.TxFrames):
 		return fmt.Errorf("TxFrames %d is not a power of two up to %d: %w", c.TxFrames, maxFrames, unix.EINVAL)
 	}

@@ -17,11 +17,12 @@
 // In zero-copy mode, which only some drivers offer, the NIC reads and writes the
 // UMEM itself; in copy mode the kernel copies each frame.
 //
-// A socket can send as soon as it is open, but receives only what an XDP program
-// on the interface redirects to it, through an XSKMAP that holds [Socket.FD].
-// Attaching that program is the caller's job. A frame can only go to a socket on
-// the queue where it arrived, so open one for each of [Queues], and count them
-// after attaching, because some drivers add queues then.
+// A socket receives only what an XDP program on the interface redirects to it,
+// through an XSKMAP that holds [Socket.FD]. In zero-copy mode it cannot send
+// either until a program is attached in driver mode. Attaching is the caller's
+// job. A frame can only go to a socket on the queue where it arrived, so open one
+// for each of [Queues], and count them after attaching, because some drivers add
+// queues then.
 //
 // Frames are sent as they are: the caller writes every header and checksum and
 // keeps within the MTU. Neither direction passes the firewall or traffic control.

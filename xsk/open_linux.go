@@ -98,7 +98,7 @@ func (s *Socket) createRings(c Config) error {
 	if s.rx.fill, err = createRing(s, fill, ring.NewProducer[uint64]); err != nil {
 		return fmt.Errorf("create fill ring: %w", err)
 	}
-	rx := ringSpec{unix.XDP_RX_RING, unix.XDP_PGOFF_RX_RING, at.Rx, c.RxFrames, descriptorSize}
+	rx := ringSpec{unix.XDP_RX_RING, unix.XDP_PGOFF_RX_RING, at.Rx, c.RxBacklog, descriptorSize}
 	if s.rx.ring, err = createRing(s, rx, ring.NewConsumer[unix.XDPDesc]); err != nil {
 		return fmt.Errorf("create RX ring: %w", err)
 	}
@@ -154,7 +154,7 @@ func (s *Socket) dealFrames(c Config) error {
 }
 
 func (s *Socket) setBusyPoll(c Config) error {
-	if s.rx.busyPoll = c.BusyPoll != 0; !s.rx.busyPoll {
+	if s.busyPoll = c.BusyPoll != 0; !s.busyPoll {
 		return nil
 	}
 	return SetBusyPoll(s.fd, c.BusyPoll)

@@ -34,9 +34,20 @@ func TransmitQueues(name string) (int, error) {
 	return countQueues(name, func(c channels) uint32 { return c.transmit })
 }
 
+// ReceiveRing is like [Queues], for the number of frames that the card wants for
+// each of them, or 0 if its driver does not say. A zero-copy socket that cannot
+// spare so many has to keep waking the driver.
+func ReceiveRing(name string) (int, error) {
+	sizes := ringSizes{command: unix.ETHTOOL_GRINGPARAM}
+	if err := askDriver(name, &sizes); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+		return 0, fmt.Errorf("xsk: read ring size of %q: %w", name, err)
+	}
+	return int(sizes.receive), nil
+}
+
 func countQueues(name string, oneWay func(channels) uint32) (int, error) {
-	c, err := getChannels(name)
-	if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
+	c := channels{command: unix.ETHTOOL_GCHANNELS}
+	if err := askDriver(name, &c); err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 		return 0, fmt.Errorf("xsk: count queues of %q: %w", name, err)
 	}
 	return max(1, int(oneWay(c)+c.combined)), nil

@@ -9,9 +9,8 @@ import (
 // receiver is the state of the receive half. The frames that the caller holds
 // are the fill ring's entries that are pushed but not yet published.
 type receiver struct {
-	ring     *ring.Consumer[unix.XDPDesc]
-	fill     *ring.Producer[uint64]
-	busyPoll bool
+	ring *ring.Consumer[unix.XDPDesc]
+	fill *ring.Producer[uint64]
 }
 
 // Receive stores up to len(frames) received frames in frames and returns their
@@ -38,7 +37,7 @@ func (s *Socket) Receive(frames [][]byte) int {
 	switch {
 	case n > 0:
 		s.rx.ring.Release()
-	case s.rx.busyPoll:
+	case s.busyPoll:
 		runDriver(s.fd)
 	case s.rx.fill.NeedsWakeup():
 		wakeDriver(s.fd)

@@ -2,6 +2,7 @@ package xsk
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -54,6 +55,34 @@ func TestHeldFramesAreNotOverwritten(t *testing.T) {
 	queue(t, w.from, numbered(3, 64))
 	flush(t, w.from)
 	expect(t, w.to, numbered(3, 64))
+}
+
+func TestBacklogLeavesFramesToTheDriver(t *testing.T) {
+	w := newWire(t, Config{RxFrames: 4, RxBacklog: 2}, link.XDPGenericMode)
+	for i := range 10 {
+		queue(t, w.from, numbered(i, 64))
+	}
+	flush(t, w.from)
+	// Had the frames run out, these would count as RxDropped.
+	eventually(t, "the excess meets a full ring", func() bool { return stats(t, w.to).RxRingFull == 8 })
+	expect(t, w.to, numbered(0, 64))
+	expect(t, w.to, numbered(1, 64))
+
+	if err := (Config{Interface: w.a.Index, RxFrames: 2, RxBacklog: 4}).withDefaults().validate(); !errors.Is(err, unix.EINVAL) {
+		t.Errorf("a backlog above RxFrames gives %v", err)
+	}
+}
+
+func TestReceiveRing(t *testing.T) {
+	a, _ := testlan.Pair(t)
+	a.Do(func() {
+		if size, err := ReceiveRing("lo"); size != 0 || err != nil {
+			t.Errorf("with no ring, got %d, %v", size, err)
+		}
+		if _, err := ReceiveRing("absent"); !errors.Is(err, unix.ENODEV) {
+			t.Errorf("with no interface, got %v", err)
+		}
+	})
 }
 
 func TestMaxFrameIsExact(t *testing.T) {

@@ -21,6 +21,7 @@ type Socket struct {
 	open      atomic.Bool
 	fd        int
 	zeroCopy  bool
+	busyPoll  bool
 	frameSize uint64
 	umem      []byte   // the receive frames, then the transmit frames
 	mappings  [][]byte // the UMEM and the rings

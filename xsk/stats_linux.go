@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Stats holds a socket's counters since it was opened.
+// Stats holds a socket's counters since it was opened. In zero-copy mode, only the
+// card counts what it loses for want of a free frame.
 type Stats struct {
 	RxDropped  uint64 // frames lost for being over MaxFrame or for want of a free frame
 	RxRingFull uint64 // frames lost because the RX ring was full

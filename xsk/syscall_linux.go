@@ -66,25 +66,34 @@ type channels struct {
 	receive, transmit, _, combined uint32
 }
 
-// getChannels does not use safchain/ethtool, which gives the kernel a stack address as
-// an integer. That goes stale whenever the goroutine's stack moves.
-func getChannels(name string) (channels, error) {
+// ringSizes is the kernel's struct ethtool_ringparam.
+type ringSizes struct {
+	command uint32
+	_       [4]uint32 // the maxima
+	receive uint32
+	_       [3]uint32
+}
+
+// askDriver runs the ethtool command in query, which the answer overwrites. It does not
+// use safchain/ethtool, which gives the kernel a stack address as an integer. That goes
+// stale whenever the goroutine's stack moves.
+func askDriver[T channels | ringSizes](name string, query *T) error {
 	if len(name) >= unix.IFNAMSIZ {
-		return channels{}, unix.ENODEV // the ioctl would cut it short, perhaps to another's name
+		return unix.ENODEV // the ioctl would cut it short, perhaps to another's name
 	}
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return channels{}, err
+		return err
 	}
 	defer func() { _ = unix.Close(fd) }()
 	request := struct {
 		name [unix.IFNAMSIZ]byte
-		data *channels
+		data *T
 		_    [24]byte // the rest of struct ifreq's union
-	}{data: &channels{command: unix.ETHTOOL_GCHANNELS}}
+	}{data: query}
 	copy(request.name[:], name)
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))); errno != 0 {
-		return channels{}, errno
+		return errno
 	}
-	return *request.data, nil
+	return nil
 }

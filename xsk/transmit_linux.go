@@ -12,11 +12,14 @@ import (
 // minFrame is an Ethernet header, which drivers assume to be there.
 const minFrame = 14
 
+// minWireFrame is the least that Ethernet carries, without its checksum.
+const minWireFrame = 60
+
 // Flush's usual errors are made once, since a caller may meet them on every call.
 var (
 	errBadCommit = fmt.Errorf("xsk: Commit needs a reserved frame and a length from %d to FrameSize: %w", minFrame, unix.EINVAL)
 	errLinkDown  = fmt.Errorf("xsk: send: %w (bring the interface up)", unix.ENETDOWN)
-	errRemoved   = fmt.Errorf("xsk: send: %w (the interface was removed: open a new socket)", unix.ENXIO)
+	errRemoved   = fmt.Errorf("xsk: send: %w (the interface was removed, or zero-copy lacks an XDP program)", unix.ENXIO)
 )
 
 // transmitter is the state of the transmit half.
@@ -54,7 +57,8 @@ func (s *Socket) Reserve() []byte {
 }
 
 // Commit queues the first n bytes of the reserved frame, which the caller must
-// not touch again. They leave at the next [Socket.Flush].
+// not touch again. They leave at the next [Socket.Flush]. In zero-copy mode, fewer
+// than 60 are padded with zeros.
 //
 // If no frame is reserved, or n is below 14 or above FrameSize, it queues
 // nothing, and the next Flush returns an error that wraps EINVAL.
@@ -68,24 +72,34 @@ func (s *Socket) Commit(n int) {
 		tx.badCommit = true
 		return
 	}
+	// Zero-copy skips the driver's padding, and cards refuse the shortest frames.
+	if n < minWireFrame && s.zeroCopy {
+		clear(s.umem[tx.reserved:][n:minWireFrame])
+		n = minWireFrame
+	}
 	tx.ring.Push(unix.XDPDesc{Addr: tx.reserved, Len: uint32(n)}) // cannot fail: see ringSlack
 	tx.hasReserved = false
 }
 
 // Flush hands the committed frames to the kernel, and kicks it until it has
 // taken them all or takes no more. It never waits, and makes no system call if
-// nothing is queued. If pending is true, frames remain: call it again later,
-// because nothing else is sure to send them.
+// nothing is queued and a frame is free. If pending is true, frames remain: call
+// it again later, because nothing else is sure to send them. That is usual in
+// zero-copy mode, where the kick only wakes the driver.
 //
 // A frame that the driver drops, for want of a carrier or of room, is not an
 // error but counts in [Stats]. Errors wrap the errno. After ENETDOWN the frames
 // stay pending, and can leave once the interface is up. After ENXIO the
-// interface is gone, and the socket is of no more use.
+// interface is gone, and the socket is of no more use. A zero-copy driver with no
+// XDP program gives either of those, or EINVAL.
 func (s *Socket) Flush() (pending bool, err error) {
 	if !s.open.Load() {
 		return false, errClosed
 	}
 	s.tx.ring.Publish()
+	if s.zeroCopy && len(s.tx.free) == 0 {
+		s.askForFrames()
+	}
 	pending, err = s.drain()
 	s.reap()
 	if s.tx.badCommit && err == nil {
@@ -101,7 +115,7 @@ func (s *Socket) drain() (pending bool, err error) {
 	// A useful kick disposes of a frame at least, and the kernel may need one
 	// more to release the slots of those it dropped.
 	for kicks := backlog + 1; backlog > 0 && kicks > 0; kicks-- {
-		if s.zeroCopy && !tx.ring.NeedsWakeup() {
+		if s.zeroCopy && !s.driverNeedsKick() {
 			break // the driver is at work already
 		}
 		errno := tx.kick(s.fd)
@@ -124,6 +138,18 @@ func (s *Socket) drain() (pending bool, err error) {
 		}
 	}
 	return backlog > 0, nil
+}
+
+// driverNeedsKick is for zero-copy mode. With busy polling, a driver that does not
+// ask is counting on an interrupt, which is being held back.
+func (s *Socket) driverNeedsKick() bool { return s.busyPoll || s.tx.ring.NeedsWakeup() }
+
+// askForFrames kicks a zero-copy driver that holds every frame. It completes them
+// only while it runs, and drain does not kick for an empty ring.
+func (s *Socket) askForFrames() {
+	if s.reap(); len(s.tx.free) == 0 && s.tx.ring.Backlog() == 0 && s.driverNeedsKick() {
+		_ = s.tx.kick(s.fd) // No frame is at stake, and the next Flush tries again.
+	}
 }
 
 // reap takes back the frames that the kernel has finished with.

@@ -152,8 +152,41 @@ func TestZeroCopyKicksOnlyOnRequest(t *testing.T) {
 	if pending, err := s.Flush(); !pending || err != nil || *kicks != 0 {
 		t.Errorf("with a busy driver, Flush = %v, %v after %d kicks", pending, err, *kicks)
 	}
-	copy(flags, asleep[:])
+	s.busyPoll = true
 	flush(t, s)
+	s.busyPoll = false
+	copy(flags, asleep[:])
+	queue(t, s, numbered(1, 64))
+	flush(t, s)
+	if *kicks != 2 {
+		t.Errorf("%d kicks, want one for busy polling and one on request", *kicks)
+	}
+}
+
+func TestZeroCopyKicksForCompletions(t *testing.T) {
+	a, _ := testlan.Pair(t)
+	s := openOn(t, a, Config{TxFrames: 2})
+	s.zeroCopy = true
+	// Play a driver that has taken every frame, and completes them when it next runs.
+	inFlight, kicks := s.tx.free, 0
+	s.tx.free = nil
+	s.tx.kick = func(int) unix.Errno { kicks++; s.tx.free = inFlight; return 0 }
+	flush(t, s)
+	flush(t, s)
+	if s.Reserve() == nil || kicks != 1 {
+		t.Errorf("%d frames are free after %d kicks", len(s.tx.free), kicks)
+	}
+}
+
+func TestZeroCopyPadsShortFrames(t *testing.T) {
+	w := newWire(t, Config{TxFrames: 1}, link.XDPGenericMode)
+	w.from.zeroCopy = true
+	for _, n := range []int{minWireFrame + 1, minWireFrame, minWireFrame - 1, minFrame} {
+		queue(t, w.from, numbered(0xffff, n))
+		flush(t, w.from)
+		expect(t, w.to, append(numbered(0xffff, n), make([]byte, max(0, minWireFrame-n))...))
+		expectFreeFrames(t, w.from, 1)
+	}
 }
 
 func TestLinkDownKeepsFrames(t *testing.T) {
