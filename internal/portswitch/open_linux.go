@@ -12,17 +12,11 @@ import (
 	"github.com/srcp/srcp/xsk"
 )
 
-const (
-	// maxQueues sizes the socket map. It is fixed because some drivers add queues
-	// as the program attaches.
-	maxQueues = 1024
-	// receiveBytes is the memory for received frames, over all queues, and
-	// minFrames to maxFrames what each queue gets of it. A queue with fewer than
-	// minFrames is tried only if locked memory is short, down to leastFrames.
-	receiveBytes         = 16 << 20
-	minFrames, maxFrames = 512, 2048
-	leastFrames          = 64
-)
+// maxQueues sizes the socket map. It is fixed because some drivers add queues as
+// the program attaches.
+const maxQueues = 1024
+
+var errCopying = errors.New("the driver declined zero-copy mode")
 
 // CheckPrivileges tries all that can be tried without an interface.
 func CheckPrivileges() error {
@@ -35,24 +29,6 @@ func CheckPrivileges() error {
 	}
 	return program.Close()
 }
-
-// LockedMemory returns the bytes that a Switch on link, with so many queues, would
-// like to lock, and the least that it can make do with.
-func LockedMemory(link netinfo.Link, queues int) (wanted, least int) {
-	frameSize := MaxFrame(link) + frameHeadroom
-	size := func(frames int) int { return queues * (frames + sendFrames(frames)) * frameSize }
-	return size(receiveFrames(queues, frameSize)), size(leastFrames)
-}
-
-func receiveFrames(queues, frameSize int) int {
-	frames := maxFrames
-	for frames > minFrames && queues*frames*frameSize > receiveBytes {
-		frames /= 2
-	}
-	return frames
-}
-
-func sendFrames(receiveFrames int) int { return max(receiveFrames/4, leastFrames) }
 
 // Options are the choices for a Switch.
 type Options struct {
@@ -104,22 +80,34 @@ func (s *Switch) openQueues() error {
 		return err
 	}
 	s.senders = min(s.senders, count)
-	frameSize := s.MaxFrame + frameHeadroom
-	for s.Frames = receiveFrames(count, frameSize); ; s.Frames = max(s.Frames/4, leastFrames) {
-		err = s.bindQueues(count, xsk.Config{
-			Interface: s.Link.Index, FrameSize: frameSize, BusyPoll: s.BusyPoll,
-			RxFrames: s.Frames, TxFrames: sendFrames(s.Frames), ForceCopy: s.Mode == bpf.Generic,
-		})
-		if !errors.Is(err, unix.ENOBUFS) || s.Frames == leastFrames {
+	if s.Mode == bpf.Driver && mayZeroCopy(s.Link) {
+		ring, _ := xsk.ReceiveRing(s.Link.Name) // Without it the usual sizes serve.
+		// A queue that someone else holds is not worth waiting for twice.
+		if err := s.bindFirst(count, zeroCopySizes(count, ring)); err == nil || errors.Is(err, unix.EBUSY) {
 			return err
+		}
+	}
+	return s.bindFirst(count, copySizes(s.Link, count))
+}
+
+// bindFirst binds every queue with the first of sizes that locked memory allows.
+func (s *Switch) bindFirst(count int, sizes []xsk.Config) (err error) {
+	for _, config := range sizes {
+		if err = s.bindQueues(count, config); err == nil {
+			return nil
 		}
 		s.closeQueues()
 		s.Queues = nil
+		if !errors.Is(err, unix.ENOBUFS) {
+			break
+		}
 	}
+	return err
 }
 
 func (s *Switch) bindQueues(count int, config xsk.Config) error {
-	s.ZeroCopy = true
+	config.Interface, config.BusyPoll = s.Link.Index, s.BusyPoll
+	s.Frames, s.ZeroCopy = config.RxBacklog, true
 	for config.Queue = range count {
 		socket, err := xsk.Open(config)
 		if err != nil {
@@ -127,6 +115,9 @@ func (s *Switch) bindQueues(count int, config xsk.Config) error {
 		}
 		s.Queues = append(s.Queues, &Queue{socket: socket, owner: s})
 		s.ZeroCopy = s.ZeroCopy && socket.ZeroCopy()
+		if config.Queue == 0 && !config.ForceCopy && !s.ZeroCopy {
+			return errCopying // which needs far less memory
+		}
 		if err := s.program.SetSocket(config.Queue, socket.FD()); err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ type Switch struct {
 	ZeroCopy bool
 	BusyPoll time.Duration
 	Queues   []*Queue
-	// Frames is how many each queue has for receiving, and MaxFrame their room.
+	// Frames is how many may wait in each queue, and MaxFrame their room.
 	Frames, MaxFrame int
 
 	program *bpf.Program
