@@ -122,6 +122,11 @@ type Config struct {
 	// Logger is told of each path and the reason for it. By default nothing is
 	// logged, unless $SRCP_LOG names a level, such as "info".
 	Logger *slog.Logger
+	// Tap is shown every packet that is sent or received, on every path; package
+	// pcap has one that writes a capture file. It may be called from several
+	// goroutines at once, and after a stream's Close, while that drains. Traffic
+	// waits for it, so it must be quick, and must not call what it taps.
+	Tap func(Packet)
 }
 
 // century stands in for longer times, which would overflow the clock.

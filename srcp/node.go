@@ -87,7 +87,12 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
 	engineConfig.Port = n.paths.LocalAddr().Port()
-	if n.engine, err = engine.New(engineConfig, n.paths); err != nil {
+	network, handler := packet.Network(n.paths), path.Handler(n)
+	if config.Tap != nil {
+		t := &tap{Network: network, Handler: handler, show: config.Tap, bound: n.paths.LocalAddr()}
+		network, handler = t, t
+	}
+	if n.engine, err = engine.New(engineConfig, network); err != nil {
 		n.paths.Close()
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
@@ -95,7 +100,7 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 	// Nobody times an Accept in microseconds.
 	n.readers.patient = kind == wire.Stream
 	n.engine.Readers, n.engine.Writers = &n.readers, &n.writers
-	n.paths.Start(n)
+	n.paths.Start(handler)
 	go n.background()
 	return n, nil
 }
