@@ -126,7 +126,7 @@ type Config struct {
 	// pcap has one that writes a capture file. It may be called from several
 	// goroutines at once, and after a stream's Close, while that drains. Traffic
 	// waits for it, so it must be quick, and must not call what it taps.
-	Tap func(Packet)
+	Tap func(Packet) `json:"-"`
 }
 
 // century stands in for longer times, which would overflow the clock.
