@@ -78,6 +78,13 @@ func (c *command) run(ctx context.Context) (err error) {
 	c.config.KeepAlive, c.config.MaxMemory, c.config.MaxPeers = keepAlive, maxMemory, maxSenders
 	debug.SetMemoryLimit(heapLimit)
 	c.input = newInput(c.noStdin)
+	if c.pcapFile != "" {
+		return c.communicateOnRecord(ctx)
+	}
+	return c.communicate(ctx)
+}
+
+func (c *command) communicate(ctx context.Context) error {
 	switch {
 	case c.scan:
 		return c.scanPorts(ctx)

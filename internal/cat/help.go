@@ -41,6 +41,8 @@ Other flags:
       --progress[=false] show a bar with the rate (the default when standard error
                          is a terminal and standard input a file)
       --stats            at the end, print statistics as JSON on standard error
+      --pcap FILE        record every packet for Wireshark, also those on AF_XDP,
+                         which tcpdump cannot see
   -h, --help             print this text
       --version          print the version
 

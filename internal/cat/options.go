@@ -28,6 +28,7 @@ type options struct {
 	// quitAfter is -q, or negative for never.
 	quitAfter time.Duration
 	keyFile   string
+	pcapFile  string
 	config    srcp.Config
 	// target is where to connect or listen.
 	target target
@@ -61,6 +62,7 @@ func parseOptions(args []string) (*options, error) {
 	flags.Var((*seconds)(&o.config.PeerTimeout), "timeout", "")
 	flags.BoolVar(&o.showProgress, "progress", false, "")
 	flags.BoolVar(&o.showStats, "stats", false, "")
+	flags.StringVar(&o.pcapFile, "pcap", "", "")
 	flags.BoolVarP(&o.help, "help", "h", false, "")
 	flags.BoolVar(&o.version, "version", false, "")
 	err := flags.Parse(args)
@@ -84,6 +86,8 @@ func parseOptions(args []string) (*options, error) {
 	case flags.Changed("key-file") && o.keyFile == "":
 		// An unset shell variable must not turn encryption off.
 		return nil, errors.New("--key-file needs the name of a file")
+	case flags.Changed("pcap") && (o.pcapFile == "" || o.pcapFile == "-"):
+		return nil, errors.New("--pcap needs the name of a file")
 	case ipv4 && ipv6:
 		return nil, errors.New("-4 and -6 cannot be combined")
 	case ipv4:
