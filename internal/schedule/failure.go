@@ -11,6 +11,8 @@ const (
 	suspectAfter = 3
 	firstBench   = 100 * time.Millisecond
 	maxDoublings = 10
+	// reprieve is how long a chunk that has failed is kept for a worker that is paused, or may be hung.
+	reprieve = time.Minute
 )
 
 // Failure is an item that has used up its attempts.
@@ -33,7 +35,11 @@ func (f *Farm) Fail(now time.Duration, w *Worker, reason string) (wanted bool) {
 		return false
 	}
 	w.failures++
-	w.failedAt = now
+	// A copy that was raced out of turn says nothing new about the items.
+	outOfTurn := len(t.holders) > 0 && !f.mayTry(now, w, t)
+	if w.failedAt, t.failedAt = now, now; outOfTurn {
+		return true
+	}
 	if t.Len() == 1 {
 		t.failedOn = append(t.failedOn, w.Machine)
 	}
@@ -48,7 +54,7 @@ func (f *Farm) Fail(now time.Duration, w *Worker, reason string) (wanted bool) {
 		f.put(&task{Range: Range{t.From, middle}})
 		f.put(&task{Range: Range{middle, t.To}})
 	case len(t.failedOn) < f.config.Attempts:
-		f.put(&task{Range: t.Range, failedOn: t.failedOn})
+		f.put(&task{Range: t.Range, failedOn: t.failedOn, failedAt: now})
 	default:
 		f.giveUp(&Failure{t.From, w.Machine, reason})
 	}
@@ -71,16 +77,17 @@ func (f *Farm) giveUp(failure *Failure) {
 }
 
 // mayTry keeps an item that has failed for a machine on which it has not, if there is one.
-func (f *Farm) mayTry(w *Worker, t *task) bool {
+func (f *Farm) mayTry(now time.Duration, w *Worker, t *task) bool {
 	if slices.Contains(t.barred, w) {
 		return false
 	}
 	return !slices.Contains(t.failedOn, w.Machine) || !slices.ContainsFunc(f.state.Workers, func(other *Worker) bool {
-		return !other.Paused && !other.Unwanted() && !slices.Contains(t.failedOn, other.Machine)
+		stalled := other.Paused || other.Unwanted()
+		return (!stalled || now-t.failedAt < reprieve) && !slices.Contains(t.failedOn, other.Machine)
 	})
 }
 
 func (f *Farm) benched(now time.Duration, w *Worker) bool {
 	return w.failures >= suspectAfter && now-w.failedAt < firstBench<<min(w.failures-suspectAfter, maxDoublings) &&
-		slices.ContainsFunc(f.state.Workers, func(other *Worker) bool { return other.Machine != w.Machine && other.failures == 0 && !other.Paused })
+		slices.ContainsFunc(f.state.Workers, func(other *Worker) bool { return other.Machine != w.Machine && other.failures < suspectAfter })
 }

@@ -41,6 +41,8 @@ type task struct {
 	closed bool
 	// failedOn has a machine for each time that this single item has failed.
 	failedOn []string
+	// failedAt is when it, or a copy, last failed.
+	failedAt time.Duration
 }
 
 // New returns a Farm of the items in todo, which is in ascending order.
@@ -56,6 +58,9 @@ func New(config Config, todo []Range) *Farm {
 // Done reports whether every item has been counted, or every one before the Failure.
 func (f *Farm) Done() bool { return len(f.pending) == 0 && f.running == 0 }
 
+// Pending reports whether any items wait for a worker. If none do, Assign finds only late chunks.
+func (f *Farm) Pending() bool { return len(f.pending) > 0 }
+
 // Join adds a worker.
 func (f *Farm) Join(machine string, declared float64) *Worker {
 	w := &Worker{Machine: machine, Declared: declared}
@@ -68,7 +73,7 @@ func (f *Farm) Leave(w *Worker) {
 	f.state.Workers = slices.DeleteFunc(f.state.Workers, func(other *Worker) bool { return other == w })
 	if t := w.release(); t != nil && !t.closed && len(t.holders) == 0 {
 		f.close(t)
-		f.put(&task{Range: t.Range, failedOn: t.failedOn})
+		f.put(&task{Range: t.Range, failedOn: t.failedOn, failedAt: t.failedAt})
 	}
 }
 
@@ -80,7 +85,7 @@ func (f *Farm) Assign(now time.Duration, w *Worker) (Range, bool) {
 		return Range{}, false
 	}
 	var t *task
-	if i := slices.IndexFunc(f.pending, func(t *task) bool { return f.mayTry(w, t) }); i >= 0 {
+	if i := slices.IndexFunc(f.pending, func(t *task) bool { return f.mayTry(now, w, t) }); i >= 0 {
 		t = f.cut(i, w)
 	} else if t = f.late(now, w); t == nil {
 		return Range{}, false

@@ -25,7 +25,11 @@ func patience(t *task, w *Worker) time.Duration {
 func (f *Farm) late(now time.Duration, idle *Worker) (lowest *task) {
 	for _, w := range f.state.Workers {
 		t := w.task
-		if t == nil || t.closed || w != t.holders[len(t.holders)-1] || !f.mayTry(idle, t) {
+		if t == nil || t.closed || w != t.holders[len(t.holders)-1] {
+			continue
+		}
+		// The holder may be hung, so one whose copy failed must try again in the end.
+		if now-t.failedAt < reprieve && !f.mayTry(now, idle, t) {
 			continue
 		}
 		allowed := w.patience
