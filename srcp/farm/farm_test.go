@@ -173,5 +173,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	} {
 		wantText(t, await(t, start(patient(t), gone.Addr().String(), config, square)), want)
 	}
+	err := await(t, start(patient(t), gone.Addr().String(), farm.Worker{Patience: time.Nanosecond}, square))
+	wantEqual(t, "whether an absence is told in the transport's terms", strings.Contains(err.Error(), "unconfirmed"), false)
 	wantText(t, farm.Work(patient(t), "127.0.0.1", farm.Worker{}, square), "HOST:PORT")
 }

@@ -22,6 +22,15 @@ const (
 // absence is a failure after which the coordinator may come back.
 type absence struct{ error }
 
+// Error leaves out the address, which the caller gives, and the count of lost messages, which no longer matter.
+func (a absence) Error() string {
+	peer, ok := errors.AsType[*srcp.PeerError](a.error)
+	if !ok {
+		return a.error.Error()
+	}
+	return cmp.Or(peer.Detail, peer.Err.Error())
+}
+
 func (a absence) Unwrap() error { return a.error }
 
 // persist keeps one core at work. It returns why the whole worker should end.
@@ -144,8 +153,7 @@ func (s *shift) obey(ctx context.Context) error {
 	now, changed := s.monitor.status()
 	for tell := true; ; {
 		if tell && send(s.link, now) != nil {
-			// The listener may yet find that the job is over.
-			<-ctx.Done()
+			return s.awaitVerdict(ctx)
 		}
 		select {
 		case o := <-s.orders:
@@ -173,6 +181,17 @@ func (s *shift) obey(ctx context.Context) error {
 		}
 		// A chunk that was cut short has not failed.
 		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// awaitVerdict lets the listener read on after a failed send, since it may yet find that the job is over.
+func (s *shift) awaitVerdict(ctx context.Context) error {
+	for {
+		select {
+		case <-s.orders:
+		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
