@@ -119,10 +119,12 @@ func (r *run) direct(ctx context.Context) (err error) {
 	defer sync.Stop()
 	defer r.tellProgress()
 	for !r.farm.Done() {
+		ticked := false
 		select {
 		case e := <-r.events:
 			err = r.handle(&e)
 		case <-tick.C:
+			ticked = true
 			r.tellProgress()
 		case <-sync.C:
 			if r.journal != nil {
@@ -134,7 +136,7 @@ func (r *run) direct(ctx context.Context) (err error) {
 		if err != nil {
 			return fmt.Errorf("farm: %w", err)
 		}
-		r.giveOrders()
+		r.giveOrders(ticked)
 		if err := r.deliver(r.receive); err != nil {
 			return err
 		}
@@ -207,12 +209,15 @@ func (r *run) leave(c *core, at time.Duration) {
 	r.cores = slices.DeleteFunc(r.cores, func(other *core) bool { return other == c })
 }
 
-func (r *run) giveOrders() {
+// giveOrders looks for late chunks only on a tick: that has each idle core look at every other.
+func (r *run) giveOrders(ticked bool) {
 	now := r.now()
 	for _, c := range r.cores {
 		if c.Unwanted() && !c.dropped {
 			c.dropped = true
 			c.tell(order{Drop: true})
+		} else if !ticked && !r.farm.Pending() {
+			continue
 		} else if chunk, ok := r.farm.Assign(now, c.Worker); ok {
 			c.chunk, c.startedAt, c.dropped = chunk, now, false
 			c.tell(order{Chunk: r.job.chunk(chunk)})
