@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -107,18 +108,47 @@ func TestAMacvlanInAContainerFallsBack(t *testing.T) {
 	b.awaitTrouble("is in another namespace")
 }
 
-// A VXLAN stands for the bonds and VLANs that a test kernel may lack.
+// A VXLAN stands for the other kinds, which a test kernel may lack. Debian's have
+// them all, so hack/old-kernel sets SRCP_TEST_ALL_LINKS.
 func TestOtherKindsFallBack(t *testing.T) {
-	a, b := pair(t)
-	for i, n := range []*node{a, b} {
-		n.run(fmt.Sprintf("ip link add tunnel up type vxlan id 1 dstport 4789 remote 10.77.0.%d", 2-i))
-		n.run(fmt.Sprintf("ip address add 10.78.0.%d/24 dev tunnel", 1+i))
+	kinds := map[string]string{"vxlan": "type vxlan id 1 dstport 4789 remote PEER"}
+	if os.Getenv("SRCP_TEST_ALL_LINKS") == "1" {
+		kinds["vlan"], kinds["ipvlan"] = "link eth0 type vlan id 7", "link eth0 type ipvlan"
+		t.Run("bond", testABondFallsBack)
 	}
-	a.config.Interfaces = []string{"tunnel", "eth0"}
-	a.serve().awaitTrouble("tunnel is of the kind vxlan")
-	b.echo(srcp.PathUDP)
-	awaitUDP(t, a.listen(":0", srcp.PathAuto), netip.MustParseAddrPort("10.78.0.2:7000"), "tunnel is of the kind vxlan")
-	awaitFastPath(t, a.listen(":0", srcp.PathAuto), b.at())
+	for kind, arguments := range kinds {
+		t.Run(kind, func(t *testing.T) {
+			a, b := pair(t)
+			for i, n := range []*node{a, b} {
+				n.run("ip link add upper up " + strings.ReplaceAll(arguments, "PEER", fmt.Sprint("10.77.0.", 2-i)))
+				n.run(fmt.Sprintf("ip address add 10.78.0.%d/24 dev upper", 1+i))
+			}
+			reason, peer := "upper is of the kind "+kind, netip.MustParseAddrPort("10.78.0.2:7000")
+			b.echo(srcp.PathUDP)
+			awaitUDP(t, a.listen(":0", srcp.PathAuto), peer, reason)
+
+			a.config.Interfaces = []string{"upper", "eth0"}
+			a.serve().awaitTrouble(reason)
+			awaitUDP(t, a.listen(":0", srcp.PathAuto), peer, reason)
+			awaitFastPath(t, a.listen(":0", srcp.PathAuto), b.at())
+		})
+	}
+}
+
+func testABondFallsBack(t *testing.T) {
+	const ofBond = "upper is of the kind bond"
+	for served, trouble := range map[string]string{"upper": ofBond, "eth0": "eth0 is a port of upper, which is of the kind bond"} {
+		t.Run(served, func(t *testing.T) {
+			a, b := pair(t)
+			a.stack("link add upper type bond mode active-backup", "link set eth0 down", "link set eth0 master upper")
+			b.echo(srcp.PathUDP)
+			awaitUDP(t, a.listen(":0", srcp.PathAuto), b.at(), ofBond)
+
+			a.config.Interfaces = []string{served}
+			a.serve().awaitTrouble(trouble)
+			awaitUDP(t, a.listen(":0", srcp.PathAuto), b.at(), ofBond)
+		})
+	}
 }
 
 func TestItKeepsTryingAnInterface(t *testing.T) {
