@@ -4,9 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strings"
-	"unicode"
 
+	"github.com/srcp/srcp/internal/printable"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -21,12 +20,7 @@ func (c *console) say(text string) {
 	if c.bar != nil {
 		c.bar.erase()
 	}
-	fmt.Fprintln(os.Stderr, "srcpcat:", strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
-			return r
-		}
-		return ' '
-	}, text))
+	fmt.Fprintln(os.Stderr, "srcpcat:", printable.Line(text))
 }
 
 func (*console) printStats(stats *srcp.Stats) {

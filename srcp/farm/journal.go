@@ -22,8 +22,7 @@ type journal struct {
 	// start is where the records begin.
 	start int64
 	// dirty is set if some may not be on the disk.
-	dirty  bool
-	buffer []byte
+	dirty bool
 }
 
 // openJournal makes a journal, or checks that one is this job's. It changes no other file.
@@ -128,9 +127,9 @@ func (j *journal) cut(bad, from, end int64) error {
 }
 
 // append outlives the process once it returns, and the machine once sync has.
-func (j *journal) append(o outcome) error {
-	j.buffer, j.dirty = appendRecord(j.buffer[:0], o), true
-	_, err := j.file.Write(j.buffer)
+func (j *journal) append(record []byte) error {
+	j.dirty = true
+	_, err := j.file.Write(record)
 	return j.wrap(err)
 }
 

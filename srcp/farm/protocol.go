@@ -53,10 +53,11 @@ type status struct {
 	Condition schedule.Condition
 	// Celsius is the temperature to which the Condition's headroom applies.
 	Celsius float64
-	// Finished is set if the chunk is over. It then has a Failure, or Parts: one for each item, or one for all.
+	// Finished is set if the chunk is over. It then has a Failure, or its outcome as the journal
+	// would have it, whose parser bounds the memory that a worker can claim.
 	Finished bool
 	Failure  string
-	Parts    [][]byte
+	Record   []byte
 }
 
 type order struct {

@@ -164,8 +164,8 @@ func (r *run) handle(e *event) error {
 	if !e.Finished {
 		return nil
 	}
-	o := outcome{c.chunk, e.Parts}
-	if !c.Busy() || e.Failure == "" && !o.wellFormed() {
+	o, intact := parseRecord(e.Record)
+	if !c.Busy() || e.Failure == "" && (!intact || o.Range != c.chunk) {
 		c.expel()
 		return nil
 	}
@@ -177,7 +177,7 @@ func (r *run) handle(e *event) error {
 		c.report.Items += o.Len()
 		c.report.Chunks++
 		if r.add(o); r.journal != nil {
-			return r.journal.append(o)
+			return r.journal.append(e.Record)
 		}
 	default:
 		c.report.Lost++

@@ -125,8 +125,8 @@ type shift struct {
 }
 
 type finish struct {
-	parts [][]byte
-	err   error
+	outcome
+	err error
 }
 
 func (s *shift) listen(ctx context.Context) error {
@@ -172,7 +172,7 @@ func (s *shift) obey(ctx context.Context) error {
 			if tell, busy, now.Finished = true, false, true; f.err != nil {
 				now.Failure = cmp.Or(brief(f.err.Error()), "an error with no text")
 			} else {
-				now.Parts = f.parts
+				now.Record = appendRecord(nil, f.outcome)
 			}
 		case <-changed:
 			now, changed = s.monitor.status()
@@ -213,6 +213,7 @@ func (s *shift) start(ctx context.Context, chunk Chunk) (drop func()) {
 			drop()
 			s.outcomes <- f
 		}()
+		f.From, f.To = chunk.From, chunk.To
 		f.parts, f.err = s.compute(ctx, chunk, s.monitor)
 		size := 0
 		for _, part := range f.parts {
