@@ -113,7 +113,7 @@ func TestAMacvlanInAContainerFallsBack(t *testing.T) {
 func TestOtherKindsFallBack(t *testing.T) {
 	kinds := map[string]string{"vxlan": "type vxlan id 1 dstport 4789 remote PEER"}
 	if os.Getenv("SRCP_TEST_ALL_LINKS") == "1" {
-		kinds["vlan"], kinds["ipvlan"] = "link eth0 type vlan id 7", "link eth0 type ipvlan"
+		kinds["vlan"], kinds["ipvlan"] = "link eth0 type vlan id 7", "link eth0 type ipvlan mode l2"
 		t.Run("bond", testABondFallsBack)
 	}
 	for kind, arguments := range kinds {
