@@ -50,8 +50,10 @@ func open(c Config) (*Socket, error) {
 		}
 	}
 	s.tx.kick = kick
-	// Kernels without this option send 32 frames a kick, and Flush kicks more often.
-	_ = unix.SetsockoptInt(fd, unix.SOL_XDP, unix.XDP_MAX_TX_SKB_BUDGET, ringSlack*c.TxFrames)
+	s.tx.budget = ringSlack * c.TxFrames
+	if unix.SetsockoptInt(fd, unix.SOL_XDP, unix.XDP_MAX_TX_SKB_BUDGET, s.tx.budget) != nil {
+		s.tx.budget = defaultBudget
+	}
 	return s, nil
 }
 

@@ -15,6 +15,9 @@ const minFrame = 14
 // minWireFrame is the least that Ethernet carries, without its checksum.
 const minWireFrame = 60
 
+// defaultBudget is how many frames a kick sends in copy mode, unless that can be raised.
+const defaultBudget = 32
+
 // Flush's usual errors are made once, since a caller may meet them on every call.
 var (
 	errBadCommit = fmt.Errorf("xsk: Commit needs a reserved frame and a length from %d to FrameSize: %w", minFrame, unix.EINVAL)
@@ -27,6 +30,7 @@ type transmitter struct {
 	ring       *ring.Producer[unix.XDPDesc]
 	completion *ring.Consumer[uint64]
 	kick       func(fd int) unix.Errno
+	budget     int // the most frames that one kick sends in copy mode
 
 	free        []uint64 // a stack, so that the next frame is the one still in the cache
 	reserved    uint64
@@ -112,6 +116,7 @@ func (s *Socket) Flush() (pending bool, err error) {
 func (s *Socket) drain() (pending bool, err error) {
 	tx := &s.tx
 	backlog := tx.ring.Backlog()
+	unseen := 0 // frames that may have left since the ring last moved
 	// A useful kick disposes of a frame at least, and the kernel may need one
 	// more to release the slots of those it dropped.
 	for kicks := backlog + 1; backlog > 0 && kicks > 0; kicks-- {
@@ -123,7 +128,13 @@ func (s *Socket) drain() (pending bool, err error) {
 		backlog = tx.ring.Backlog()
 		switch errno {
 		case 0, unix.EAGAIN: // neither says whether frames remain
-			if backlog == before {
+			if backlog != before {
+				unseen = 0
+				continue
+			}
+			// Older kernels move the ring only once they have sent all that they saw
+			// in it, so a kick that spent its budget looks like one that did nothing.
+			if unseen += tx.budget; errno == 0 || s.zeroCopy || unseen >= backlog {
 				return true, nil
 			}
 		case unix.EBUSY: // a frame is gone, though the ring may not show it yet

@@ -50,6 +50,21 @@ func TestOneFlushSendsALargeBatch(t *testing.T) {
 	})
 }
 
+func TestFlushKicksOnWhileProgressMayBeHidden(t *testing.T) {
+	a, _ := testlan.Pair(t)
+	s := openOn(t, a, Config{TxFrames: 128})
+	for i := range 3*defaultBudget + 1 {
+		queue(t, s, numbered(i, 64))
+	}
+	for budget, want := range map[int]int{defaultBudget: 4, 256: 1} {
+		kicks := 0
+		s.tx.budget, s.tx.kick = budget, func(int) unix.Errno { kicks++; return unix.EAGAIN }
+		if pending, err := s.Flush(); !pending || err != nil || kicks != want {
+			t.Errorf("with a budget of %d, Flush = %v, %v after %d kicks, want %d", budget, pending, err, kicks, want)
+		}
+	}
+}
+
 func TestOneFrameCostsOneKickAndIsReused(t *testing.T) {
 	w := newWire(t, Config{}, link.XDPGenericMode)
 	kicks := countKicks(w.from)
@@ -140,10 +155,9 @@ func TestZeroCopyKicksOnlyOnRequest(t *testing.T) {
 	s.zeroCopy = true
 	var at unix.XDPMmapOffsets
 	must(t, getOption(s.fd, unix.XDP_MMAP_OFFSETS, &at))
-	mem, err := unix.Mmap(s.fd, unix.XDP_PGOFF_TX_RING, int(at.Tx.Desc), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	must(t, err)
-	defer func() { must(t, unix.Munmap(mem)) }()
-	flags := mem[at.Tx.Flags:][:4]
+	// Older kernels map no ring of a bound socket, so borrow the socket's own mapping.
+	const txMapping = 3 // after the UMEM, and the fill and RX rings
+	flags := s.mappings[txMapping][at.Tx.Flags:][:4]
 	asleep := [4]byte(flags)
 
 	kicks := countKicks(s)
