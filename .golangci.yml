@@ -82,8 +82,35 @@ linters:
             - github.com/srcp/srcp/internal/portswitch$
             - github.com/srcp/srcp/internal/spin$
             - github.com/srcp/srcp/internal/wire$
+        library:
+          files: ["**/srcp/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/internal/engine$
+            - github.com/srcp/srcp/internal/ipc$
+            - github.com/srcp/srcp/internal/packet$
+            - github.com/srcp/srcp/internal/path$
+            - github.com/srcp/srcp/internal/portswitch$
+            - github.com/srcp/srcp/internal/seal$
+            - github.com/srcp/srcp/internal/spin$
+            - github.com/srcp/srcp/internal/wire$
+        srcpd:
+          files: ["**/internal/srcpd/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/bpf$
+            - github.com/srcp/srcp/xsk$
+            - github.com/srcp/srcp/internal/cli$
+            - github.com/srcp/srcp/internal/daemon$
+            - github.com/srcp/srcp/internal/frame$
+            - github.com/srcp/srcp/internal/ipc$
+            - github.com/srcp/srcp/internal/netinfo$
+            - github.com/srcp/srcp/internal/portswitch$
+            - github.com/srcp/srcp/internal/spin$
         public-api-only:
-          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,internal/rendezvous,internal/cat,internal/run,internal/farmcmd}/*.go", "!$test"]
+          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/pcap,internal/rendezvous,internal/cat,internal/run,internal/farmcmd}/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:

@@ -62,6 +62,7 @@ type PeerError struct {
 	Unconfirmed int
 }
 
+// Error names the peer, the cause and the number of messages that are unconfirmed.
 func (e *PeerError) Error() string {
 	text := fmt.Sprintf("srcp: peer %v: %v", e.Peer, e.Err)
 	if e.Detail != "" {
@@ -125,6 +126,7 @@ type ShortBufferError struct {
 	From netip.AddrPort
 }
 
+// Error gives the size that is needed.
 func (e *ShortBufferError) Error() string {
 	return fmt.Sprintf("srcp: the message from %v needs a buffer of %d bytes", e.From, e.Size)
 }

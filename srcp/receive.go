@@ -28,6 +28,7 @@ const (
 	EventFailed
 )
 
+// String returns "data", "opened", "closed" or "failed".
 func (e Event) String() string {
 	if names := [...]string{"data", "opened", "closed", "failed"}; int(e) < len(names) {
 		return names[e]
@@ -37,9 +38,11 @@ func (e Event) String() string {
 
 // Message is a received message, or an event.
 type Message struct {
+	// Event is EventData, unless Config.Events is set.
 	Event Event
 	// Data is the message, for EventData.
 	Data []byte
+	// From is the peer's address.
 	From netip.AddrPort
 	// Session is where to reply, so as never to reach the sender's successor.
 	Session Session

@@ -40,7 +40,8 @@ type PeerStats struct {
 	// SendQueue is the bytes not yet acknowledged, and ReceiveQueue those not yet read.
 	SendQueue    int `json:"send_queue_bytes"`
 	ReceiveQueue int `json:"receive_queue_bytes"`
-	// PacketSize is the largest UDP payload known to reach the peer.
+	// PacketSize is the largest UDP payload known to reach the peer, and
+	// CongestionWindow the bytes that may be in flight to it.
 	PacketSize       int `json:"packet_size"`
 	CongestionWindow int `json:"congestion_window_bytes"`
 }
@@ -53,6 +54,7 @@ type Counters struct {
 	XDP    Traffic `json:"xdp"`
 	Daemon Traffic `json:"daemon"`
 
+	// MessagesSent counts those queued, and MessagesReceived those that have arrived whole.
 	MessagesSent     uint64 `json:"messages_sent"`
 	MessagesReceived uint64 `json:"messages_received"`
 	// DataPackets counts the packets sent with data, and Retransmissions those of

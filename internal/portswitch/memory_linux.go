@@ -32,9 +32,9 @@ func LockedMemory(link netinfo.Link, queues int) (wanted, least int) {
 	return total(sizes[0]), total(sizes[len(sizes)-1])
 }
 
-// mayZeroCopy reports whether link is a card whose every frame fits one of ours.
+// MayZeroCopy reports whether link is a card whose every frame fits one of ours.
 // The kernel's traffic arrives in them too, and older kernels do not check.
-func mayZeroCopy(link netinfo.Link) bool {
+func MayZeroCopy(link netinfo.Link) bool {
 	return link.Kind == "device" && link.MTU+trimmings <= largeFrame-frameHeadroom
 }
 

@@ -35,7 +35,7 @@ func TestZeroCopySizesSuitTheCard(t *testing.T) {
 
 func TestZeroCopyNeedsRoomForTheMTU(t *testing.T) {
 	for mtu, want := range map[int]bool{1500: true, 3814: true, 3815: false, 9000: false} {
-		if got := mayZeroCopy(netinfo.Link{Kind: "device", MTU: mtu}); got != want {
+		if got := MayZeroCopy(netinfo.Link{Kind: "device", MTU: mtu}); got != want {
 			t.Errorf("at an MTU of %d, got %v", mtu, got)
 		}
 	}

@@ -80,7 +80,7 @@ func (s *Switch) openQueues() error {
 		return err
 	}
 	s.senders = min(s.senders, count)
-	if s.Mode == bpf.Driver && mayZeroCopy(s.Link) {
+	if s.Mode == bpf.Driver && MayZeroCopy(s.Link) {
 		ring, _ := xsk.ReceiveRing(s.Link.Name) // Without it the usual sizes serve.
 		// A queue that someone else holds is not worth waiting for twice.
 		if err := s.bindFirst(count, zeroCopySizes(count, ring)); err == nil || errors.Is(err, unix.EBUSY) {

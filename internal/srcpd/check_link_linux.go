@@ -59,7 +59,7 @@ func checkUp(link netinfo.Link) finding {
 func checkDriver(link netinfo.Link) (mode, zeroCopy finding) {
 	features, err := queryXDPFeatures(link.Index)
 	if slices.Contains(portswitch.AttachAuto.Modes(link), bpf.Driver) {
-		return judgeFeatures(features, err)
+		return judgeFeatures(features, portswitch.MayZeroCopy(link), err)
 	}
 	mode = finding{gradeOK, "mode", "generic, which suits a " + link.Kind}
 	if features.allowDriverMode() {
@@ -68,7 +68,7 @@ func checkDriver(link netinfo.Link) (mode, zeroCopy finding) {
 	return mode, finding{gradeOK, "zero-copy", "no, as always in generic mode"}
 }
 
-func judgeFeatures(features xdpFeatures, err error) (mode, zeroCopy finding) {
+func judgeFeatures(features xdpFeatures, fits bool, err error) (mode, zeroCopy finding) {
 	const remedy = ": for more speed, use a NIC and driver that support it"
 	mode = finding{gradeOK, "mode", "the driver supports XDP"}
 	switch {
@@ -77,6 +77,8 @@ func judgeFeatures(features xdpFeatures, err error) (mode, zeroCopy finding) {
 		return finding{gradeWarn, "mode", unknown}, finding{gradeWarn, "zero-copy", unknown}
 	case !features.allowDriverMode():
 		mode = finding{gradeWarn, "mode", "generic, as the driver does not offer XDP with redirection" + remedy}
+	case features&xdpZeroCopy != 0 && !fits:
+		return mode, finding{gradeWarn, "zero-copy", "the driver supports it, but SRCP uses it only on a card with an MTU up to 3814"}
 	case features&xdpZeroCopy != 0:
 		return mode, finding{gradeOK, "zero-copy", "the driver supports it"}
 	}

@@ -140,8 +140,9 @@ func TestJudgementsOfOtherHosts(t *testing.T) {
 		{xdpBasic, nil, "^{warn mode generic.*} {warn zero-copy"},
 		{0, errNoFeatures, "^{warn mode cannot tell.*} {warn zero-copy cannot tell"},
 	} {
-		matches(t, fmt.Sprintln(judgeFeatures(c.features, c.err)), c.want)
+		matches(t, fmt.Sprintln(judgeFeatures(c.features, true, c.err)), c.want)
 	}
+	matches(t, fmt.Sprintln(judgeFeatures(xdpBasic|xdpRedirect|xdpZeroCopy, false, nil)), "{warn zero-copy .*MTU")
 	matches(t, fmt.Sprint(judgeProbe("AF_XDP", "", unix.EAFNOSUPPORT, false)), "^{fail AF_XDP unsupported")
 	matches(t, fmt.Sprint(judgeProbe("AF_XDP", "", unix.EPERM, true)), "^{fail AF_XDP forbidden.*seccomp")
 }

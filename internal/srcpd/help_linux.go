@@ -32,5 +32,5 @@ Flags:
   -h, --help                print this text
       --version             print the version
 
-Exit status: 0 on success, and after SIGTERM or SIGINT; 1 after a failure, or if
-check finds that the fast path cannot run; 2 for a wrong call.`
+Exit status: 0 on success, and after SIGTERM, SIGINT or SIGHUP; 1 after a failure,
+or if check finds that the fast path cannot run; 2 for a wrong call.`

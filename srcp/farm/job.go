@@ -84,6 +84,7 @@ type ItemError struct {
 	Worker, Reason string
 }
 
+// Error names the item, and the last reason for its failure.
 func (e *ItemError) Error() string {
 	return fmt.Sprintf("farm: item %d failed (attempt %d, on %s): %s", e.Item, e.Attempts, e.Worker, e.Reason)
 }

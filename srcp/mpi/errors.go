@@ -32,6 +32,7 @@ type RankError struct {
 	Detail string
 }
 
+// Error names the rank, and says what became of it.
 func (e *RankError) Error() string {
 	if e.Detail == "" {
 		return fmt.Sprintf("mpi: rank %d %v", e.Rank, e.Err)

@@ -9,6 +9,7 @@ import (
 
 // Status describes a message that was received or probed.
 type Status struct {
+	// Source is the sender's rank in the communicator, and Tag the one that it gave.
 	Source, Tag int
 	// Count is the number of elements that were sent.
 	Count int
