@@ -19,8 +19,9 @@ import (
 // Bodies follow each other in the order of acceptance, so a piece needs no header, and
 // can be received straight into the program's buffer. Only its size tells it from a frame.
 const (
-	// pieceSize is small enough for the receiver to copy one piece while the next is sent.
-	pieceSize  = 64 << 10
+	// pieceSize lets the receiver copy one piece while the next is sent. It just fits one train of
+	// Ethernet packets, even with IPv6 and a key: the two left over from 64 KiB cost a fifth of the speed.
+	pieceSize  = 60 << 10
 	headerSize = 40
 	maxPayload = pieceSize - 1 - headerSize
 )
