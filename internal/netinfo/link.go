@@ -31,7 +31,6 @@ type Link struct {
 	Parent int
 
 	Ethernet bool // its frames have Ethernet headers; false for loopback
-	Loopback bool
 	Up       bool // administratively up, and with a carrier
 	HasXDP   bool // a program is attached, in any mode
 }
@@ -125,7 +124,6 @@ func (n *Namespace) describeLocked(found netlink.Link, err error) (Link, error) 
 		Kind:     found.Type(),
 		MTU:      attrs.MTU,
 		Ethernet: attrs.EncapType == "ether",
-		Loopback: attrs.RawFlags&unix.IFF_LOOPBACK != 0,
 		Up:       attrs.RawFlags&up == up,
 		HasXDP:   attrs.Xdp != nil && attrs.Xdp.Attached,
 	}

@@ -26,7 +26,7 @@ func TestLinkLookups(t *testing.T) {
 	a, _ := testlan.Pair(t, testlan.MTU(4000))
 	ns := open(t, a)
 	eth0 := netinfo.Link{Index: a.Index, Name: "eth0", Kind: "veth", MAC: [6]byte(a.MAC), MTU: 4000, Ethernet: true, Up: true}
-	lo := netinfo.Link{Index: 1, Name: "lo", Kind: "device", MTU: 65536, Loopback: true, Up: true}
+	lo := netinfo.Link{Index: 1, Name: "lo", Kind: "device", MTU: 65536, Up: true}
 	for want, addrs := range map[netinfo.Link][]netip.Addr{
 		eth0: {a.IP4, a.IP6, netip.AddrFrom16(a.IP4.As16())},
 		lo:   {ip("127.0.0.1"), ip("::1")},
