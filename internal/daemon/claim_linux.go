@@ -1,11 +1,13 @@
 package daemon
 
 import (
+	"fmt"
 	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/internal/packet"
 )
 
@@ -24,6 +26,29 @@ type claim struct {
 	// leaseEnd is an instant. Workers share it only to spare each other the
 	// asking, so it orders nothing.
 	leaseEnd atomic.Int64
+}
+
+// claimKey names the interface, so that a claim on an old outlet is replaced.
+type claimKey struct {
+	link  string
+	local netip.Addr
+}
+
+// claim steers the packets for local to the client, if the kernel would too.
+func (c *client) claim(o *outlet, link netinfo.Link, local netip.AddrPort) (*claim, error) {
+	key := claimKey{o.Link.Name, local.Addr()}
+	held := c.claims[key]
+	if held == nil || held.outlet != o || held.link != link.Index {
+		if held != nil {
+			held.release()
+		}
+		held = &claim{client: c, outlet: o, link: link.Index, local: local}
+	}
+	if !held.held(c.daemon.now()) {
+		return nil, fmt.Errorf("the client's socket does not hold %v", local)
+	}
+	c.claims[key] = held
+	return held, o.Claim(local, link.Name, held)
 }
 
 // held reports whether the client may use the claim now. If not, its packets are

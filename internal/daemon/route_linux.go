@@ -39,6 +39,12 @@ type route struct {
 	replaced atomic.Bool
 }
 
+// stale reports whether r is due for another look-up.
+func (r *route) stale(d *Daemon, now instant) bool {
+	age := now - r.at
+	return age >= refreshAge || age >= refreshGap && r.changes != d.changes.Load()
+}
+
 // routeTable is a cache: a packet for a hop that is missing is dropped, and starts
 // a look-up.
 type routeTable struct {
@@ -192,33 +198,4 @@ func (d *Daemon) outletFor(way netinfo.Route) (*outlet, string) {
 		}
 	}
 	return nil, reason
-}
-
-// claimKey names the interface, so that a claim on an old outlet is replaced.
-type claimKey struct {
-	link  string
-	local netip.Addr
-}
-
-// claim steers the packets for local to the client, if the kernel would too.
-func (c *client) claim(o *outlet, link netinfo.Link, local netip.AddrPort) (*claim, error) {
-	key := claimKey{o.Link.Name, local.Addr()}
-	held := c.claims[key]
-	if held == nil || held.outlet != o || held.link != link.Index {
-		if held != nil {
-			held.release()
-		}
-		held = &claim{client: c, outlet: o, link: link.Index, local: local}
-	}
-	if !held.held(c.daemon.now()) {
-		return nil, fmt.Errorf("the client's socket does not hold %v", local)
-	}
-	c.claims[key] = held
-	return held, o.Claim(local, link.Name, held)
-}
-
-// stale reports whether r is due for another look-up.
-func (r *route) stale(d *Daemon, now instant) bool {
-	age := now - r.at
-	return age >= refreshAge || age >= refreshGap && r.changes != d.changes.Load()
 }
