@@ -1,13 +1,10 @@
 package daemon
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
-	"sync"
 
-	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/ipc"
@@ -60,95 +57,3 @@ func (d *Daemon) inspect(fd int) (s passedSocket, err error) {
 	s.cookie = socketCookie(cookie)
 	return s, err
 }
-
-// Offsets in a netlink message that holds an inet_diag_req_v2. The kernel looks
-// up a datagram that arrives, so our own address and port are the "destination".
-const (
-	diagFamily   = unix.NLMSG_HDRLEN
-	diagProtocol = diagFamily + 1
-	diagPort     = diagFamily + 10
-	diagAddress  = diagFamily + 28
-	diagLink     = diagFamily + 44
-	diagCookie   = diagFamily + 48
-	diagSize     = diagFamily + 56
-)
-
-// portOracle asks the kernel which socket it would give a datagram to. It does
-// without package netlink, which allocates and is ten times slower.
-type portOracle struct {
-	mu     sync.Mutex
-	fd     int
-	buffer [256]byte
-}
-
-// CheckPortOracle returns nil if the kernel can tell the daemon who owns a port.
-func CheckPortOracle() error {
-	o, err := newPortOracle()
-	if err == nil {
-		o.close()
-	}
-	return err
-}
-
-func newPortOracle() (*portOracle, error) {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
-	if err == nil {
-		o := &portOracle{fd: fd}
-		if err = o.test(); err == nil {
-			return o, nil
-		}
-		o.close()
-	}
-	return nil, fmt.Errorf("asking the kernel who owns a UDP port: %w (needs CONFIG_INET_UDP_DIAG: modprobe udp_diag)", err)
-}
-
-// test asks about a socket of our own, since a kernel that lacks the module
-// answers that no port has an owner.
-func (o *portOracle) test() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	if err := unix.Bind(fd, &unix.SockaddrInet4{}); err != nil {
-		return err
-	}
-	name, _ := unix.Getsockname(fd)
-	bound, ok := name.(*unix.SockaddrInet4)
-	cookie, _ := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_COOKIE)
-	if !ok || !o.owns(socketCookie(cookie), netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(bound.Port)), 0) {
-		return unix.EOPNOTSUPP
-	}
-	return nil
-}
-
-// owns reports whether a stranger's datagram for local, arriving on link, would
-// reach the socket. It takes about 2 µs.
-func (o *portOracle) owns(socket socketCookie, local netip.AddrPort, link int) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	request, native := o.buffer[:diagSize], binary.NativeEndian
-	clear(request)
-	native.PutUint32(request, diagSize)
-	native.PutUint16(request[4:], nl.SOCK_DIAG_BY_FAMILY)
-	native.PutUint16(request[6:], unix.NLM_F_REQUEST)
-	request[diagFamily], request[diagProtocol] = unix.AF_INET6, unix.IPPROTO_UDP
-	addr := local.Addr().As16()
-	if copy(request[diagAddress:], addr[:]); local.Addr().Is4() {
-		request[diagFamily] = unix.AF_INET
-		copy(request[diagAddress:], addr[12:])
-	}
-	binary.BigEndian.PutUint16(request[diagPort:], local.Port())
-	native.PutUint32(request[diagLink:], uint32(link))
-	native.PutUint32(request[diagCookie:], uint32(socket))
-	native.PutUint32(request[diagCookie+4:], uint32(socket>>32))
-	if _, err := unix.Write(o.fd, request); err != nil {
-		return false
-	}
-	// The answer is there when the write returns. It is an error if the kernel
-	// finds no socket, or one with another cookie.
-	n, _ := unix.Read(o.fd, o.buffer[:])
-	return n >= unix.NLMSG_HDRLEN && native.Uint16(o.buffer[4:]) == nl.SOCK_DIAG_BY_FAMILY
-}
-
-func (o *portOracle) close() { _ = unix.Close(o.fd) }
