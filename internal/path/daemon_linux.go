@@ -73,7 +73,7 @@ func (s *Set) leavesAlone(link netinfo.Link) bool {
 	if p := s.fast.Load(); p != nil && !p.attachment.Detached() && portswitch.Related(s.host.namespace, link, p.attachment.Link) {
 		return false
 	}
-	return s.among(s.relay.setUp(), link)
+	return s.among(s.relay.daemonInterfaces(), link)
 }
 
 // among reports whether a daemon that serves the named interfaces covers link.

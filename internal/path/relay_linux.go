@@ -178,8 +178,8 @@ func (r *relay) attachment(patience time.Duration) (*daemonPort, error) {
 	return r.current, r.trouble
 }
 
-// setUp returns the interfaces that a daemon, alive or not, was told to serve.
-func (r *relay) setUp() []string {
+// daemonInterfaces returns the interfaces that a daemon, alive or not, was told to serve.
+func (r *relay) daemonInterfaces() []string {
 	r.mu.Lock()
 	names, attached := r.interfaces, r.current != nil
 	r.mu.Unlock()
