@@ -234,7 +234,7 @@ func (s *Set) Send(to packet.Addr, b []byte) { copy(s.reserveOnSocket(&to, len(b
 
 // reserveOnSocket keeps packets in order as they change medium.
 func (s *Set) reserveOnSocket(to *packet.Addr, size int) []byte {
-	if p := s.fast.Load(); p != nil && p.Open() {
+	if p := s.fast.Load(); p != nil && p.IsOpen() {
 		p.Flush()
 	}
 	if d := s.daemon.Load(); d != nil {
