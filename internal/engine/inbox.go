@@ -152,6 +152,3 @@ func (s *Session) AtEnd() bool { return s.in.ended && s.in.taken == s.in.complet
 
 // Receipt reports whether the peer's application has dealt with the whole stream.
 func (s *Session) Receipt() bool { return s.in.receipt }
-
-// Stopped reports whether the session can send and receive no more.
-func (s *Session) Stopped() bool { return s.state >= stateClosing }

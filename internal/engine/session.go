@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"net/netip"
 	"time"
 
 	"github.com/srcp/srcp/internal/packet"
@@ -101,8 +102,14 @@ func (e *Engine) newSession(now Time, addr packet.Addr, id wire.SessionID) *Sess
 // Addr returns the session's addresses. Local is zero while it is opening.
 func (s *Session) Addr() packet.Addr { return s.addr }
 
+// Remote is the peer's address.
+func (s *Session) Remote() netip.AddrPort { return s.addr.Remote }
+
 // Opened reports whether the peer has ever accepted the session.
 func (s *Session) Opened() bool { return s.path.info != nil }
+
+// Stopped reports whether the session can send and receive no more.
+func (s *Session) Stopped() bool { return s.state >= stateClosing }
 
 // Ended reports whether the session is over on the network.
 func (s *Session) Ended() bool { return s.state == stateEnded }

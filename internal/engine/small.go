@@ -117,6 +117,3 @@ func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
 	s.in.taken++
 	return s, copy(buf, rest[1:1+size])
 }
-
-// Remote is the peer's address.
-func (s *Session) Remote() netip.AddrPort { return s.addr.Remote }
