@@ -168,39 +168,3 @@ func (e *Endpoint) lookup(peer netip.AddrPort) (*engine.Session, error) {
 	s, failure := e.node.engine.Lookup(e.canonical)
 	return s, peerError(failure)
 }
-
-// flush waits until the session's queue, as it is now, is acknowledged.
-func (n *node) flush(ctx context.Context, s *engine.Session, g *gate) error {
-	return n.flushUntil(ctx, s, g, engine.Mark.Passed)
-}
-
-func (n *node) flushUntil(ctx context.Context, s *engine.Session, g *gate, reached func(engine.Mark) bool) error {
-	mark := s.Mark()
-	defer n.advance()
-	for !reached(mark) {
-		if err := g.check(ctx); err != nil {
-			return err
-		}
-		// Sending raises no signal, so look again first.
-		if n.advance(); !reached(mark) {
-			n.await(ctx, n.writersOf(s), g)
-		}
-	}
-	if mark.Lost() {
-		return peerError(s.Report())
-	}
-	return nil
-}
-
-// writersOf returns the session's own signal, which most never need.
-func (n *node) writersOf(s *engine.Session) *signal {
-	switch writers := s.Writers.(type) {
-	case *signal:
-		return writers
-	case *streamSignal:
-		return &writers.signal
-	}
-	writers := &signal{node: n}
-	s.Writers = writers
-	return writers
-}

@@ -172,3 +172,26 @@ func (n *node) awaitRoom(ctx context.Context, s *engine.Session, g *gate, cause 
 	}
 	return g.check(ctx)
 }
+
+// flush waits until the session's queue, as it is now, is acknowledged.
+func (n *node) flush(ctx context.Context, s *engine.Session, g *gate) error {
+	return n.flushUntil(ctx, s, g, engine.Mark.Passed)
+}
+
+func (n *node) flushUntil(ctx context.Context, s *engine.Session, g *gate, reached func(engine.Mark) bool) error {
+	mark := s.Mark()
+	defer n.advance()
+	for !reached(mark) {
+		if err := g.check(ctx); err != nil {
+			return err
+		}
+		// Sending raises no signal, so look again first.
+		if n.advance(); !reached(mark) {
+			n.await(ctx, n.writersOf(s), g)
+		}
+	}
+	if mark.Lost() {
+		return peerError(s.Report())
+	}
+	return nil
+}

@@ -51,6 +51,19 @@ func (s *signal) count(sleepers int) {
 	}
 }
 
+// writersOf returns the session's own signal, which most never need.
+func (n *node) writersOf(s *engine.Session) *signal {
+	switch writers := s.Writers.(type) {
+	case *signal:
+		return writers
+	case *streamSignal:
+		return &writers.signal
+	}
+	writers := &signal{node: n}
+	s.Writers = writers
+	return writers
+}
+
 // await returns when s is raised, g changes or expires, or ctx ends, and
 // sometimes sooner. It releases the lock meanwhile.
 func (n *node) await(ctx context.Context, s *signal, g *gate) { n.awaitMessage(ctx, s, g, nil) }
