@@ -2,7 +2,6 @@ package engine
 
 import (
 	"container/list"
-	"fmt"
 	"strings"
 	"time"
 
@@ -174,7 +173,7 @@ func (s *Session) closeFailure(c *wire.Close, taken int64) *Failure {
 	case wire.StatusViolation:
 		return s.failure(ErrProtocol, "the peer refused "+reason, taken)
 	default:
-		return s.failure(ErrAborted, fmt.Sprintf("the peer says: %s", reason), taken)
+		return s.failure(ErrAborted, "the peer says: "+reason, taken)
 	}
 }
 

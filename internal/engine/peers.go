@@ -186,7 +186,7 @@ func resized[K comparable, V any](m map[K]V) map[K]V { return maps.Collect(maps.
 // all returns every session, in an order that a simulation can repeat.
 func (e *Engine) all() []*Session {
 	var sessions []*Session
-	for p := range maps.Values(e.peers) {
+	for _, p := range e.peers {
 		sessions = append(sessions, p.sessions...)
 	}
 	slices.SortFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.id, b.id) })
