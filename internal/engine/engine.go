@@ -68,7 +68,7 @@ type Engine struct {
 	keepAliveGrid time.Duration
 	// bulkWarmUntil is bulkMemory after any session's last train.
 	bulkWarmUntil Time
-	// keptAlive is the RollCall.
+	// keptAlive counts the answers to a hub's keepalives, for RollCall.
 	keptAlive uint64
 	// active is the sessions that may have something to send, served in turn.
 	active queue[*Session]
@@ -95,7 +95,7 @@ type Engine struct {
 	// counters covers retired sessions and packets outside any.
 	counters Counters
 	health   packet.Health
-	// lastMedium and lastReason describe the last of those that had opened.
+	// lastMedium and lastReason describe the last retired session that had opened.
 	lastMedium packet.Medium
 	lastReason string
 
