@@ -23,33 +23,10 @@ const patience = time.Minute
 var programs = map[string]func(args []string) int{"srcpfarm": Main, "countprimes": countPrimes}
 
 func TestMain(m *testing.M) {
-	if program := programs[filepath.Base(os.Args[0])]; program != nil {
-		os.Exit(program(os.Args[1:]))
-	}
-	dir, err := os.MkdirTemp("", "srcpfarm")
-	if err == nil {
-		err = installPrograms(dir)
-	}
-	code := 1
-	if err == nil {
-		code = m.Run()
-	} else {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
-}
-
-func installPrograms(dir string) error {
-	self, err := os.Executable()
-	for name := range programs {
-		err = errors.Join(err, os.Symlink(self, filepath.Join(dir, name)))
-	}
-	return errors.Join(err,
-		os.Setenv("PATH", dir+":"+os.Getenv("PATH")+":/usr/sbin:/sbin"),
-		os.Setenv("SRCP_DAEMON", "/nonexistent/srcpd.sock"),
-		os.Setenv("GORACE", "atexit_sleep_ms=0"),
-		os.Unsetenv("SRCP_KEY_FILE"), os.Unsetenv("SRCP_PATH"))
+	os.Exit(testlan.Main(programs, func(string) int {
+		_ = os.Unsetenv("SRCP_PATH") // On Linux it cannot fail.
+		return m.Run()
+	}))
 }
 
 // A process is a command whose output is collected.

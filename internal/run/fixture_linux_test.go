@@ -22,47 +22,27 @@ import (
 const patience = time.Minute
 
 // programs are what the test binary is when it is called by another name.
-var programs = map[string]func() int{
-	"srcprun":     func() int { return Main(os.Args[1:]) },
+var programs = map[string]func(args []string) int{
+	"srcprun":     Main,
 	"allreduce":   allreduce,
 	"abort":       abort,
 	"showsignals": showSignals,
 }
 
 func TestMain(m *testing.M) {
-	if program := programs[filepath.Base(os.Args[0])]; program != nil {
-		os.Exit(program())
-	}
-	dir, err := os.MkdirTemp("", "srcprun")
-	if err == nil {
-		err = installPrograms(dir)
-	}
-	code := 1
-	if err == nil {
-		code = m.Run()
-	} else {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
-}
-
-func installPrograms(dir string) error {
-	self, err := os.Executable()
-	for name := range programs {
-		err = errors.Join(err, os.Symlink(self, filepath.Join(dir, name)))
-	}
-	build := exec.Command("go", "build", "-o", dir, "../../examples/heat")
-	build.Stderr = os.Stderr
-	return errors.Join(err, build.Run(),
-		os.Setenv("PATH", dir+":"+os.Getenv("PATH")+":/usr/sbin:/sbin"),
-		os.Setenv("SRCP_DAEMON", "/nonexistent/srcpd.sock"),
-		os.Setenv("GORACE", "atexit_sleep_ms=0"),
-		os.Unsetenv("SRCP_SERVER"), os.Unsetenv("SRCP_KEY_FILE"), os.Unsetenv("SRCP_TOPOLOGY"))
+	os.Exit(testlan.Main(programs, func(dir string) int {
+		build := exec.Command("go", "build", "-o", dir, "../../examples/heat")
+		build.Stderr = os.Stderr
+		if err := errors.Join(build.Run(), os.Unsetenv("SRCP_SERVER"), os.Unsetenv("SRCP_TOPOLOGY")); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+		return m.Run()
+	}))
 }
 
 // allreduce adds up the ranks' numbers, counted from 1.
-func allreduce() int {
+func allreduce([]string) int {
 	world, err := mpi.Init(context.Background(), mpi.Config{})
 	total := make([]int, 1)
 	if err == nil {
@@ -80,7 +60,7 @@ func allreduce() int {
 }
 
 // abort has the last rank end the job, and exit with 3. The others abort in turn, and exit with 1.
-func abort() int {
+func abort([]string) int {
 	world, err := mpi.Init(context.Background(), mpi.Config{})
 	if err == nil && world.Rank() == world.Size()-1 {
 		world.Abort("no input")
@@ -102,7 +82,7 @@ func sums(size int) (text string) {
 }
 
 // showSignals prints each signal that it gets, until SIGTERM.
-func showSignals() int {
+func showSignals([]string) int {
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTERM)
 	fmt.Println("pid", os.Getpid())
