@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srcp/srcp/internal/cli"
 )
 
 // foregroundPoll is how often a background job looks whether it has been brought
@@ -43,7 +45,7 @@ func inBackground() bool {
 func closeStdout() error {
 	// Closing cannot end a socket that is standard input too, as under inetd. Any
 	// other is left alone, since a shutdown would also silence all who share it.
-	if sameFile(os.Stdout, os.Stdin) && !sameFile(os.Stdout, os.Stderr) {
+	if cli.SameFile(os.Stdout, os.Stdin) && !cli.SameFile(os.Stdout, os.Stderr) {
 		// This fails only for what is no socket, or has no reader left to tell.
 		_ = unix.Shutdown(unix.Stdout, unix.SHUT_WR)
 	}
@@ -62,13 +64,4 @@ func closeStdout() error {
 		return err
 	}
 	return closeErr
-}
-
-func sameFile(a, b *os.File) bool {
-	first, err := a.Stat()
-	if err != nil {
-		return false
-	}
-	second, err := b.Stat()
-	return err == nil && os.SameFile(first, second)
 }

@@ -1,5 +1,5 @@
 // Package cli holds what the project's commands have in common: exit codes, the
-// version, and stopping on a signal.
+// version, stopping on a signal, and comparing files.
 package cli
 
 import "runtime/debug"

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/srcp/srcp/internal/cli"
 )
 
 const (
@@ -34,17 +36,11 @@ func newOutput(o *options) *output {
 	out := &output{label: o.label, broken: make(chan error, 2)}
 	out.stdout = &sink{file: os.Stdout, broken: out.broken}
 	out.stderr = out.stdout
-	if !sameFile(os.Stdout, os.Stderr) {
+	if !cli.SameFile(os.Stdout, os.Stderr) {
 		out.stderr = &sink{file: os.Stderr, broken: out.broken}
 		out.direct = o.size == 1
 	}
 	return out
-}
-
-func sameFile(a, b *os.File) bool {
-	infoA, errA := a.Stat()
-	infoB, errB := b.Stat()
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // open returns a pipe that leads to a sink, for the caller to hand to a rank and close.
