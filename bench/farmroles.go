@@ -67,7 +67,8 @@ func coordinate(j *job) error {
 }
 
 // peakMemory is in MiB.
-func peakMemory() (kib float64, err error) {
+func peakMemory() (float64, error) {
+	var kib float64
 	status, err := os.ReadFile("/proc/self/status")
 	if err == nil {
 		_, rest, _ := strings.Cut(string(status), "VmHWM:")
