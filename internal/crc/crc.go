@@ -1,8 +1,8 @@
 // Package crc computes CRC-32C, with the results of hash/crc32.
 //
-// That package runs three streams at once only over multiples of 504 bytes, so it
-// takes the last third of an Ethernet frame at a third of the speed. It also cannot
-// copy as it goes. Together these were a fifth of a bulk sender's time.
+// That package takes the last third of an Ethernet frame at a third of its speed, leaves
+// the processor's multiplier idle, and cannot copy as it goes. Together these would be
+// a quarter of a bulk sender's time.
 package crc
 
 import "hash/crc32"

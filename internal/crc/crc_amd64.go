@@ -8,49 +8,82 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-var accelerated = cpu.X86.HasSSE42 && cpu.X86.HasPCLMULQDQ
-
-// The CRC instruction takes three cycles, and one can start in each. So the input
-// is cut into three streams of whole steps, and a tail.
-const (
-	step = 16
-	// maxSteps covers a jumbo frame.
-	maxSteps  = 192
-	maxLength = 3 * step * maxSteps
-)
-
-// shifts[n] moves a checksum past n steps of zeros: multiply by it without carries,
-// and give the product to the CRC instruction. It is x^(128n-33), since those two
-// operations multiply by x^33 themselves.
+// The CRC instruction and the carry-less multiplier each take 8 bytes a cycle, and
+// can work at once. So they share every block of 64 bytes:
 //
-//nolint:unused // The assembly reads it.
-var shifts = func() (shifts [2*maxSteps + 1]uint32) {
-	power, exponent := uint32(1)<<31, 0 // The bits are reversed.
-	for n := 1; n < len(shifts); n++ {
-		for ; exponent < 8*step*n-33; exponent++ {
-			power = power>>1 ^ crc32.Castagnoli*(power&1)
-		}
-		shifts[n] = power
+//   - The instruction takes the start. Adding its result to the bytes that follow
+//     leaves the same checksum as if the start had been zeros.
+//   - The multiplier takes those bytes, and adds what it has folded forward from the
+//     blocks before.
+//
+// No block waits for its neighbour, and memory is read and written in order, which
+// lets a copy run at the speed of the caches.
+
+// multiplier is how many bytes of a block the processor can fold at once.
+type multiplier uint8
+
+const none, narrow, wide multiplier = 0, 16, 32
+
+var available = func() multiplier {
+	switch {
+	case !cpu.X86.HasAVX || !cpu.X86.HasSSE42 || !cpu.X86.HasPCLMULQDQ:
+		return none
+	case cpu.X86.HasAVX2 && hasVPCLMULQDQ():
+		return wide
 	}
-	return shifts
+	return narrow
 }()
 
-func update(sum uint32, b []byte) uint32 {
-	if !accelerated || len(b) > maxLength {
-		return portableUpdate(sum, b)
+// The assembly folds past two blocks, one block, and half of a wide register.
+//
+//nolint:unused // It reads these.
+var past128, past64, past16 = foldFactors(128), foldFactors(64), foldFactors(16)
+
+// foldFactors returns what moves each half of 16 bytes forward by distance bytes.
+// The multiplication supplies a factor of x^33 itself, since the bits are reversed.
+func foldFactors(distance int) [2]uint64 {
+	return [2]uint64{powerOfX(8*distance + 64 - 33), powerOfX(8*distance - 33)}
+}
+
+func powerOfX(exponent int) uint64 {
+	power := uint64(1) << 31
+	for range exponent {
+		power = power>>1 ^ crc32.Castagnoli*(power&1)
 	}
-	return sumStreams(sum, b)
+	return power
+}
+
+func update(sum uint32, b []byte) uint32 {
+	switch available {
+	case wide:
+		return sumWide(sum, b)
+	case narrow:
+		return sumNarrow(sum, b)
+	}
+	return portableUpdate(sum, b)
 }
 
 func copyUpdate(sum uint32, dst, src []byte) uint32 {
-	if !accelerated || len(src) > maxLength {
-		return portableCopy(sum, dst, src)
+	switch available {
+	case wide:
+		return copyWide(sum, dst, src)
+	case narrow:
+		return copyNarrow(sum, dst, src)
 	}
-	return copyStreams(sum, dst, src)
+	return portableCopy(sum, dst, src)
 }
 
-//go:noescape
-func sumStreams(sum uint32, b []byte) uint32
+// hasVPCLMULQDQ needs AVX2. Package cpu tells only on processors with AVX-512.
+func hasVPCLMULQDQ() bool
 
 //go:noescape
-func copyStreams(sum uint32, dst, src []byte) uint32
+func sumWide(sum uint32, b []byte) uint32
+
+//go:noescape
+func sumNarrow(sum uint32, b []byte) uint32
+
+//go:noescape
+func copyWide(sum uint32, dst, src []byte) uint32
+
+//go:noescape
+func copyNarrow(sum uint32, dst, src []byte) uint32

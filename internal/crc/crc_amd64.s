@@ -2,140 +2,154 @@
 
 #include "textflag.h"
 
-// Both functions keep the source in SI, the bytes left in CX, a stream's length in
-// DX, and the three checksums in AX, R8 and R9.
+// A turn takes two blocks, each with a folded sum of its own in vector register 0 or 1.
+// Register 2 holds the factors, and 3 to 6 are scratch. SI is the source, DI the
+// destination, CX the bytes left, and AX the checksum that comes before SI.
 
-// SPLIT sets DX, and jumps to tail if the input is too short to repay a JOIN.
-// Multiplying by 43691/2^21 divides any length up to maxLength by 48.
-#define SPLIT \
-	CMPQ   CX, $144;      \
-	JB     tail;          \
-	IMUL3Q $43691, CX, BX; \
-	SHRQ   $21, BX;       \
-	MOVQ   BX, DX;        \
-	SHLQ   $4, DX;        \
-	LEAQ   (SI)(DX*1), R10; \
-	XORL   R8, R8;        \
-	XORL   R9, R9
+#define SUM32(at, sum) \
+	CRC32Q (at+0)(SI), sum;  \
+	CRC32Q (at+8)(SI), sum;  \
+	CRC32Q (at+16)(SI), sum; \
+	CRC32Q (at+24)(SI), sum
 
-#define SUM_STEP \
-	CRC32Q (SI), AX;        \
-	CRC32Q (SI)(DX*1), R8;  \
-	CRC32Q (SI)(DX*2), R9;  \
-	CRC32Q 8(SI), AX;       \
-	CRC32Q 8(SI)(DX*1), R8; \
-	CRC32Q 8(SI)(DX*2), R9; \
-	ADDQ   $16, SI
+// FOLD moves sum forward by the distance that factors stand for, and adds next.
+#define FOLD(sum, next, factors, scratch) \
+	VPCLMULQDQ $0x00, factors, sum, scratch; \
+	VPCLMULQDQ $0x11, factors, sum, sum;     \
+	VPXOR      next, scratch, scratch;       \
+	VPXOR      scratch, sum, sum
 
-// JOIN moves the first two checksums to the end of the third stream, and adds them
-// to it. BX is the steps in a stream.
-#define JOIN \
-	LEAQ      ·shifts(SB), R10;  \
-	MOVL      (R10)(BX*8), X0;   \
-	MOVL      (R10)(BX*4), X1;   \
-	MOVL      AX, X2;            \
-	MOVL      R8, X3;            \
-	PCLMULQDQ $0, X0, X2;        \
-	PCLMULQDQ $0, X1, X3;        \
-	PXOR      X3, X2;            \
-	MOVQ      X2, R8;            \
-	XORL      AX, AX;            \
-	CRC32Q    R8, AX;            \
-	XORL      R9, AX;            \
-	LEAQ      (SI)(DX*2), SI;    \
-	LEAQ      (DX)(DX*2), R10;   \
-	SUBQ      R10, CX
+#define WIDE_BLOCK(at, folded) \
+	SUM32(at, AX);             \
+	VMOVD AX, X3;              \
+	XORL  AX, AX;              \
+	VPXOR (at+32)(SI), Y3, Y3; \
+	FOLD(folded, Y3, Y2, Y4)
 
-// func sumStreams(sum uint32, b []byte) uint32
-TEXT ·sumStreams(SB), NOSPLIT, $0-36
+#define NARROW_BLOCK(at, folded) \
+	SUM32(at, AX);              \
+	CRC32Q (at+32)(SI), AX;     \
+	CRC32Q (at+40)(SI), AX;     \
+	VMOVD  AX, X3;              \
+	XORL   AX, AX;              \
+	VPXOR  (at+48)(SI), X3, X3; \
+	FOLD(folded, X3, X2, X4)
+
+#define WIDE_TURN WIDE_BLOCK(0, Y0); WIDE_BLOCK(64, Y1)
+#define NARROW_TURN NARROW_BLOCK(0, X0); NARROW_BLOCK(64, X1)
+
+// The joins leave what the two sums come to in X0.
+#define WIDE_JOIN \
+	VBROADCASTF128 ·past64(SB), Y2; \
+	FOLD(Y0, Y1, Y2, Y4);           \
+	VEXTRACTF128   $1, Y0, X1;      \
+	FOLD(X0, X1, ·past16(SB), X4)
+
+#define NARROW_JOIN FOLD(X0, X1, ·past64(SB), X4)
+
+// What a function that copies adds to a turn, a word and a byte.
+#define COPY_TURN \
+	VMOVDQU (SI), Y3;   \
+	VMOVDQU 32(SI), Y4; \
+	VMOVDQU 64(SI), Y5; \
+	VMOVDQU 96(SI), Y6; \
+	VMOVDQU Y3, (DI);   \
+	VMOVDQU Y4, 32(DI); \
+	VMOVDQU Y5, 64(DI); \
+	VMOVDQU Y6, 96(DI); \
+	ADDQ    $128, DI
+
+#define COPY_WORD MOVQ R8, (DI); ADDQ $8, DI
+#define COPY_BYTE MOVB R8, (DI); INCQ DI
+
+// CHECKSUM fetches the input's length ahead, which in a train is the next packet.
+#define CHECKSUM(turn, join, eachTurn, eachWord, eachByte) \
+	NOTL AX;                         \
+	CMPQ CX, $128;                   \
+	JB   words;                      \
+	MOVQ CX, DX;                     \
+	VPXOR X0, X0, X0;                \
+	VPXOR X1, X1, X1;                \
+	VBROADCASTF128 ·past128(SB), Y2; \
+turns:                               \
+	PREFETCHT0 (SI)(DX*1);           \
+	PREFETCHT0 64(SI)(DX*1);         \
+	turn;                            \
+	eachTurn;                        \
+	ADDQ $128, SI;                   \
+	SUBQ $128, CX;                   \
+	CMPQ CX, $128;                   \
+	JAE  turns;                      \
+	join;                            \
+	VMOVQ   X0, R8;                  \
+	VPEXTRQ $1, X0, R9;              \
+	CRC32Q  R8, AX;                  \
+	CRC32Q  R9, AX;                  \
+	VZEROUPPER;                      \
+words:                               \
+	CMPQ   CX, $8;                   \
+	JB     bytes;                    \
+	MOVQ   (SI), R8;                 \
+	CRC32Q R8, AX;                   \
+	eachWord;                        \
+	ADDQ   $8, SI;                   \
+	SUBQ   $8, CX;                   \
+	JMP    words;                    \
+bytes:                               \
+	TESTQ   CX, CX;                  \
+	JZ      done;                    \
+	MOVBLZX (SI), R8;                \
+	CRC32B  R8, AX;                  \
+	eachByte;                        \
+	INCQ    SI;                      \
+	DECQ    CX;                      \
+	JMP     bytes;                   \
+done:                                \
+	NOTL AX
+
+// func sumWide(sum uint32, b []byte) uint32
+TEXT ·sumWide(SB), NOSPLIT, $0-36
 	MOVL sum+0(FP), AX
 	MOVQ b_base+8(FP), SI
 	MOVQ b_len+16(FP), CX
-	NOTL AX
-	LEAQ (SI)(CX*1), R11
-	SPLIT
-
-streams:
-	PREFETCHT0 (R11)
-	ADDQ $48, R11
-	SUM_STEP
-	CMPQ SI, R10
-	JB   streams
-	JOIN
-
-tail:
-	CMPQ   CX, $8
-	JB     bytes
-	CRC32Q (SI), AX
-	ADDQ   $8, SI
-	SUBQ   $8, CX
-	JMP    tail
-
-bytes:
-	TESTQ  CX, CX
-	JZ     done
-	CRC32B (SI), AX
-	INCQ   SI
-	DECQ   CX
-	JMP    bytes
-
-done:
-	NOTL AX
+	CHECKSUM(WIDE_TURN, WIDE_JOIN, NOP, NOP, NOP)
 	MOVL AX, ret+32(FP)
 	RET
 
-// func copyStreams(sum uint32, dst, src []byte) uint32
-TEXT ·copyStreams(SB), NOSPLIT, $0-60
+// func sumNarrow(sum uint32, b []byte) uint32
+TEXT ·sumNarrow(SB), NOSPLIT, $0-36
+	MOVL sum+0(FP), AX
+	MOVQ b_base+8(FP), SI
+	MOVQ b_len+16(FP), CX
+	CHECKSUM(NARROW_TURN, NARROW_JOIN, NOP, NOP, NOP)
+	MOVL AX, ret+32(FP)
+	RET
+
+// func copyWide(sum uint32, dst, src []byte) uint32
+TEXT ·copyWide(SB), NOSPLIT, $0-60
 	MOVL sum+0(FP), AX
 	MOVQ dst_base+8(FP), DI
 	MOVQ src_base+32(FP), SI
 	MOVQ src_len+40(FP), CX
-	NOTL AX
-	LEAQ (SI)(CX*1), R11
-	LEAQ (DI)(CX*1), R12
-	SPLIT
-
-streams:
-	PREFETCHT0 (R11)
-	PREFETCHT0 (R12)
-	ADDQ $48, R11
-	ADDQ $48, R12
-	MOVOU (SI), X0
-	MOVOU (SI)(DX*1), X1
-	MOVOU (SI)(DX*2), X2
-	SUM_STEP
-	MOVOU X0, (DI)
-	MOVOU X1, (DI)(DX*1)
-	MOVOU X2, (DI)(DX*2)
-	ADDQ  $16, DI
-	CMPQ  SI, R10
-	JB    streams
-	JOIN
-	LEAQ  (DI)(DX*2), DI
-
-tail:
-	CMPQ   CX, $8
-	JB     bytes
-	MOVQ   (SI), R8
-	CRC32Q R8, AX
-	MOVQ   R8, (DI)
-	ADDQ   $8, SI
-	ADDQ   $8, DI
-	SUBQ   $8, CX
-	JMP    tail
-
-bytes:
-	TESTQ  CX, CX
-	JZ     done
-	MOVB   (SI), R8
-	CRC32B R8, AX
-	MOVB   R8, (DI)
-	INCQ   SI
-	INCQ   DI
-	DECQ   CX
-	JMP    bytes
-
-done:
-	NOTL AX
+	CHECKSUM(WIDE_TURN, WIDE_JOIN, COPY_TURN, COPY_WORD, COPY_BYTE)
 	MOVL AX, ret+56(FP)
+	RET
+
+// func copyNarrow(sum uint32, dst, src []byte) uint32
+TEXT ·copyNarrow(SB), NOSPLIT, $0-60
+	MOVL sum+0(FP), AX
+	MOVQ dst_base+8(FP), DI
+	MOVQ src_base+32(FP), SI
+	MOVQ src_len+40(FP), CX
+	CHECKSUM(NARROW_TURN, NARROW_JOIN, COPY_TURN, COPY_WORD, COPY_BYTE)
+	MOVL AX, ret+56(FP)
+	RET
+
+// func hasVPCLMULQDQ() bool
+TEXT ·hasVPCLMULQDQ(SB), NOSPLIT, $0-1
+	MOVL  $7, AX
+	XORL  CX, CX
+	CPUID
+	BTL   $10, CX
+	SETCS ret+0(FP)
 	RET
