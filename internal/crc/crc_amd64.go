@@ -73,6 +73,17 @@ func copyUpdate(sum uint32, dst, src []byte) uint32 {
 	return portableCopy(sum, dst, src)
 }
 
+func fill(packets []byte, size, head int, src []byte) {
+	switch available {
+	case wide:
+		fillWide(packets, size, head, src)
+	case narrow:
+		fillNarrow(packets, size, head, src)
+	default:
+		portableFill(packets, size, head, src)
+	}
+}
+
 // hasVPCLMULQDQ needs AVX2. Package cpu tells only on processors with AVX-512.
 func hasVPCLMULQDQ() bool
 
@@ -87,3 +98,9 @@ func copyWide(sum uint32, dst, src []byte) uint32
 
 //go:noescape
 func copyNarrow(sum uint32, dst, src []byte) uint32
+
+//go:noescape
+func fillWide(packets []byte, size, head int, src []byte)
+
+//go:noescape
+func fillNarrow(packets []byte, size, head int, src []byte)

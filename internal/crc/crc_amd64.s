@@ -107,6 +107,37 @@ bytes:                               \
 done:                                \
 	NOTL AX
 
+// FILL takes the packets' length in R10, the size of each in R11, and of its head in R12.
+#define FILL(turn, join) \
+	ADDQ DI, R10;          \
+	SUBQ R12, R11;         \
+packet:                    \
+	MOVL $-1, AX;          \
+	MOVQ R12, CX;          \
+headWords:                 \
+	CMPQ   CX, $8;         \
+	JB     headBytes;      \
+	CRC32Q (DI), AX;       \
+	ADDQ   $8, DI;         \
+	SUBQ   $8, CX;         \
+	JMP    headWords;      \
+headBytes:                 \
+	TESTQ  CX, CX;         \
+	JZ     payload;        \
+	CRC32B (DI), AX;       \
+	INCQ   DI;             \
+	DECQ   CX;             \
+	JMP    headBytes;      \
+payload:                   \
+	NOTL AX;               \
+	LEAQ -4(R11), CX;      \
+	CHECKSUM(turn, join, COPY_TURN, COPY_WORD, COPY_BYTE); \
+	BSWAPL AX;             \
+	MOVL   AX, (DI);       \
+	ADDQ   $4, DI;         \
+	CMPQ   DI, R10;        \
+	JB     packet
+
 // func sumWide(sum uint32, b []byte) uint32
 TEXT ·sumWide(SB), NOSPLIT, $0-36
 	MOVL sum+0(FP), AX
@@ -143,6 +174,26 @@ TEXT ·copyNarrow(SB), NOSPLIT, $0-60
 	MOVQ src_len+40(FP), CX
 	CHECKSUM(NARROW_TURN, NARROW_JOIN, COPY_TURN, COPY_WORD, COPY_BYTE)
 	MOVL AX, ret+56(FP)
+	RET
+
+// func fillWide(packets []byte, size, head int, src []byte)
+TEXT ·fillWide(SB), NOSPLIT, $0-64
+	MOVQ packets_base+0(FP), DI
+	MOVQ packets_len+8(FP), R10
+	MOVQ size+24(FP), R11
+	MOVQ head+32(FP), R12
+	MOVQ src_base+40(FP), SI
+	FILL(WIDE_TURN, WIDE_JOIN)
+	RET
+
+// func fillNarrow(packets []byte, size, head int, src []byte)
+TEXT ·fillNarrow(SB), NOSPLIT, $0-64
+	MOVQ packets_base+0(FP), DI
+	MOVQ packets_len+8(FP), R10
+	MOVQ size+24(FP), R11
+	MOVQ head+32(FP), R12
+	MOVQ src_base+40(FP), SI
+	FILL(NARROW_TURN, NARROW_JOIN)
 	RET
 
 // func hasVPCLMULQDQ() bool

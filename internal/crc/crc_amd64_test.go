@@ -9,5 +9,6 @@ func TestLesserProcessorsAgreeToo(t *testing.T) {
 	defer func() { available = best }()
 	for _, available = range []multiplier{none, min(narrow, best)} {
 		TestEveryLengthAgreesWithTheStandardLibrary(t)
+		TestFillGivesEachPacketItsPartAndItsChecksum(t)
 	}
 }

@@ -2,8 +2,10 @@ package crc
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -22,6 +24,28 @@ func TestEveryLengthAgreesWithTheStandardLibrary(t *testing.T) {
 		}
 		if !bytes.Equal(dst, append(append(make([]byte, margin), src...), make([]byte, margin)...)) {
 			t.Fatalf("%d bytes were copied wrongly", length)
+		}
+	}
+}
+
+func TestFillGivesEachPacketItsPartAndItsChecksum(t *testing.T) {
+	const count, margin = 3, 16
+	random := rand.NewChaCha8([32]byte{})
+	for head := range 18 {
+		for payload := range 400 {
+			size := head + payload + crc32.Size
+			got, src := make([]byte, count*size+margin), make([]byte, count*payload)
+			_, _ = random.Read(got)
+			_, _ = random.Read(src)
+			var want []byte
+			for i := range count {
+				b := slices.Concat(got[i*size:][:head], src[i*payload:][:payload])
+				want = binary.BigEndian.AppendUint32(append(want, b...), crc32.Checksum(b, castagnoli))
+			}
+			want = append(want, got[count*size:]...)
+			if Fill(got[:count*size], size, head, src); !bytes.Equal(got, want) {
+				t.Fatalf("packets with a head of %d bytes and a payload of %d are wrong", head, payload)
+			}
 		}
 	}
 }

@@ -20,6 +20,10 @@ func (c Checksum) Put(packet []byte) {
 	binary.BigEndian.PutUint32(packet[len(packet)-ChecksumSize:], uint32(c))
 }
 
+// FillRun completes data packets of size bytes that lie back to back, have no key, and
+// start with a DataHead. Their payloads are the start of src.
+func FillRun(packets []byte, size int, src []byte) { crc.Fill(packets, size, len(DataHead{}), src) }
+
 // PutChecksum fills in the trailer of a packet that has no key.
 func PutChecksum(packet []byte) { StartChecksum(packet[:len(packet)-ChecksumSize]).Put(packet) }
 
