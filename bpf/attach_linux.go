@@ -37,10 +37,10 @@ func (m Mode) String() string {
 }
 
 // Attach attaches the program to an interface of the calling thread's network
-// namespace, until Close or the end of the process, however that comes.
+// namespace, until Detach, Close or the end of the process, however that comes.
 //
-// It tries only the given mode; after a failure it may be called again, but after
-// a success it returns EALREADY. It never replaces another program, and returns
+// It tries only the given mode. It returns EALREADY from a success until
+// [Program.Detach]. It never replaces another program, and returns
 // [ErrOccupied] if there is one. Errors wrap the errno.
 func (p *Program) Attach(ifindex int, mode Mode) error {
 	if err := p.whileOpen(func() error { return p.attachLocked(ifindex, mode) }); err != nil {
@@ -79,6 +79,23 @@ func (p *Program) attachLocked(ifindex int, mode Mode) error {
 	default:
 		return err
 	}
+}
+
+// Detach undoes Attach, if that has succeeded. The program keeps its sockets and its
+// steered set, and may be attached again.
+func (p *Program) Detach() error {
+	if err := p.whileOpen(p.detachLocked); err != nil {
+		return fmt.Errorf("bpf: detach: %w", err)
+	}
+	return nil
+}
+
+func (p *Program) detachLocked() error {
+	attached := p.link
+	if p.link = nil; attached == nil {
+		return nil
+	}
+	return attached.Close()
 }
 
 // Detached reports whether the kernel has undone a successful Attach, as it does

@@ -86,6 +86,22 @@ func TestUnboundQueuePassesToTheKernel(t *testing.T) {
 	})
 }
 
+func TestDetachingFreesTheInterfaceForAnotherAttach(t *testing.T) {
+	inBothModes(t, func(t *testing.T, mode Mode) {
+		a, _ := testlan.Pair(t)
+		p := mustLoad(t, 1)
+		for range 2 {
+			must(t, p.Detach())
+			if a.XDPAttached() || p.Detached() {
+				t.Fatal("the program is still there, or its interface counts as gone")
+			}
+			if must(t, attach(a, p, mode)); !a.XDPAttached() {
+				t.Fatal("the program is not there")
+			}
+		}
+	})
+}
+
 func TestNeverReplacesAnotherProgram(t *testing.T) {
 	inBothModes(t, func(t *testing.T, mode Mode) {
 		a, _ := testlan.Pair(t)

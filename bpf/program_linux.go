@@ -24,7 +24,7 @@ const maxQueues = 1 << 16
 type Program struct {
 	mu      sync.Mutex
 	objects *steerObjects // nil once closed
-	link    link.Link     // nil until attached
+	link    link.Link     // nil unless attached
 }
 
 // Load loads the program into the kernel, with room for sockets on queues 0 to
@@ -133,12 +133,8 @@ func (p *Program) Close() error {
 	if p.objects == nil {
 		return nil
 	}
-	var err error
-	if p.link != nil {
-		err = p.link.Close()
-	}
-	err = errors.Join(err, p.objects.Close())
-	p.objects, p.link = nil, nil
+	err := errors.Join(p.detachLocked(), p.objects.Close())
+	p.objects = nil
 	if err != nil {
 		return fmt.Errorf("bpf: close: %w", err)
 	}

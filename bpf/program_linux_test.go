@@ -84,7 +84,7 @@ func TestCloseReleasesEverything(t *testing.T) {
 	if after := bpfDescriptors(t); after != before {
 		t.Errorf("%d BPF descriptors, up from %d", after, before)
 	}
-	for i, err := range []error{attach(a, p, Generic), p.SetSocket(0, 0), p.Steer(steered4), p.Unsteer(steered4)} {
+	for i, err := range []error{attach(a, p, Generic), p.Detach(), p.SetSocket(0, 0), p.Steer(steered4), p.Unsteer(steered4)} {
 		if !errors.Is(err, net.ErrClosed) {
 			t.Errorf("call %d after Close: %v", i, err)
 		}

@@ -38,7 +38,7 @@ func (s *Socket) Receive(frames [][]byte) int {
 	case n > 0:
 		s.rx.ring.Release()
 	case s.busyPoll:
-		runDriver(s.fd)
+		_ = runDriver(s.fd)
 	case s.rx.fill.NeedsWakeup():
 		wakeDriver(s.fd)
 	}

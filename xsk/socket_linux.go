@@ -42,6 +42,10 @@ func (s *Socket) FD() int {
 // ZeroCopy reports whether the NIC uses the UMEM directly.
 func (s *Socket) ZeroCopy() bool { return s.zeroCopy }
 
+// Removed reports whether the interface has gone, or left its namespace. The socket is
+// then of no more use, even if another interface has the same index.
+func (s *Socket) Removed() bool { return s.open.Load() && runDriver(s.fd) == unix.ENXIO }
+
 // MaxFrame returns the length of the largest frame that can be received: 1792
 // or 3840. The kernel drops longer ones that are redirected to the socket.
 func (s *Socket) MaxFrame() int { return int(s.frameSize) - unix.XDP_PACKET_HEADROOM }

@@ -28,8 +28,9 @@ func wakeDriver(fd int) {
 }
 
 // runDriver polls busily once, and also does what wakeDriver does.
-func runDriver(fd int) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), 0, 0, unix.MSG_DONTWAIT, 0, 0)
+func runDriver(fd int) unix.Errno {
+	_, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), 0, 0, unix.MSG_DONTWAIT, 0, 0)
+	return errno
 }
 
 func setUMEM(fd int, umem []byte, frameSize int) error {

@@ -237,7 +237,13 @@ func TestNoCarrierDropsAndFreesFrames(t *testing.T) {
 
 func TestRemovedInterface(t *testing.T) {
 	w := newWire(t, Config{}, link.XDPDriverMode)
-	w.a.Run("ip", "link", "delete", "eth0")
+	w.a.Run("ip", "link", "set", "eth0", "down")
+	if w.from.Removed() {
+		t.Error("an interface that is only down counts as removed")
+	}
+	if w.a.Run("ip", "link", "delete", "eth0"); !w.from.Removed() || !w.to.Removed() {
+		t.Error("the interfaces do not count as removed")
+	}
 	queue(t, w.from, numbered(0, 64))
 	if pending, err := w.from.Flush(); pending || !errors.Is(err, unix.ENXIO) {
 		t.Errorf("Flush = %v, %v", pending, err)
