@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"testing"
@@ -77,6 +79,40 @@ func TestClosingWhileALargeMessageIsCopied(t *testing.T) {
 	}
 }
 
+// A reader's buffer may be part filled with one peer's message when another's overtakes it.
+func TestLargeMessagesFromSeveralPeersStayApart(t *testing.T) {
+	const peers, rounds, size = 3, 12, 2 << 20
+	reader := listen(t, srcp.Config{SpinTime: time.Second})
+	all := noise(peers * size)
+	sources := map[netip.AddrPort][]byte{}
+	var group sync.WaitGroup
+	defer group.Wait()
+	for source := range slices.Chunk(all, size) {
+		ep := listen(t, srcp.Config{})
+		sources[ep.AddrPort()] = source
+		group.Go(func() {
+			msg := make([]byte, size)
+			for round := range 2 * rounds {
+				// Odd rounds are short. The send must have let go of msg.
+				n := copy(msg, source[round:][:(size-round)>>(round%2*15)])
+				if err := ep.Send(patient(t), msg[:n], reader.AddrPort()); err != nil {
+					t.Error(err)
+				}
+				clear(msg)
+			}
+		})
+	}
+	buf, next := make([]byte, size), map[netip.AddrPort]int{}
+	for range peers * 2 * rounds {
+		m, err := reader.Recv(patient(t), buf)
+		must(t, err)
+		round := next[m.From]
+		if next[m.From]++; !bytes.Equal(m.Data, sources[m.From][round:][:(size-round)>>(round%2*15)]) {
+			t.Fatalf("message %d from %v is damaged", round, m.From)
+		}
+	}
+}
+
 // A reply may be handed over before the acknowledgement that it carries is looked at.
 func TestAReplyConfirmsItsRequest(t *testing.T) {
 	polling := srcp.Config{SpinTime: time.Second}
@@ -95,4 +131,22 @@ func TestAReplyConfirmsItsRequest(t *testing.T) {
 
 	roundTrips(t, c, b.AddrPort(), slices.Repeat([]int{64}, 200)...)
 	must(t, c.Shutdown(over))
+}
+
+// A large message is used in place, yet no call may keep a pointer to it: the compiler would
+// then move even the smallest buffer to the heap.
+func TestBuffersMayStayOnTheStack(t *testing.T) {
+	ep := listen(t, srcp.Config{})
+	must(t, ep.Close())
+	var err error
+	allocations := func(call func()) float64 { return testing.AllocsPerRun(10, call) }
+	wantEqual(t, "allocations", allocations(func() {
+		var msg, buf [8]byte
+		err = ep.SendTo(msg[:], ep.AddrPort())
+		_, _, _ = ep.RecvFrom(buf[:])
+	}), allocations(func() {
+		err = ep.SendTo(nil, ep.AddrPort())
+		_, _, _ = ep.RecvFrom(nil)
+	}))
+	wantError(t, err, net.ErrClosed)
 }

@@ -21,7 +21,7 @@ const (
 	// batch of keepalives come in.
 	rollCallNap = 400 * time.Microsecond
 	// pollInterval is how often a caller that never blocks looks for packets.
-	pollInterval = 40 * time.Microsecond
+	pollInterval = 80 * time.Microsecond
 )
 
 // node joins an engine to its paths and drives them. Endpoints, listeners and
@@ -131,6 +131,10 @@ func (n *node) Deliver(datagrams []packet.In) {
 	now := clock()
 	for i := range datagrams {
 		n.engine.Receive(now, &datagrams[i])
+	}
+	n.paths.Weigh(n.engine.Intake())
+	if n.engine.WorthPreviewing() {
+		n.readers.Raise()
 	}
 	// That reader is on its way out, and someone will transmit soon after.
 	if len(datagrams) > 1 || !n.engine.Expressed() {

@@ -248,10 +248,12 @@ func (n *node) take(d engine.Delivery, buf []byte) {
 // already, the caller must take it and then advance the node.
 func (e *Endpoint) next(ctx context.Context, room int, buf []byte) (d engine.Delivery, taken bool, err error) {
 	n := e.node
+	var preview engine.Preview
 	for {
 		if d, ok, err := e.peek(ctx, room); ok || err != nil {
-			return d, false, err
+			return preview.Spare(d), false, err
 		}
+		n.engine.Preview(&preview, buf)
 		if d.Session, d.Size = n.awaitMessage(ctx, &n.readers, &e.reading, buf); d.Session != nil {
 			return d, true, nil
 		}

@@ -131,15 +131,16 @@ func (n *node) sendLone(s *engine.Session, msg []byte) bool {
 	return true
 }
 
-// queueLarge sends a message's first bytes while it copies the rest, and may release
-// the lock between steps.
+// queueLarge sends what it can of a message and copies the rest. It may release the
+// lock between steps.
 func (n *node) queueLarge(s *engine.Session, msg []byte) error {
-	filling, err := s.Begin(msg)
-	for !filling.Fill() {
-		n.submit(s)
-		n.mu.giveWay()
+	if err := s.Begin(len(msg)); err != nil {
+		return err
 	}
-	return err
+	for rest := s.Fill(clock(), msg); len(rest) > 0; rest = s.Fill(clock(), rest) {
+		n.engine.Resume(n.work(clock(), s.Active))
+	}
+	return nil
 }
 
 // submit has queued messages sent or held. It may release the lock for a moment.

@@ -3,6 +3,7 @@ package srcp
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -91,16 +92,19 @@ type tappedRoute struct {
 	tap      *tap
 	to       packet.Addr
 	reserved []byte
+	size     int
 }
 
-func (r *tappedRoute) Reserve(lane packet.Lane, size int) []byte {
-	r.reserved = r.Route.Reserve(lane, size)
+func (r *tappedRoute) Reserve(lane packet.Lane, size, most int) []byte {
+	r.reserved, r.size = r.Route.Reserve(lane, size, most), size
 	return r.reserved
 }
 
-// Commit shows the packet first: afterwards its memory is the kernel's or srcpd's.
+// Commit shows the packets first: afterwards their memory is the kernel's or srcpd's.
 func (r *tappedRoute) Commit() packet.Medium {
-	r.tap.showSent(r.to, r.reserved)
+	for b := range slices.Chunk(r.reserved, r.size) {
+		r.tap.showSent(r.to, b)
+	}
 	return r.Route.Commit()
 }
 

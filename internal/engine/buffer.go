@@ -122,7 +122,7 @@ func (b *buffer) keep(live span) {
 		}
 		b.base += pageSize
 	}
-	if empty {
+	if b.pages.len() == 0 {
 		b.base = live.start
 	}
 }

@@ -47,6 +47,7 @@ func (s *schedule) tracePacket(d *sim.Datagram, h *wire.Header) {
 // inspect runs after every step of the process's engine.
 func (p *process) inspect() {
 	p.collect()
+	p.lookAhead()
 	for _, s := range p.engine.LiveSessions() {
 		p.talkOf(s)
 	}

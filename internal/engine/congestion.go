@@ -53,9 +53,17 @@ func (c *congestion) room(inFlight, packetSize int) int {
 
 // pace charges the pacer for a packet.
 func (c *congestion) pace(now Time, size int, rtt time.Duration) {
-	if rtt <= burstTime && size <= c.window {
-		return
+	if !c.unpaced(size, rtt) {
+		c.charge(now, size, rtt)
 	}
+}
+
+// unpaced reports whether the path answers too soon for pacing to matter.
+func (c *congestion) unpaced(size int, rtt time.Duration) bool {
+	return rtt <= burstTime && size <= c.window
+}
+
+func (c *congestion) charge(now Time, size int, rtt time.Duration) {
 	gap := rtt * time.Duration(size) / time.Duration(c.window)
 	switch {
 	case size > c.window:
@@ -68,6 +76,17 @@ func (c *congestion) pace(now Time, size int, rtt time.Duration) {
 		gap = gap * 4 / 5
 	}
 	c.sendAt = max(c.sendAt, now.Add(-burstTime)).Add(gap)
+}
+
+// paced returns how many packets, up to most, the pacer lets leave now. It charges nothing.
+func (c *congestion) paced(now Time, size int, rtt time.Duration, most int) (packets int) {
+	if c.unpaced(size, rtt) && now >= c.sendAt {
+		return most
+	}
+	for trial := *c; packets < most && now >= trial.sendAt; packets++ {
+		trial.pace(now, size, rtt)
+	}
+	return packets
 }
 
 // delivered takes one acknowledgement's worth of packets. inFlight is the bytes

@@ -95,6 +95,7 @@ type Engine struct {
 	// counters covers retired sessions and packets outside any.
 	counters Counters
 	health   packet.Health
+	intake   packet.Intake
 	// lastMedium and lastReason describe the last retired session that had opened.
 	lastMedium packet.Medium
 	lastReason string
@@ -183,7 +184,7 @@ func (e *Engine) TransmitSome(now Time) (more bool) {
 	for range 2 {
 		for range e.active.len() {
 			s := e.active.pop()
-			more := s.state != stateEnded && s.transmit(now)
+			more := s.state != stateEnded && s.transmit(now, nil)
 			s.active = false
 			if s.schedule(); more {
 				s.touch()

@@ -24,6 +24,14 @@ func (s *Session) Arrived() int { return int(s.in.complete) }
 // Unacknowledged is the bytes in the send queue.
 func (s *Session) Unacknowledged() int { return s.out.queued() }
 
+// Copied is the memory that the send queue takes.
+func (s *Session) Copied() (bytes int) {
+	for i := range s.out.buffer.pages.len() {
+		bytes += pageSize * count(*s.out.buffer.pages.at(i) != nil)
+	}
+	return bytes
+}
+
 func (s *Session) Drops(reason Drop) uint64 { return s.counters.Drops[reason] }
 
 func (s *Session) String() string {

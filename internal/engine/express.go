@@ -26,7 +26,7 @@ type express struct {
 
 // Expect lets the next message, if it has at most room bytes, bypass Peek. It may
 // follow only a Peek that found nothing, and Collect must follow it.
-func (e *Engine) Expect(room int) { e.express.room = min(room, e.config.MaxMessage, maxPacket) + 1 }
+func (e *Engine) Expect(room int) { e.express.room = min(room, e.config.MaxMessage) + 1 }
 
 // Collect returns the message that Expect was for, if it has come. The bytes are valid
 // until the next Expect. The engine is then Active, but Transmit can wait.
@@ -62,6 +62,7 @@ func (s *Session) receiveExpress(now Time, a *arrival, n number) bool {
 	x.room, x.from, x.owed, x.ackAt = 0, s, s, now
 
 	s.acks.note(now, n, false, d, a)
+	s.noteIntake(d)
 	r.read, r.parsed, r.received, r.needed, r.buffer.base = end, end, end, end+1, end
 	r.complete++
 	r.taken++

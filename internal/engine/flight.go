@@ -128,6 +128,7 @@ func (s *Session) settleFlight(now Time, outcome *ackOutcome) {
 	f := &s.flight
 	inFlight := f.bytes
 	f.lossAt = Never
+	s.settleRun(outcome)
 	s.settleDelivered(now, outcome)
 	s.settleLost(now)
 	for f.packets.len() > 0 && f.packets.at(0).settled {
@@ -139,6 +140,24 @@ func (s *Session) settleFlight(now Time, outcome *ackOutcome) {
 	if outcome.packets > 0 {
 		s.congestion.delivered(outcome, inFlight, s.path.size)
 	}
+}
+
+// settleRun is the short way for the oldest packets, as far as they were simply delivered.
+func (s *Session) settleRun(outcome *ackOutcome) {
+	f := &s.flight
+	count, bytes := 0, 0
+	for ; count < f.packets.len(); count++ {
+		p := f.packets.at(count)
+		if p.settled || p.size == 0 || p.number >= f.largest || p.span.end > s.out.acked {
+			break
+		}
+		bytes += int(p.size)
+		outcome.newest, s.life.futile = p.number, 0
+		s.path.delivered(int(p.size))
+	}
+	f.packets.drop(count)
+	f.bytes -= bytes
+	outcome.packets, outcome.bytes = count, bytes
 }
 
 func (s *Session) settleDelivered(now Time, outcome *ackOutcome) {

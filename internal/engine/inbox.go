@@ -21,6 +21,8 @@ type Delivery struct {
 	// Size is the message's.
 	Size  int
 	start position
+	// previewed is the part that the reader has.
+	previewed span
 }
 
 func (s *Session) hasDelivery() bool {

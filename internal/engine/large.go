@@ -14,82 +14,61 @@ const LargeMessage = 128 << 10
 // filled stands for sender.unfilled while every queued byte is in the buffer.
 const filled position = math.MaxInt64
 
-// Filling is a message that has its place in the queue, but not yet all its bytes.
-type Filling struct {
-	session *Session
-	rest    []byte
-}
-
-// Begin is like Queue, but leaves the copying to Fill. Any other call may come
-// between. The message is committed: Fill must be called until it is done.
-// Meanwhile the session is full for a second Begin.
-func (s *Session) Begin(msg []byte) (Filling, error) {
+// Begin is like Queue for a message of size bytes, not zero, but leaves those to Fill.
+// Any other call may come between. The message is committed: Fill must be called until it
+// is done. Meanwhile the session is full for a second Begin.
+func (s *Session) Begin(size int) error {
 	o := &s.out
-	switch err := s.refusal(len(msg)); {
-	case err != nil:
-		return Filling{}, err
-	case len(msg) == 0:
-		return Filling{}, s.Queue(msg)
-	case o.unfilled != filled:
-		return Filling{}, ErrFull
+	if err := s.refusal(size); err != nil {
+		return err
+	} else if o.unfilled != filled {
+		return ErrFull
 	}
 	s.count()
-	s.enqueue(wire.MessageRecord(len(msg)), nil)
+	s.enqueue(wire.MessageRecord(size), nil)
 	o.unfilled, o.room = o.end, nil
-	o.end += position(len(msg))
-	s.engine.memory.sending += len(msg)
-	return Filling{s, msg}, nil
+	o.end += position(size)
+	s.engine.memory.sending += size
+	return nil
 }
 
-// Fill copies the next step, which Submit then has sent. It reports whether that
-// was the last, or the session has stopped.
-func (f *Filling) Fill() (done bool) {
-	if len(f.rest) == 0 || f.session.Stopped() {
-		return true
+// Fill takes a step with the message that Begin was for, and returns what to pass next
+// time. That is nothing after the last step, or if the session has stopped. Transmit must
+// follow each step, and Submit the last. The engine keeps no pointer to the message.
+//
+// For as long as the network takes whole trains, a step sends one straight from the
+// message. The others copy what is not acknowledged by then, which on a fast path is
+// only the last few trains.
+func (s *Session) Fill(now Time, uncopied []byte) (rest []byte) {
+	full := !s.Stopped() && s.sendInPlace(now, uncopied)
+	switch {
+	case s.Stopped():
+		return nil
+	case full:
+		return uncopied
 	}
-	o, step := &f.session.out, f.rest[:min(len(f.rest), LargeMessage)]
-	o.buffer.write(o.unfilled, step)
-	o.unfilled += position(len(step))
-	if f.rest = f.rest[len(step):]; len(f.rest) == 0 {
+	return s.copyStep(uncopied)
+}
+
+// sendInPlace reports whether it sent a full train.
+func (s *Session) sendInPlace(now Time, uncopied []byte) (full bool) {
+	e := s.engine
+	e.catchUp()
+	full = s.transmit(now, uncopied)
+	if s.touch(); e.unflushed {
+		e.flush(now)
+	}
+	return full
+}
+
+func (s *Session) copyStep(uncopied []byte) (rest []byte) {
+	o := &s.out
+	delivered := int(min(max(0, o.acked-o.unfilled), position(len(uncopied))))
+	end := min(delivered+LargeMessage, len(uncopied))
+	o.buffer.write(o.unfilled+position(delivered), uncopied[delivered:end])
+	if o.unfilled += position(end); end == len(uncopied) {
 		o.unfilled = filled
-		f.session.progress()
+		s.progress()
 	}
-	return len(f.rest) == 0
-}
-
-// Parcel is a received message that the engine no longer touches. The zero value
-// is ready for Detach, and so is one that has been through Recycle.
-type Parcel struct {
-	pages        []*page
-	offset, size int
-}
-
-// Detach completes the Delivery of a message by moving it to p.
-func (e *Engine) Detach(d Delivery, p *Parcel) {
-	b := &d.Session.in.buffer
-	_, p.offset = b.page(d.start)
-	p.size = d.Size
-	for at := -p.offset; at < d.Size; at += pageSize {
-		slot, _ := b.page(d.start + position(at))
-		(*slot).holders++
-		p.pages = append(p.pages, *slot)
-	}
-	e.complete(d)
-}
-
-// CopyTo fills the start of buf. It alone may overlap calls on the engine.
-func (p *Parcel) CopyTo(buf []byte) {
-	buf, offset := buf[:p.size], p.offset
-	for _, page := range p.pages {
-		buf, offset = buf[copy(buf, page.bytes[offset:]):], 0
-	}
-}
-
-// Recycle takes back a Parcel's memory.
-func (e *Engine) Recycle(p *Parcel) {
-	for _, page := range p.pages {
-		e.pages.release(page)
-	}
-	clear(p.pages)
-	p.pages = p.pages[:0]
+	return uncopied[end:]
 }

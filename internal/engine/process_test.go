@@ -42,6 +42,9 @@ type process struct {
 	writes   []*write
 	flushes  []flush
 	loans    []loan
+	// previewed is the buffer that goes with preview.
+	preview   engine.Preview
+	previewed []byte
 	// readingTime is what each read takes, and readAt when the next may start.
 	readingTime time.Duration
 	readAt      engine.Time
@@ -189,19 +192,19 @@ func (p *process) queue(s *engine.Session, msg []byte) error {
 	if s.Lone(len(msg)) && s.SendLone(p.world.Now(), msg) {
 		return nil
 	}
-	if p.kind == wire.Stream || len(msg) <= engine.LargeMessage && !p.oneIn(16) {
+	if p.kind == wire.Stream || len(msg) == 0 || len(msg) <= engine.LargeMessage && !p.oneIn(16) {
 		return s.Queue(msg)
 	}
-	filling, err := s.Begin(slices.Clone(msg))
+	lent := slices.Clone(msg)
+	rest, err := lent, s.Begin(len(lent))
 	var step func()
 	step = func() {
 		if p.gone {
 			return
 		}
-		if !filling.Fill() {
+		if rest = s.Fill(p.world.Now(), rest); len(rest) > 0 {
 			p.site.After(time.Duration(p.world.Random.IntN(100))*time.Microsecond, step)
-		}
-		if !s.Stopped() {
+		} else if clear(lent); !s.Stopped() {
 			p.submit(s)
 		}
 	}
@@ -260,8 +263,19 @@ func (p *process) readMessages() {
 		}
 	}
 	if p.oneIn(2) {
-		p.engine.Expect(pick(p.schedule, 0, 100, 2000))
+		p.engine.Expect(pick(p.schedule, 0, 100, 2000, p.largest))
 	}
+}
+
+// lookAhead is a reader with a large buffer, who is polling or has been woken for nothing.
+func (p *process) lookAhead() {
+	if p.largest <= engine.LargeMessage || p.kind == wire.Stream || !p.engine.WorthPreviewing() && !p.oneIn(64) {
+		return
+	}
+	if p.previewed == nil {
+		p.previewed = make([]byte, p.largest)
+	}
+	p.engine.Preview(&p.preview, p.previewed)
 }
 
 // collect is a reader that was polling. Its answer leaves before the engine catches up.
@@ -279,6 +293,7 @@ func (p *process) collect() {
 
 func (p *process) readMessage(t *talk, d engine.Delivery) {
 	p.logf("%v reads %d bytes", t, d.Size)
+	d, p.preview = p.preview.Spare(d), engine.Preview{}
 	if p.oneIn(2) {
 		buf := make([]byte, 100)
 		if s, size := p.engine.TakeShort(buf); s != nil {
@@ -286,8 +301,9 @@ func (p *process) readMessage(t *talk, d engine.Delivery) {
 			return
 		}
 	}
-	if parcel := (engine.Parcel{}); d.Size > 0 && p.oneIn(8) {
+	if parcel := (engine.Parcel{}); d.Size > engine.LargeMessage && !p.oneIn(4) || d.Size > 0 && p.oneIn(8) {
 		buf := p.scratch(d.Size)
+		copy(buf, p.previewed)
 		p.engine.Detach(d, &parcel)
 		parcel.CopyTo(buf)
 		p.engine.Recycle(&parcel)

@@ -36,6 +36,14 @@ func (q *queue[T]) pop() T {
 	return item
 }
 
+// drop is pop for count items that nobody needs.
+func (q *queue[T]) drop(count int) {
+	beforeWrap := min(count, len(q.slots)-q.head)
+	clear(q.slots[q.head:][:beforeWrap])
+	clear(q.slots[:count-beforeWrap])
+	q.head, q.size = (q.head+count)&(len(q.slots)-1), q.size-count
+}
+
 // trim gives back the memory of an empty queue that once was long.
 func (q *queue[T]) trim() {
 	const harmless = 4

@@ -17,6 +17,8 @@ type receiver struct {
 	read, parsed, received position
 	// needed is how far received must get before another record can be whole.
 	needed position
+	// previewed is the end of the last step that any Preview took.
+	previewed position
 	// ranges are the bytes held beyond received, in order and apart.
 	ranges []span
 	// newest is the highest packet number seen, and newestData the highest of a

@@ -22,7 +22,8 @@ type sender struct {
 	submitted position
 	// room is the rest of the page from end on, if a short message may simply go there.
 	room []byte
-	// unfilled is the first byte that a Filling has yet to supply.
+	// unfilled is the first byte that Fill has yet to supply. Both next and acked
+	// may be beyond it.
 	unfilled position
 	// abandoned is where acked stood when the session stopped.
 	abandoned position
@@ -54,6 +55,15 @@ type sender struct {
 }
 
 func (o *sender) queued() int { return int(o.end - o.acked) }
+
+// view returns some of the bytes from at on. Those from unfilled on are in uncopied.
+func (o *sender) view(at position, uncopied []byte) []byte {
+	if at >= o.unfilled {
+		return uncopied[at-o.unfilled:]
+	}
+	view := o.buffer.view(at)
+	return view[:min(position(len(view)), o.unfilled-at)]
+}
 
 // Queue adds a copy of msg, or nothing if it returns an error. Submit must
 // follow one or more of these. The session must not have been closed or Stopped.
@@ -162,11 +172,12 @@ func (s *Session) dropQueue(now Time) {
 func (s *Session) Sent() bool { return s.out.next >= s.out.end }
 
 // Unsent reports whether some session may have bytes that are held, or that
-// wait for an acknowledgement to make room.
+// wait for an acknowledgement to make room. One that is being filled
+// has its caller at hand.
 func (e *Engine) Unsent() bool {
 	// Among many sessions, looking costs more than a wrong yes.
 	const few = 4
 	return len(e.unacknowledged) > few || slices.ContainsFunc(e.unacknowledged, func(s *Session) bool {
-		return s.out.next < s.out.end
+		return s.out.next < s.out.end && s.out.unfilled == filled
 	})
 }

@@ -259,8 +259,9 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	}
 	s.acks.note(now, n, n > s.in.newest+1, d, a)
 	if len(d.Payload) > 0 {
+		s.noteIntake(d)
 		if s.store(now, start, d.Payload); s.engine.config.AckEveryPacket && s.state == stateOpen {
-			s.sendData(now, s.path.lane(), span{s.out.next, s.out.next}, 0)
+			s.sendEmpty(now, s.path.lane(), 0)
 		}
 	}
 	return nil
@@ -294,7 +295,7 @@ func (s *Session) header(kind wire.Type, lane packet.Lane, size int) wire.Header
 func (s *Session) begin(now Time, kind wire.Type, lane packet.Lane, bodySize int) []byte {
 	h := s.header(kind, lane, s.overhead()+bodySize)
 	s.engine.unflushed = true
-	b := s.path.route.Reserve(lane, h.Length)
+	b := s.path.route.Reserve(lane, h.Length, 1)
 	if b == nil {
 		s.out.retryAt, s.out.jammed = now.Add(congestedRetry), true
 		return nil
@@ -308,16 +309,22 @@ func (s *Session) begin(now Time, kind wire.Type, lane packet.Lane, bodySize int
 func (s *Session) finish(b []byte) {
 	if s.cipher == nil {
 		wire.PutChecksum(b)
-	} else if s.cipher.Seal(b, int64(s.last)) != nil {
+	} else {
+		s.seal(b, s.last)
+	}
+	s.commit(1, len(b))
+}
+
+func (s *Session) seal(b []byte, n number) {
+	if s.cipher.Seal(b, int64(n)) != nil {
 		// Lose the packet rather than send it in the clear.
 		clear(b)
 	}
-	s.commit(b)
 }
 
-func (s *Session) commit(b []byte) {
+func (s *Session) commit(packets, size int) {
 	s.medium = s.path.route.Commit()
-	s.counters.Sent[s.medium].count(len(b))
+	s.counters.Sent[s.medium].add(Traffic{Packets: uint64(packets), Bytes: uint64(packets * size)})
 }
 
 // body returns the empty body of a packet from begin, to append to.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/wire"
 )
 
 // Traffic counts whole packets, without UDP and IP headers.
@@ -125,6 +126,18 @@ func (e *Engine) Stats(now Time) Stats {
 
 // Health is cheap enough to call after every Transmit.
 func (e *Engine) Health() packet.Health { return e.health }
+
+// Intake is cheap too.
+func (e *Engine) Intake() packet.Intake { return e.intake }
+
+// noteIntake takes a packet with a payload.
+func (s *Session) noteIntake(d *wire.Data) {
+	if in := &s.engine.intake; s.path.info.Medium == packet.XDP {
+		if in.Bytes += uint64(len(d.Payload)); d.Flags&wire.More == 0 {
+			in.Bursts++
+		}
+	}
+}
 
 // obstacle is what keeps queued bytes from being sent.
 type obstacle uint8

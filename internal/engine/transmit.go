@@ -17,8 +17,8 @@ const bulkPackets = 4
 const bulkMemory, coldBulkPackets = 2 * time.Millisecond, 16
 
 // transmit sends what is due, at most one train, and reports whether the
-// session could send more at once.
-func (s *Session) transmit(now Time) (more bool) {
+// session could send more at once. uncopied is what Fill was given, or nil.
+func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 	if s.ending.draining && s.state == stateOpen && s.proven && s.out.queued() == 0 {
 		s.startClosing(now, wire.StatusDone, "")
 	}
@@ -35,9 +35,9 @@ func (s *Session) transmit(now Time) (more bool) {
 	s.followRoute(now)
 	s.reviewCredit(now)
 	if s.acks.viaKernel && s.acks.due(now) {
-		s.sendData(now, packet.Kernel, span{s.out.next, s.out.next}, 0)
+		s.sendEmpty(now, packet.Kernel, 0)
 	}
-	if s.transmitTrain(now) {
+	if s.transmitTrain(now, uncopied) {
 		return true
 	}
 	s.transmitEmpty(now)
@@ -48,7 +48,7 @@ func (s *Session) transmit(now Time) (more bool) {
 // transmitTrain sends lost bytes and then new ones, as far as the windows, the
 // pacer and holding allow. It reports whether it stopped only because the train
 // was full.
-func (s *Session) transmitTrain(now Time) (full bool) {
+func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
 	o, c := &s.out, &s.congestion
 	if now >= o.heldUntil {
 		o.heldUntil = Never
@@ -61,7 +61,8 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 	payload := s.path.size - overhead
 	cars := min(packet.MaxTrainPackets, packet.MaxTrainBytes/s.path.size)
 	s.path.trainPayload = cars * payload
-	end := min(o.end, o.unfilled)
+	atHand := min(o.end, o.unfilled+position(len(uncopied)))
+	end := max(o.next, atHand)
 	if (o.heldUntil != Never || end < o.end) && int(end-o.next) < s.path.trainPayload {
 		end = o.next
 	}
@@ -71,7 +72,7 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 	obstacle := noObstacle
 	for ; cars > 0; cars-- {
 		next, again := s.nextSpan(end, payload)
-		if next.size() == 0 {
+		if next.end = min(next.end, atHand); next.size() <= 0 {
 			if o.next < end {
 				obstacle = peerWindow
 			}
@@ -86,13 +87,13 @@ func (s *Session) transmitTrain(now Time) (full bool) {
 			}
 			break
 		}
-		if !s.sendData(now, lane, next, s.dataFlags(next, again, size)) {
+		if !s.sendData(now, lane, next, s.dataFlags(next, again, size), uncopied) {
 			// If the Network never has room again, some timeout must notice.
 			s.life.pingNow = s.life.pingNow || s.flight.packets.len() == 0
 			break
 		}
 		if s.noteSent(now, next, again, size); !again && size == s.path.size {
-			cars -= s.sendRun(now, lane, end, cars-1)
+			cars -= s.sendRun(now, lane, end, cars-1, uncopied)
 		}
 	}
 	o.stall.set(now, obstacle, &s.counters)
@@ -186,13 +187,13 @@ func (s *Session) noteSent(now Time, sent span, again bool, size int) {
 // transmitEmpty sends a ping or a standalone acknowledgement if one is due.
 func (s *Session) transmitEmpty(now Time) {
 	o, l := &s.out, &s.life
-	lane, nothing := s.path.lane(), span{o.next, o.next}
+	lane := s.path.lane()
 	if o.hurry && o.next == o.end {
 		o.hurry, l.pingNow = false, l.pingNow || o.unasked > 0
 	}
 	if !l.pingNow {
 		if s.acks.due(now) {
-			s.sendData(now, lane, nothing, 0)
+			s.sendEmpty(now, lane, 0)
 		}
 		return
 	}
@@ -207,9 +208,9 @@ func (s *Session) transmitEmpty(now Time) {
 	if l.unanswered > stallPings {
 		flags |= wire.Stalled
 	}
-	if s.sendData(now, lane, nothing, flags) {
+	if s.sendEmpty(now, lane, flags) {
 		l.pingNow, l.viaKernel = false, false
-		s.flight.add(sentPacket{number: s.last, sentAt: now, span: nothing})
+		s.flight.add(sentPacket{number: s.last, sentAt: now, span: span{o.next, o.next}})
 	}
 }
 
@@ -218,14 +219,20 @@ func (s *Session) mayYield() bool {
 	return s.out.queued() == 0 && s.out.limit > s.out.next+allowance
 }
 
-// sendData sends one data packet with the bytes of payload, which may be none,
-// and the present acknowledgement. It reports whether the Network had room.
-func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.Flags) bool {
+// sendEmpty is sendData without a payload.
+func (s *Session) sendEmpty(now Time, lane packet.Lane, flags wire.Flags) bool {
+	return s.sendData(now, lane, span{s.out.next, s.out.next}, flags, nil)
+}
+
+// sendData sends one data packet with the bytes of payload and the present
+// acknowledgement. It reports whether the Network had room.
+func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.Flags, uncopied []byte) bool {
 	b, _ := s.beginData(now, lane, payload, flags)
 	if b == nil {
 		return false
 	}
-	s.finishData(b, wire.HeaderSize+wire.DataSize+len(s.in.ranges)*wire.RangeSize, payload.start)
+	s.fillData(b, s.last, payload, uncopied)
+	s.commit(1, len(b))
 	if now < s.path.singlyUntil {
 		s.engine.flush(now)
 	}

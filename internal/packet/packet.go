@@ -42,6 +42,13 @@ type Health struct {
 	RoundTrip time.Duration
 }
 
+// Intake counts the data that has come from peers whose Route is on XDP, by any medium.
+type Intake struct {
+	Bytes uint64
+	// Bursts counts the packets after which their sender had no more waiting.
+	Bursts uint64
+}
+
 // In is a received datagram. It holds one packet, or several where a
 // segmentation batch arrived whole.
 type In struct {
@@ -112,10 +119,11 @@ type Network interface {
 type Route interface {
 	// Info describes the route as it is now. It is cheap.
 	Info() *RouteInfo
-	// Reserve returns size bytes in which to build a packet, or nil if there is
-	// no room for now. Commit must follow before any other call.
-	Reserve(lane Lane, size int) []byte
-	// Commit queues the reserved packet and says what will carry it.
+	// Reserve returns memory in which to build from one to most packets of size bytes,
+	// back to back, or nil if there is no room for now. All of them must be built, and
+	// Commit must follow before any other call.
+	Reserve(lane Lane, size, most int) []byte
+	// Commit queues the reserved packets and says what will carry them.
 	Commit() Medium
 	// Close releases the route. Packets already queued are still sent.
 	Close()

@@ -3,6 +3,7 @@
 package path
 
 import (
+	"errors"
 	"slices"
 	"sync"
 
@@ -15,7 +16,8 @@ import (
 type attachment struct {
 	*portswitch.Switch
 	// users belongs to host.mu.
-	users int
+	users      int
+	suspension *suspension
 
 	mu sync.Mutex
 	// attendants counts the Sets that have promised to poll. While there is none
@@ -34,9 +36,15 @@ func (c *Config) attachOptions(link netinfo.Link) portswitch.Options {
 	return portswitch.Options{Modes: attach.Modes(link), BusyPoll: c.BusyPoll}
 }
 
+var errReserved = errors.New("another SRCP process has its queues")
+
 // openAttachment must run in the link's namespace.
-func openAttachment(link netinfo.Link, options portswitch.Options) (*attachment, error) {
-	s, err := portswitch.Open(link, options)
+func openAttachment(namespace *netinfo.Namespace, link netinfo.Link, config *Config) (*attachment, error) {
+	// Finding out from the queues would hold up every peer for a second.
+	if config.Mode == Auto && !link.HasXDP && portswitch.Reserved(link) {
+		return nil, errReserved
+	}
+	s, err := portswitch.Open(link, config.attachOptions(link))
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +52,7 @@ func openAttachment(link netinfo.Link, options portswitch.Options) (*attachment,
 	for i, q := range s.Queues {
 		fds[i] = q.FD()
 	}
-	a := &attachment{Switch: s, stopped: make(chan struct{})}
+	a := &attachment{Switch: s, stopped: make(chan struct{}), suspension: newSuspension(s, namespace, config.Logger)}
 	if a.poller, err = newPoller(fds...); err != nil {
 		s.Close()
 		return nil, err
@@ -56,6 +64,7 @@ func openAttachment(link netinfo.Link, options portswitch.Options) (*attachment,
 
 // close needs every port to have left.
 func (a *attachment) close() {
+	a.suspension.stop()
 	a.poller.close()
 	<-a.stopped
 	a.Close()

@@ -87,7 +87,7 @@ func (h *host) release() {
 }
 
 // attach returns the interface's attachment, making it if this is its first user.
-func (h *host) attach(link netinfo.Link, options portswitch.Options) (*attachment, error) {
+func (h *host) attach(link netinfo.Link, config *Config) (*attachment, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	a := h.attachments[link.Index]
@@ -98,7 +98,7 @@ func (h *host) attach(link netinfo.Link, options portswitch.Options) (*attachmen
 			return nil, err
 		}
 		err = h.namespace.Do(func() (err error) {
-			a, err = openAttachment(link, options)
+			a, err = openAttachment(h.namespace, link, config)
 			return err
 		})
 		if err != nil {
@@ -109,6 +109,12 @@ func (h *host) attach(link netinfo.Link, options portswitch.Options) (*attachmen
 			return nil, err
 		}
 		h.attachments[link.Index] = a
+	}
+	if config.Mode != Auto || config.Attach != portswitch.AttachAuto {
+		// A new attachment has nothing to resume, so a failure leaves none without users.
+		if err := a.suspension.resume(true); err != nil {
+			return nil, err
+		}
 	}
 	a.users++
 	return a, nil

@@ -104,7 +104,7 @@ func (s *Set) attach(link netinfo.Link) (*attachment, error) {
 	if last := s.setbacks[link.Index]; start.Before(last.retryAt) {
 		return nil, last.err
 	}
-	a, err := s.host.attach(link, s.config.attachOptions(link))
+	a, err := s.host.attach(link, &s.config)
 	if err == nil {
 		return a, nil
 	}

@@ -87,6 +87,9 @@ func (s *Set) Close() {
 // Publish does nothing: there is no daemon to tell.
 func (s *Set) Publish(packet.Health) {}
 
+// Weigh does nothing: there is no program to suspend.
+func (s *Set) Weigh(packet.Intake) {}
+
 // Poll finds nothing.
 func (s *Set) Poll(time.Duration) bool { return false }
 
@@ -159,7 +162,7 @@ type route struct {
 
 func (r *route) Info() *packet.RouteInfo { return &r.info }
 
-func (r *route) Reserve(_ packet.Lane, size int) []byte {
+func (r *route) Reserve(_ packet.Lane, size, _ int) []byte {
 	r.set.buffer = r.set.buffer[:size]
 	return r.set.buffer
 }

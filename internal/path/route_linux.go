@@ -13,7 +13,7 @@ type route struct {
 	set *Set
 	hop *hop
 	to  packet.Addr
-	// The reserved packet is on medium. Unless that is the socket, it is the end of frame.
+	// What is reserved is on medium. Unless that is the socket, it is one packet, at the end of frame.
 	medium packet.Medium
 	frame  []byte
 }
@@ -52,23 +52,23 @@ func (r *route) Info() *packet.RouteInfo {
 	return h.info
 }
 
-func (r *route) Reserve(lane packet.Lane, size int) []byte {
+func (r *route) Reserve(lane packet.Lane, size, most int) []byte {
 	s, h := r.set, r.hop
 	r.medium = packet.Socket
 	// A port that has been replaced is for the receiver to release, at any moment.
 	usable := h.port != nil && h.port == s.fast.Load() || h.daemon != nil && h.daemon == s.daemon.Load()
 	if !usable || lane == packet.Kernel || size > h.fastSize {
-		return s.reserveOnSocket(&r.to, size)
+		return s.reserveOnSocket(&r.to, size, most)
 	}
 	if lane == packet.Bulk && s.bulkBySocket(h.zeroCopy) {
 		s.bulkQueued = true
-		return s.reserveOnSocket(&r.to, size)
+		return s.reserveOnSocket(&r.to, size, most)
 	}
 	// This keeps packets in order as they change medium. A ping that overtook
 	// trains in a slow qdisc would have them all declared lost, again and again.
 	s.socket.flush()
 	if s.bulkQueued = s.bulkQueued && s.socket.backlogged(); s.bulkQueued {
-		return s.reserveOnSocket(&r.to, size)
+		return s.reserveOnSocket(&r.to, size, most)
 	}
 	if h.daemon != nil {
 		r.medium, r.frame = packet.Daemon, h.daemon.reserve(size)

@@ -51,6 +51,8 @@ type Set struct {
 	bulkQueued bool
 	// attending is set between Unwatch and Watch.
 	attending bool
+	// weighed is the Intake that the attachment has been told of.
+	weighed packet.Intake
 
 	// These belong to the receiver, on the clock that it passes to Poll.
 	socketReadAt, socketBusyUntil time.Duration
@@ -126,6 +128,7 @@ func (s *Set) Poll(now time.Duration) (found bool) {
 	if p, d := s.fast.Load(), s.daemon.Load(); p != nil || d != nil {
 		unread := now - s.socketReadAt
 		quiet := unread < socketInterval || unread < silentInterval && now-s.socketBusyUntil > socketSilent
+		quiet = quiet && (p == nil || !p.attachment.suspension.inForce.Load())
 		found = p != nil && (!quiet || p.attachment.pending()) && p.attachment.poll()
 		found = d != nil && d.receive(s.handler, s.host.zones) > 0 || found
 		// The socket's turn comes while the ring is empty, but not never.
@@ -142,6 +145,18 @@ func (s *Set) Poll(now time.Duration) (found bool) {
 		s.socket.readFaults(s.handler)
 	}
 	return found
+}
+
+// Weigh takes the engine's totals after a delivery. They decide whether the XDP
+// program is worth having.
+func (s *Set) Weigh(total packet.Intake) {
+	recent := packet.Intake{Bytes: total.Bytes - s.weighed.Bytes, Bursts: total.Bursts - s.weighed.Bursts}
+	if recent.Bytes < weighStep {
+		return
+	}
+	if s.weighed = total; s.fast.Load() != nil {
+		s.fast.Load().attachment.suspension.weigh(time.Now(), recent)
+	}
 }
 
 // Drain delivers everything that arrived before the call.
@@ -230,17 +245,17 @@ func (s *Set) bulkBySocket(zeroCopy bool) bool {
 }
 
 // Send implements packet.Network.
-func (s *Set) Send(to packet.Addr, b []byte) { copy(s.reserveOnSocket(&to, len(b)), b) }
+func (s *Set) Send(to packet.Addr, b []byte) { copy(s.reserveOnSocket(&to, len(b), 1), b) }
 
 // reserveOnSocket keeps packets in order as they change medium.
-func (s *Set) reserveOnSocket(to *packet.Addr, size int) []byte {
+func (s *Set) reserveOnSocket(to *packet.Addr, size, most int) []byte {
 	if p := s.fast.Load(); p != nil && p.IsOpen() {
 		p.Flush()
 	}
 	if d := s.daemon.Load(); d != nil {
 		d.flush()
 	}
-	return s.socket.reserve(to, size)
+	return s.socket.reserve(to, size, most)
 }
 
 // Hasten implements packet.Network.

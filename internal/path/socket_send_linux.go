@@ -62,9 +62,9 @@ type refusal struct {
 	local netip.Addr
 }
 
-// reserve queues a packet and returns its bytes, to be filled before the next
-// call. It returns nil if the socket has no room.
-func (s *socket) reserve(to *packet.Addr, size int) []byte {
+// reserve queues from one to most packets and returns their bytes, to be filled before
+// the next call. It returns nil if the socket has no room.
+func (s *socket) reserve(to *packet.Addr, size, most int) []byte {
 	if b := s.batch; b != nil && (b.count == sendSlots || b.used+size > len(b.bytes)) && !s.flush() {
 		return nil
 	}
@@ -85,6 +85,10 @@ func (s *socket) reserve(to *packet.Addr, size int) []byte {
 		t := &b.trains[b.count]
 		t.to, t.start, t.end, t.size, t.fullAt = *to, start, b.used, size, start+packet.MaxTrainPackets*size
 		b.count++
+	}
+	if t := &b.trains[b.count-1]; most > 1 && s.segments {
+		t.end += size * min(most-1, (min(t.fullAt, len(b.bytes))-t.end)/size)
+		b.used = t.end
 	}
 	return b.bytes[start:b.used]
 }

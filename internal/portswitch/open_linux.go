@@ -135,4 +135,5 @@ func (s *Switch) closeQueues() {
 func (s *Switch) Close() {
 	_ = s.program.Close()
 	s.closeQueues()
+	s.unreserve()
 }

@@ -3,6 +3,7 @@ package portswitch
 import (
 	"fmt"
 	"net/netip"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,8 @@ type Switch struct {
 
 	program *bpf.Program
 	senders int // the first queues, which can also send
+	// reservation is held while the program is suspended.
+	reservation *os.File
 
 	// version grows with every change to ports, so that a queue can remember one.
 	version atomic.Uint64
@@ -80,7 +83,7 @@ func (s *Switch) lookUp(local netip.AddrPort) (p port, version uint64) {
 }
 
 // Detached reports whether the interface has gone, which ends a Switch's use.
-func (s *Switch) Detached() bool { return s.program.Detached() }
+func (s *Switch) Detached() bool { return s.Queues[0].socket.Removed() || s.program.Detached() }
 
 // Drops returns how many frames were lost between the sockets and the driver.
 func (s *Switch) Drops() (receiving, sending uint64) {

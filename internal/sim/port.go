@@ -34,6 +34,7 @@ var ethernet = Device{MaxSize: 1472, FastPath: true, Capacity: 4 << 20}
 
 // port is one engine's packet.Network.
 type port struct {
+	reserved    []byte
 	host        *Host
 	info        *packet.RouteInfo
 	queued      []*Datagram
@@ -57,14 +58,13 @@ func (h *Host) Routes() int { return h.port.routes }
 
 func (p *port) jammed() bool { return p.jammedUntil > p.host.world.now }
 
-func (p *port) queue(to netip.AddrPort, lane packet.Lane, size int) []byte {
+func (p *port) queue(to netip.AddrPort, lane packet.Lane, b []byte) {
 	d := p.host.world.datagram()
-	d.From, d.To, d.lane, d.Data = p.host.Addr, to, lane, slices.Grow(d.Data, size)[:size]
+	d.From, d.To, d.lane, d.Data = p.host.Addr, to, lane, append(d.Data[:0], b...)
 	p.queued = append(p.queued, d)
-	return d.Data[:size:size]
 }
 
-func (p *port) Send(to packet.Addr, b []byte) { copy(p.queue(to.Remote, packet.Kernel, len(b)), b) }
+func (p *port) Send(to packet.Addr, b []byte) { p.queue(to.Remote, packet.Kernel, b) }
 
 func (p *port) Route(to packet.Addr) (packet.Route, error) {
 	p.routes++
@@ -117,18 +117,23 @@ func (p *port) formTrains() {
 type route struct {
 	port *port
 	to   netip.AddrPort
-	// medium is that of the reserved packet.
+	// These describe the reserved packets.
 	medium packet.Medium
+	lane   packet.Lane
+	size   int
 }
 
 func (r *route) Info() *packet.RouteInfo { return r.port.info }
 
-func (r *route) Reserve(lane packet.Lane, size int) []byte {
+func (r *route) Reserve(lane packet.Lane, size, most int) []byte {
 	p := r.port
 	if size > p.info.MaxSize {
 		panic("sim: a packet is larger than its route allows")
 	}
-	if slots := p.host.Device.RingSlots; p.jammed() || slots > 0 && len(p.queued) >= slots {
+	if slots := p.host.Device.RingSlots; slots > 0 {
+		most = min(most, slots-len(p.queued))
+	}
+	if p.jammed() || most <= 0 {
 		return nil
 	}
 	if r.medium = packet.Socket; lane == packet.Direct {
@@ -137,9 +142,20 @@ func (r *route) Reserve(lane packet.Lane, size int) []byte {
 	if r.medium == packet.XDP && p.host.Device.FastRingStuck {
 		return nil
 	}
-	return p.queue(r.to, lane, size)
+	if r.medium != packet.Socket {
+		// As on a ring, each packet has a frame of its own.
+		most = 1
+	}
+	r.lane, r.size = lane, size
+	p.reserved = slices.Grow(p.reserved[:0], most*size)[:most*size]
+	return slices.Clip(p.reserved)
 }
 
-func (r *route) Commit() packet.Medium { return r.medium }
+func (r *route) Commit() packet.Medium {
+	for b := range slices.Chunk(r.port.reserved, r.size) {
+		r.port.queue(r.to, r.lane, b)
+	}
+	return r.medium
+}
 
 func (r *route) Close() { r.port.routes-- }

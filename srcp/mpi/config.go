@@ -86,7 +86,7 @@ func (c *Config) deadline(ctx context.Context) (time.Time, error) {
 
 func (c *Config) network(size int) srcp.Config {
 	n := c.Network
-	n.MaxMessage, n.MaxPeers, n.NoDelay, n.Events = pieceSize, 0, true, true
+	n.MaxMessage, n.MaxPeers, n.NoDelay, n.Events = maxPiece, 0, true, true
 	n.KeepAlive = cmp.Or(n.KeepAlive, max(leastKeepAlive, time.Duration(size)*keepAlivePerRank))
 	return n
 }

@@ -13,17 +13,20 @@ import (
 //
 //	offer  →
 //	       ←  accept, or decline
-//	pieces and a rest or two  →
+//	pieces and any rest  →
 //	       ←  done
 //
 // Bodies follow each other in the order of acceptance, so a piece needs no header, and
 // can be received straight into the program's buffer. Only its size tells it from a frame.
 const (
-	// pieceSize lets the receiver copy one piece while the next is sent. It just fits one train of
-	// Ethernet packets, even with IPv6 and a key: the two left over from 64 KiB cost a fifth of the speed.
-	pieceSize  = 60 << 10
+	// minPiece is larger than any frame, which thus fits one train of Ethernet packets, even
+	// with IPv6 and a key.
+	minPiece = 60 << 10
+	// maxPiece bounds the memory that a body takes on its way. The endpoint copies the last few
+	// trains of each piece that it sends, which at this size costs little.
+	maxPiece   = 1 << 20
 	headerSize = 40
-	maxPayload = pieceSize - 1 - headerSize
+	maxPayload = minPiece - 1 - headerSize
 )
 
 type frameKind uint8

@@ -33,7 +33,7 @@ func (j *job) dispatch(m *srcp.Message) {
 }
 
 func (p *peer) onData(data []byte) error {
-	if len(data) == pieceSize {
+	if len(data) >= minPiece {
 		return p.onBody(data)
 	}
 	var h header

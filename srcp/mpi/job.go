@@ -51,18 +51,18 @@ type job struct {
 // The room for unexpected messages is shared out evenly, within limits for each peer.
 const (
 	totalWindow             = 64 << 20
-	leastWindow, mostWindow = 2 * pieceSize, 1 << 20
+	leastWindow, mostWindow = 2 * minPiece, 1 << 20
 )
 
 func newJob(endpoint *srcp.Endpoint, rank, size int) *job {
 	j := &job{
 		endpoint: endpoint, rank: rank, peers: make([]peer, size), sessions: make(map[srcp.Session]*peer, size),
 		matcher: matcher{unexpected: index[arrival]{}, posted: index[Request]{}},
-		frame:   make([]byte, pieceSize), window: min(max(totalWindow/size, leastWindow), mostWindow),
+		frame:   make([]byte, minPiece), window: min(max(totalWindow/size, leastWindow), mostWindow),
 	}
 	j.changed.L = &j.mu
 	j.ctx, j.cancel = context.WithCancel(context.Background())
-	j.buffer = make([]byte, pieceSize)
+	j.buffer = make([]byte, maxPiece)
 	j.alarm = time.AfterFunc(time.Hour, j.standIn)
 	j.alarm.Stop()
 	for i := range j.peers {

@@ -84,8 +84,10 @@ func (p *peer) onAnswer(h *header) error {
 }
 
 func (p *peer) sendBody(body []byte) {
-	for ; len(body) >= pieceSize; body = body[pieceSize:] {
-		p.sendPiece(body[:pieceSize])
+	for len(body) >= minPiece {
+		size := min(len(body), maxPiece)
+		p.sendPiece(body[:size])
+		body = body[size:]
 	}
 	for len(body) > 0 {
 		size := min(len(body), maxPayload)

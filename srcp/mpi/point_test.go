@@ -66,7 +66,7 @@ func TestUnpackChecksWhatItReads(t *testing.T) {
 
 func TestEverySizeArrivesWhole(t *testing.T) {
 	sizes := []int{0, 1, 1500, 9 << 20}
-	for _, edge := range []int{60<<10 - 41, 60 << 10, 120<<10 - 41, 120 << 10, 240 << 10} {
+	for _, edge := range []int{60<<10 - 41, 60 << 10, 128 << 10, 1 << 20, 1<<20 + 60<<10 - 41, 1<<20 + 60<<10} {
 		sizes = append(sizes, edge-1, edge, edge+1)
 	}
 	// Every rank has pieces from all, itself included, on their way at once.

@@ -94,18 +94,15 @@ func (j *job) read(block bool) bool {
 	buffer := j.buffer
 	if j.inflow != nil {
 		// A wrong guess only soils bytes that the right piece will overwrite.
-		if room := j.inflow.room(); len(room) >= pieceSize {
-			buffer = room[:pieceSize]
+		if room := j.inflow.room(); len(room) >= minPiece {
+			buffer = room
 		}
 	}
 	j.reading, j.visited = true, true
 	j.mu.Unlock()
-	var m srcp.Message
-	var err error
-	if block {
-		m, err = j.endpoint.Recv(j.ctx, buffer)
-	} else {
-		m, err = j.endpoint.TryRecv(buffer)
+	m, err := j.receive(buffer, block)
+	if _, short := errors.AsType[*srcp.ShortBufferError](err); short {
+		m, err = j.receive(j.buffer, block)
 	}
 	j.mu.Lock()
 	j.reading = false
@@ -118,6 +115,14 @@ func (j *job) read(block bool) bool {
 		j.fail(&RankError{j.rank, ErrAborted, err.Error()})
 	}
 	return err == nil
+}
+
+// receive needs no lock.
+func (j *job) receive(buffer []byte, block bool) (srcp.Message, error) {
+	if block {
+		return j.endpoint.Recv(j.ctx, buffer)
+	}
+	return j.endpoint.TryRecv(buffer)
 }
 
 // leave makes sure that someone will read if the program does not come back.
