@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/sim"
 	"github.com/srcp/srcp/internal/wire"
 )
@@ -257,6 +258,31 @@ func TestNoAllocationOnceWarm(t *testing.T) {
 			if trips := a.messages / 2; allocations > 0 || trips < 100 {
 				t.Errorf("%s, %d bytes: %v allocations in %d round trips", name, size, allocations, trips)
 			}
+		}
+	}
+}
+
+func TestIntakeTellsBurstsOnlyFromPeersOnXDP(t *testing.T) {
+	for _, fastPath := range []bool{false, true} {
+		r := newRig(t, 1)
+		a, b := r.add(), r.add()
+		b.Stop()
+		b.Device.FastPath = fastPath
+		b.start()
+		for _, size := range []int{100, 100_000, 100} {
+			// The last is handed straight to a polling reader.
+			if b.messages == 2 {
+				b.Engine.Expect(size)
+			}
+			a.post(b, size)
+			r.pass(10 * ms)
+		}
+		var want packet.Intake
+		if fastPath {
+			want = packet.Intake{Bytes: 101 + 100_003 + 101, Bursts: 3}
+		}
+		if got := b.Engine.Intake(); got != want || !b.Engine.Expressed() {
+			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
 }

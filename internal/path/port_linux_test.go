@@ -4,6 +4,7 @@ package path
 
 import (
 	"errors"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -18,7 +19,9 @@ func TestAFailedAttachmentIsNotRetriedAtOnce(t *testing.T) {
 	a, b := testlan.Pair(t, testlan.MTU(9000))
 	var s *Set
 	var err error
-	a.Do(func() { s, err = Open(Config{Network: "udp", Address: ":0", Attach: portswitch.AttachDriver}) })
+	a.Do(func() {
+		s, err = Open(Config{Network: "udp", Address: ":0", Attach: portswitch.AttachDriver, Logger: slog.New(slog.DiscardHandler)})
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,53 @@
+//go:build linux && !android && !srcp_portable
+
+package path
+
+import (
+	"testing"
+	"time"
+
+	"github.com/srcp/srcp/internal/packet"
+)
+
+func TestScalesTellBulkFromOtherTraffic(t *testing.T) {
+	for name, c := range map[string]struct {
+		gbits         float64
+		burst         uint64
+		begun, goesOn bool
+	}{
+		"fast and long":        {20, 1 << 20, true, true},
+		"just enough":          {1.4, 32 << 10, true, true},
+		"a little slow":        {1.2, 1 << 20, false, true},
+		"a little short":       {20, 16 << 10, false, true},
+		"slow":                 {0.3, 1 << 20, false, false},
+		"requests and replies": {20, 4 << 10, false, false},
+	} {
+		step := packet.Intake{Bytes: weighStep, Bursts: weighStep / c.burst}
+		gap := time.Duration(weighStep * 8 / c.gbits)
+		start := time.Unix(1, 0)
+		attached, suspended := scales{}, scales{since: start}
+		now, begun := start, false
+		for ; now.Sub(start) < 3*bulkTime; now = now.Add(gap) {
+			attached.add(step)
+			suspended.add(step)
+			begun = attached.begun(now) || begun
+		}
+		if goesOn := suspended.goesOn(now); begun != c.begun || goesOn != c.goesOn {
+			t.Errorf("%s: begun is %v and goesOn %v", name, begun, goesOn)
+		}
+		if suspended.goesOn(now.Add(bulkTime)) {
+			t.Errorf("%s: it goes on in silence", name)
+		}
+	}
+}
+
+func TestOneShortTransferIsNotBulk(t *testing.T) {
+	var s scales
+	now := time.Unix(1, 0)
+	for range bulkBytes/weighStep - 1 {
+		s.add(packet.Intake{Bytes: weighStep})
+		if now = now.Add(100 * time.Microsecond); s.begun(now) {
+			t.Fatal("it counts as bulk")
+		}
+	}
+}
