@@ -34,24 +34,23 @@ var available = func() multiplier {
 	return narrow
 }()
 
-// The assembly folds past two blocks, one block, and half of a wide register.
+// folds[n] moves each half of 16 bytes forward by 16n bytes. The multiplication supplies a
+// factor of x^33 itself, since the bits are reversed.
 //
-//nolint:unused // It reads these.
-var past128, past64, past16 = foldFactors(128), foldFactors(64), foldFactors(16)
-
-// foldFactors returns what moves each half of 16 bytes forward by distance bytes.
-// The multiplication supplies a factor of x^33 itself, since the bits are reversed.
-func foldFactors(distance int) [2]uint64 {
-	return [2]uint64{powerOfX(8*distance + 64 - 33), powerOfX(8*distance - 33)}
-}
-
-func powerOfX(exponent int) uint64 {
-	power := uint64(1) << 31
-	for range exponent {
-		power = power>>1 ^ crc32.Castagnoli*(power&1)
+//nolint:unused // The assembly reads it.
+var folds = func() (folds [9][2]uint64) {
+	powerOfX := func(exponent int) uint64 {
+		power := uint64(1) << 31
+		for range exponent {
+			power = power>>1 ^ crc32.Castagnoli*(power&1)
+		}
+		return power
 	}
-	return power
-}
+	for n := 1; n < len(folds); n++ {
+		folds[n] = [2]uint64{powerOfX(128*n + 64 - 33), powerOfX(128*n - 33)}
+	}
+	return folds
+}()
 
 func update(sum uint32, b []byte) uint32 {
 	switch available {

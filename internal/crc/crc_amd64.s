@@ -6,6 +6,8 @@
 // Register 2 holds the factors, and 3 to 6 are scratch. SI is the source, DI the
 // destination, CX the bytes left, and AX the checksum that comes before SI.
 
+#define PAST(bytes) ·folds+bytes(SB)
+
 #define SUM32(at, sum) \
 	CRC32Q (at+0)(SI), sum;  \
 	CRC32Q (at+8)(SI), sum;  \
@@ -40,12 +42,12 @@
 
 // The joins leave what the two sums come to in X0.
 #define WIDE_JOIN \
-	VBROADCASTF128 ·past64(SB), Y2; \
-	FOLD(Y0, Y1, Y2, Y4);           \
-	VEXTRACTF128   $1, Y0, X1;      \
-	FOLD(X0, X1, ·past16(SB), X4)
+	VBROADCASTF128 PAST(64), Y2; \
+	FOLD(Y0, Y1, Y2, Y4);        \
+	VEXTRACTF128   $1, Y0, X1;   \
+	FOLD(X0, X1, PAST(16), X4)
 
-#define NARROW_JOIN FOLD(X0, X1, ·past64(SB), X4)
+#define NARROW_JOIN FOLD(X0, X1, PAST(64), X4)
 
 // What a function that copies adds to a turn, a word and a byte.
 #define COPY_TURN \
@@ -64,78 +66,78 @@
 
 // CHECKSUM fetches the input's length ahead, which in a train is the next packet.
 #define CHECKSUM(turn, join, eachTurn, eachWord, eachByte) \
-	NOTL AX;                         \
-	CMPQ CX, $128;                   \
-	JB   words;                      \
-	MOVQ CX, DX;                     \
-	VPXOR X0, X0, X0;                \
-	VPXOR X1, X1, X1;                \
-	VBROADCASTF128 ·past128(SB), Y2; \
-turns:                               \
-	PREFETCHT0 (SI)(DX*1);           \
-	PREFETCHT0 64(SI)(DX*1);         \
-	turn;                            \
-	eachTurn;                        \
-	ADDQ $128, SI;                   \
-	SUBQ $128, CX;                   \
-	CMPQ CX, $128;                   \
-	JAE  turns;                      \
-	join;                            \
-	VMOVQ   X0, R8;                  \
-	VPEXTRQ $1, X0, R9;              \
-	CRC32Q  R8, AX;                  \
-	CRC32Q  R9, AX;                  \
-	VZEROUPPER;                      \
-words:                               \
-	CMPQ   CX, $8;                   \
-	JB     bytes;                    \
-	MOVQ   (SI), R8;                 \
-	CRC32Q R8, AX;                   \
-	eachWord;                        \
-	ADDQ   $8, SI;                   \
-	SUBQ   $8, CX;                   \
-	JMP    words;                    \
-bytes:                               \
-	TESTQ   CX, CX;                  \
-	JZ      done;                    \
-	MOVBLZX (SI), R8;                \
-	CRC32B  R8, AX;                  \
-	eachByte;                        \
-	INCQ    SI;                      \
-	DECQ    CX;                      \
-	JMP     bytes;                   \
-done:                                \
+	NOTL AX;                      \
+	CMPQ CX, $128;                \
+	JB   words;                   \
+	MOVQ CX, DX;                  \
+	VPXOR X0, X0, X0;             \
+	VPXOR X1, X1, X1;             \
+	VBROADCASTF128 PAST(128), Y2; \
+turns:                            \
+	PREFETCHT0 (SI)(DX*1);        \
+	PREFETCHT0 64(SI)(DX*1);      \
+	turn;                         \
+	eachTurn;                     \
+	ADDQ $128, SI;                \
+	SUBQ $128, CX;                \
+	CMPQ CX, $128;                \
+	JAE  turns;                   \
+	join;                         \
+	VMOVQ   X0, R8;               \
+	VPEXTRQ $1, X0, R9;           \
+	CRC32Q  R8, AX;               \
+	CRC32Q  R9, AX;               \
+	VZEROUPPER;                   \
+words:                            \
+	CMPQ   CX, $8;                \
+	JB     bytes;                 \
+	MOVQ   (SI), R8;              \
+	CRC32Q R8, AX;                \
+	eachWord;                     \
+	ADDQ   $8, SI;                \
+	SUBQ   $8, CX;                \
+	JMP    words;                 \
+bytes:                            \
+	TESTQ   CX, CX;               \
+	JZ      done;                 \
+	MOVBLZX (SI), R8;             \
+	CRC32B  R8, AX;               \
+	eachByte;                     \
+	INCQ    SI;                   \
+	DECQ    CX;                   \
+	JMP     bytes;                \
+done:                             \
 	NOTL AX
 
 // FILL takes the packets' length in R10, the size of each in R11, and of its head in R12.
 #define FILL(turn, join) \
-	ADDQ DI, R10;          \
-	SUBQ R12, R11;         \
-packet:                    \
-	MOVL $-1, AX;          \
-	MOVQ R12, CX;          \
-headWords:                 \
-	CMPQ   CX, $8;         \
-	JB     headBytes;      \
-	CRC32Q (DI), AX;       \
-	ADDQ   $8, DI;         \
-	SUBQ   $8, CX;         \
-	JMP    headWords;      \
-headBytes:                 \
-	TESTQ  CX, CX;         \
-	JZ     payload;        \
-	CRC32B (DI), AX;       \
-	INCQ   DI;             \
-	DECQ   CX;             \
-	JMP    headBytes;      \
-payload:                   \
-	NOTL AX;               \
-	LEAQ -4(R11), CX;      \
+	ADDQ DI, R10;                                          \
+	SUBQ R12, R11;                                         \
+packet:                                                    \
+	MOVL $-1, AX;                                          \
+	MOVQ R12, CX;                                          \
+headWords:                                                 \
+	CMPQ   CX, $8;                                         \
+	JB     headBytes;                                      \
+	CRC32Q (DI), AX;                                       \
+	ADDQ   $8, DI;                                         \
+	SUBQ   $8, CX;                                         \
+	JMP    headWords;                                      \
+headBytes:                                                 \
+	TESTQ  CX, CX;                                         \
+	JZ     payload;                                        \
+	CRC32B (DI), AX;                                       \
+	INCQ   DI;                                             \
+	DECQ   CX;                                             \
+	JMP    headBytes;                                      \
+payload:                                                   \
+	NOTL AX;                                               \
+	LEAQ -4(R11), CX;                                      \
 	CHECKSUM(turn, join, COPY_TURN, COPY_WORD, COPY_BYTE); \
-	BSWAPL AX;             \
-	MOVL   AX, (DI);       \
-	ADDQ   $4, DI;         \
-	CMPQ   DI, R10;        \
+	BSWAPL AX;                                             \
+	MOVL   AX, (DI);                                       \
+	ADDQ   $4, DI;                                         \
+	CMPQ   DI, R10;                                        \
 	JB     packet
 
 // func sumWide(sum uint32, b []byte) uint32
