@@ -53,6 +53,8 @@ const (
 	// AttachAuto prefers driver mode, which allows zero-copy, with PathXDP or a
 	// named Interface. Otherwise it uses generic mode, since entering driver mode
 	// can interrupt a link. It also does on veth, where driver mode is slower.
+	// With PathAuto, a program in generic mode is taken off while bulk arrives,
+	// which it would slow down. Either other choice keeps it on.
 	AttachAuto Attach = iota
 	// AttachDriver uses driver mode only.
 	AttachDriver

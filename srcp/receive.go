@@ -55,6 +55,8 @@ type Message struct {
 // is too small, the error is a *ShortBufferError and the message stays. Peers
 // with messages waiting take turns. RecvFrom skips events, and never fails
 // because a peer does.
+//
+// As with an io.Reader, all of buf may be used as scratch space, even if the call fails.
 func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
 	node.mu.Lock()
