@@ -132,7 +132,7 @@ func (n *node) Deliver(datagrams []packet.In) {
 	for i := range datagrams {
 		n.engine.Receive(now, &datagrams[i])
 	}
-	n.paths.Weigh(n.engine.Intake())
+	n.paths.Weigh(n.engine.Inflow())
 	if n.engine.WorthPreviewing() {
 		n.readers.Raise()
 	}

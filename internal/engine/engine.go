@@ -95,7 +95,7 @@ type Engine struct {
 	// counters covers retired sessions and packets outside any.
 	counters Counters
 	health   packet.Health
-	intake   packet.Intake
+	inflow   packet.Inflow
 	// lastMedium and lastReason describe the last retired session that had opened.
 	lastMedium packet.Medium
 	lastReason string

@@ -62,7 +62,7 @@ func (s *Session) receiveExpress(now Time, a *arrival, n number) bool {
 	x.room, x.from, x.owed, x.ackAt = 0, s, s, now
 
 	s.acks.note(now, n, false, d, a)
-	s.noteIntake(d)
+	s.noteInflow(d)
 	r.read, r.parsed, r.received, r.needed, r.buffer.base = end, end, end, end+1, end
 	r.complete++
 	r.taken++

@@ -259,7 +259,7 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	}
 	s.acks.note(now, n, n > s.in.newest+1, d, a)
 	if len(d.Payload) > 0 {
-		s.noteIntake(d)
+		s.noteInflow(d)
 		if s.store(now, start, d.Payload); s.engine.config.AckEveryPacket && s.state == stateOpen {
 			s.sendEmpty(now, s.path.lane(), 0)
 		}

@@ -127,12 +127,12 @@ func (e *Engine) Stats(now Time) Stats {
 // Health is cheap enough to call after every Transmit.
 func (e *Engine) Health() packet.Health { return e.health }
 
-// Intake is cheap too.
-func (e *Engine) Intake() packet.Intake { return e.intake }
+// Inflow is cheap too.
+func (e *Engine) Inflow() packet.Inflow { return e.inflow }
 
-// noteIntake takes a packet with a payload.
-func (s *Session) noteIntake(d *wire.Data) {
-	if in := &s.engine.intake; s.path.info.Medium == packet.XDP {
+// noteInflow takes a packet with a payload.
+func (s *Session) noteInflow(d *wire.Data) {
+	if in := &s.engine.inflow; s.path.info.Medium == packet.XDP {
 		if in.Bytes += uint64(len(d.Payload)); d.Flags&wire.More == 0 {
 			in.Bursts++
 		}

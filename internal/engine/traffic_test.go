@@ -262,7 +262,7 @@ func TestNoAllocationOnceWarm(t *testing.T) {
 	}
 }
 
-func TestIntakeTellsBurstsOnlyFromPeersOnXDP(t *testing.T) {
+func TestInflowTellsBurstsOnlyFromPeersOnXDP(t *testing.T) {
 	for _, fastPath := range []bool{false, true} {
 		r := newRig(t, 1)
 		a, b := r.add(), r.add()
@@ -277,11 +277,11 @@ func TestIntakeTellsBurstsOnlyFromPeersOnXDP(t *testing.T) {
 			a.post(b, size)
 			r.pass(10 * ms)
 		}
-		var want packet.Intake
+		var want packet.Inflow
 		if fastPath {
-			want = packet.Intake{Bytes: 101 + 100_003 + 101, Bursts: 3}
+			want = packet.Inflow{Bytes: 101 + 100_003 + 101, Bursts: 3}
 		}
-		if got := b.Engine.Intake(); got != want || !b.Engine.Expressed() {
+		if got := b.Engine.Inflow(); got != want || !b.Engine.Expressed() {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

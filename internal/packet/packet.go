@@ -42,8 +42,8 @@ type Health struct {
 	RoundTrip time.Duration
 }
 
-// Intake counts the data that has come from peers whose Route is on XDP, by any medium.
-type Intake struct {
+// Inflow counts the data that has come from peers whose Route is on XDP, by any medium.
+type Inflow struct {
 	Bytes uint64
 	// Bursts counts the packets after which their sender had no more waiting.
 	Bursts uint64

@@ -3,7 +3,6 @@
 package path
 
 import (
-	"errors"
 	"slices"
 	"sync"
 
@@ -33,17 +32,14 @@ func (c *Config) attachOptions(link netinfo.Link) portswitch.Options {
 	if c.Attach == portswitch.AttachAuto && c.Mode == Auto && c.Interface == "" {
 		attach = portswitch.AttachGeneric
 	}
-	return portswitch.Options{Modes: attach.Modes(link), BusyPoll: c.BusyPoll}
+	return portswitch.Options{Modes: attach.Modes(link), BusyPoll: c.BusyPoll, Trusting: c.Mode == Auto}
 }
 
-var errReserved = errors.New("another SRCP process has its queues")
+// insistsOnProgram reports whether the user has asked for XDP, or for one of its modes.
+func (c *Config) insistsOnProgram() bool { return c.Mode != Auto || c.Attach != portswitch.AttachAuto }
 
 // openAttachment must run in the link's namespace.
 func openAttachment(namespace *netinfo.Namespace, link netinfo.Link, config *Config) (*attachment, error) {
-	// Finding out from the queues would hold up every peer for a second.
-	if config.Mode == Auto && !link.HasXDP && portswitch.Reserved(link) {
-		return nil, errReserved
-	}
 	s, err := portswitch.Open(link, config.attachOptions(link))
 	if err != nil {
 		return nil, err

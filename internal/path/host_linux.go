@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/portswitch"
 )
 
 // lingerTime is how long a dialled stream's attachment outlasts it. Attaching
@@ -91,7 +90,11 @@ func (h *host) attach(link netinfo.Link, config *Config) (*attachment, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	a := h.attachments[link.Index]
-	if a == nil || a.Detached() {
+	if a != nil && a.Detached() {
+		_ = a.suspension.resume() // It can only fail, but that gives up the reservation.
+		a = nil
+	}
+	if a == nil {
 		// The caller's look may have caught a program of ours that has since gone.
 		link, err := h.namespace.LinkByIndex(link.Index)
 		if err != nil {
@@ -110,9 +113,9 @@ func (h *host) attach(link netinfo.Link, config *Config) (*attachment, error) {
 		}
 		h.attachments[link.Index] = a
 	}
-	if config.Mode != Auto || config.Attach != portswitch.AttachAuto {
+	if config.insistsOnProgram() {
 		// A new attachment has nothing to resume, so a failure leaves none without users.
-		if err := a.suspension.resume(true); err != nil {
+		if err := a.suspension.forbid(); err != nil {
 			return nil, err
 		}
 	}

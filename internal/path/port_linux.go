@@ -17,7 +17,7 @@ import (
 	"github.com/srcp/srcp/internal/portswitch"
 )
 
-// A failed attachment can take a second, for which all of the Set's peers wait.
+// A failed attachment can take two seconds, for which all of the Set's peers wait.
 // The next try is put off by retryFactor times as long, up to maxRetryWait.
 const (
 	retryFactor  = 100

@@ -88,7 +88,7 @@ func (s *Set) Close() {
 func (s *Set) Publish(packet.Health) {}
 
 // Weigh does nothing: there is no program to suspend.
-func (s *Set) Weigh(packet.Intake) {}
+func (s *Set) Weigh(packet.Inflow) {}
 
 // Poll finds nothing.
 func (s *Set) Poll(time.Duration) bool { return false }

@@ -24,26 +24,25 @@ const (
 
 // scales tell bulk from other traffic.
 type scales struct {
-	load  packet.Intake
+	load  packet.Inflow
 	since time.Time
 }
 
-func (s *scales) add(in packet.Intake) {
+func (s *scales) add(in packet.Inflow) {
 	s.load.Bytes += in.Bytes
 	s.load.Bursts += in.Bursts
 }
 
-// begun reports whether bulk has begun. It is asked after each add.
-func (s *scales) begun(now time.Time) bool {
-	return (s.load.Bytes >= bulkBytes || now.Sub(s.since) > bulkTime) && s.read(now, 1)
+// due reports whether there is enough to judge, or has been enough time.
+func (s *scales) due(now time.Time) bool {
+	return s.load.Bytes >= bulkBytes || now.Sub(s.since) > bulkTime
 }
 
-// goesOn reports whether what came since the last answer was still bulk.
-func (s *scales) goesOn(now time.Time) bool { return s.read(now, hysteresis) }
-
-// read empties the scales, and reports whether they held one part in so many of what makes bulk.
-func (s *scales) read(now time.Time, parts float64) bool {
-	bytes, bursts, periods := float64(s.load.Bytes), float64(s.load.Bursts), now.Sub(s.since).Seconds()/bulkTime.Seconds()
+// empty starts afresh, and reports whether the load, times leniency, was bulk.
+func (s *scales) empty(now time.Time, leniency float64) (bulk bool) {
+	bytes := float64(s.load.Bytes) * leniency
+	fast := bytes >= bulkBytes*now.Sub(s.since).Seconds()/bulkTime.Seconds()
+	long := bytes >= bulkBurst*float64(s.load.Bursts)
 	*s = scales{since: now}
-	return bytes*parts >= max(periods*bulkBytes, bursts*bulkBurst)
+	return fast && long
 }

@@ -22,7 +22,7 @@ func TestScalesTellBulkFromOtherTraffic(t *testing.T) {
 		"slow":                 {0.3, 1 << 20, false, false},
 		"requests and replies": {20, 4 << 10, false, false},
 	} {
-		step := packet.Intake{Bytes: weighStep, Bursts: weighStep / c.burst}
+		step := packet.Inflow{Bytes: weighStep, Bursts: weighStep / c.burst}
 		gap := time.Duration(weighStep * 8 / c.gbits)
 		start := time.Unix(1, 0)
 		attached, suspended := scales{}, scales{since: start}
@@ -30,12 +30,12 @@ func TestScalesTellBulkFromOtherTraffic(t *testing.T) {
 		for ; now.Sub(start) < 3*bulkTime; now = now.Add(gap) {
 			attached.add(step)
 			suspended.add(step)
-			begun = attached.begun(now) || begun
+			begun = attached.due(now) && attached.empty(now, 1) || begun
 		}
-		if goesOn := suspended.goesOn(now); begun != c.begun || goesOn != c.goesOn {
+		if goesOn := suspended.empty(now, hysteresis); begun != c.begun || goesOn != c.goesOn {
 			t.Errorf("%s: begun is %v and goesOn %v", name, begun, goesOn)
 		}
-		if suspended.goesOn(now.Add(bulkTime)) {
+		if suspended.empty(now.Add(bulkTime), hysteresis) {
 			t.Errorf("%s: it goes on in silence", name)
 		}
 	}
@@ -45,8 +45,8 @@ func TestOneShortTransferIsNotBulk(t *testing.T) {
 	var s scales
 	now := time.Unix(1, 0)
 	for range bulkBytes/weighStep - 1 {
-		s.add(packet.Intake{Bytes: weighStep})
-		if now = now.Add(100 * time.Microsecond); s.begun(now) {
+		s.add(packet.Inflow{Bytes: weighStep})
+		if now = now.Add(100 * time.Microsecond); s.due(now) && s.empty(now, 1) {
 			t.Fatal("it counts as bulk")
 		}
 	}

@@ -51,8 +51,8 @@ type Set struct {
 	bulkQueued bool
 	// attending is set between Unwatch and Watch.
 	attending bool
-	// weighed is the Intake that the attachment has been told of.
-	weighed packet.Intake
+	// weighed is the Inflow that the attachment has been told of.
+	weighed packet.Inflow
 
 	// These belong to the receiver, on the clock that it passes to Poll.
 	socketReadAt, socketBusyUntil time.Duration
@@ -149,13 +149,11 @@ func (s *Set) Poll(now time.Duration) (found bool) {
 
 // Weigh takes the engine's totals after a delivery. They decide whether the XDP
 // program is worth having.
-func (s *Set) Weigh(total packet.Intake) {
-	recent := packet.Intake{Bytes: total.Bytes - s.weighed.Bytes, Bursts: total.Bursts - s.weighed.Bursts}
-	if recent.Bytes < weighStep {
-		return
-	}
-	if s.weighed = total; s.fast.Load() != nil {
-		s.fast.Load().attachment.suspension.weigh(time.Now(), recent)
+func (s *Set) Weigh(total packet.Inflow) {
+	recent := packet.Inflow{Bytes: total.Bytes - s.weighed.Bytes, Bursts: total.Bursts - s.weighed.Bursts}
+	if p := s.fast.Load(); p != nil && recent.Bytes >= weighStep {
+		s.weighed = total
+		p.attachment.suspension.weigh(time.Now(), recent)
 	}
 }
 

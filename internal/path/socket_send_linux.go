@@ -75,21 +75,19 @@ func (s *socket) reserve(to *packet.Addr, size, most int) []byte {
 	}
 	b := s.batch
 	start := b.used
-	b.used += size
-	if b.count > b.sent && s.segments && b.trains[b.count-1].takes(to, size) {
-		t := &b.trains[b.count-1]
-		if t.end = b.used; size < t.size {
-			t.fullAt = t.end
-		}
-	} else {
-		t := &b.trains[b.count]
-		t.to, t.start, t.end, t.size, t.fullAt = *to, start, b.used, size, start+packet.MaxTrainPackets*size
+	if b.count == b.sent || !s.segments || !b.trains[b.count-1].takes(to, size) {
+		fresh := &b.trains[b.count]
+		fresh.to, fresh.start, fresh.size, fresh.fullAt = *to, start, size, start+packet.MaxTrainPackets*size
 		b.count++
 	}
-	if t := &b.trains[b.count-1]; most > 1 && s.segments {
-		t.end += size * min(most-1, (min(t.fullAt, len(b.bytes))-t.end)/size)
-		b.used = t.end
+	t, count := &b.trains[b.count-1], 1
+	if size < t.size {
+		t.fullAt = start + size
+	} else if most > 1 && s.segments {
+		count = min(most, (min(t.fullAt, len(b.bytes))-start)/size)
 	}
+	b.used += count * size
+	t.end = b.used
 	return b.bytes[start:b.used]
 }
 

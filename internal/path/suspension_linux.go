@@ -16,20 +16,24 @@ import (
 )
 
 const (
-	// suspensionGap is the least time between two suspensions. Each takes the lock of
-	// the host's network configuration twice.
-	suspensionGap = time.Second
+	// minGap is the least time between two suspensions, each of which takes the lock of the
+	// host's network configuration twice. One shorter than worthwhile doubles the gap: either
+	// bulk comes only in fits, or the socket is the worse way, as under a firewall's rate limit.
+	minGap, maxGap = time.Second, time.Minute
+	worthwhile     = 5 * bulkTime
 	// maxResumeWait is the longest wait to try again, if another program has taken our place.
 	maxResumeWait = 5 * time.Second
 )
 
 // suspension takes a program that runs in generic mode off its interface while bulk arrives.
 // For as long as one is there, the kernel coalesces nothing that a card receives, and copies
-// every train that veth delivers whole. Peers notice nothing: their packets reach the socket.
+// every train that veth delivers whole. Without it, peers' packets reach the socket.
 type suspension struct {
 	owner     *portswitch.Switch
 	namespace *netinfo.Namespace
 	logger    *slog.Logger
+	// after is time.After, except in tests.
+	after func(time.Duration) <-chan time.Time
 	// stopping is closed by stop, which waits for runs.
 	stopping chan struct{}
 	runs     sync.WaitGroup
@@ -42,88 +46,146 @@ type suspension struct {
 
 	mu     sync.Mutex
 	scales scales
-	// running is set until run returns, and notBefore then.
+	// running is set until run returns. The next may start after gap, at notBefore.
 	running   bool
+	gap       time.Duration
 	notBefore time.Time
 }
 
 func newSuspension(owner *portswitch.Switch, namespace *netinfo.Namespace, logger *slog.Logger) *suspension {
-	return &suspension{owner: owner, namespace: namespace, logger: logger.With("interface", owner.Link.Name), stopping: make(chan struct{})}
+	return &suspension{
+		owner: owner, namespace: namespace, logger: logger.With("interface", owner.Link.Name),
+		after: time.After, stopping: make(chan struct{}), forbidden: owner.Mode != bpf.Generic,
+	}
 }
 
 // weigh takes what a Set has lately received. It never waits for the kernel.
-func (s *suspension) weigh(now time.Time, in packet.Intake) {
+func (s *suspension) weigh(now time.Time, in packet.Inflow) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.scales.add(in)
-	if !s.running && s.scales.begun(now) && now.After(s.notBefore) {
+	if s.running || !s.scales.due(now) {
+		return
+	}
+	if bulk := s.scales.empty(now, 1); bulk && !now.Before(s.notBefore) {
 		s.running = true
-		s.runs.Go(s.run)
+		s.runs.Go(func() { s.run(now) })
 	}
 }
 
-func (s *suspension) run() {
+func (s *suspension) run(start time.Time) {
+	end := start
 	if s.suspend() {
-		s.outlastBulk()
+		end = s.outlastBulk()
+		s.keepResuming()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.running, s.notBefore = false, time.Now().Add(suspensionGap)
+	if s.gap = min(max(2*s.gap, minGap), maxGap); end.Sub(start) >= worthwhile {
+		s.gap = minGap
+	}
+	s.running, s.notBefore = false, end.Add(s.gap)
 }
 
+// suspend reports whether it did.
 func (s *suspension) suspend() bool {
 	s.switching.Lock()
 	defer s.switching.Unlock()
-	if s.forbidden || s.inForce.Load() || s.owner.Mode != bpf.Generic || s.namespace.Do(s.owner.Suspend) != nil {
+	if s.forbidden || s.inForce.Load() {
 		return false
 	}
-	s.inForce.Store(true)
+	if err := s.change(s.owner.Suspend, true); !s.inForce.Load() {
+		s.logger.Warn("srcp cannot suspend its XDP program, which slows bulk", "reason", err)
+		return false
+	}
 	s.logger.Info("srcp suspends its XDP program while bulk arrives")
 	return true
 }
 
-// outlastBulk returns once the program is back or its interface gone, or on stop.
-func (s *suspension) outlastBulk() {
-	for wait := bulkTime; ; {
-		select {
-		case <-s.stopping:
-			return
-		case <-time.After(wait):
+// change keeps inForce true to the kernel even if leaving the namespace fails.
+func (s *suspension) change(act func() error, inForce bool) error {
+	return s.namespace.Do(func() error {
+		err := act()
+		if err == nil {
+			s.inForce.Store(inForce)
 		}
-		s.mu.Lock()
-		goesOn := s.scales.goesOn(time.Now())
-		s.mu.Unlock()
-		if goesOn {
-			continue
-		}
-		err := s.resume(false)
-		if err == nil || errors.Is(err, portswitch.ErrGone) {
-			return
-		}
-		if wait == bulkTime {
-			s.logger.Info("srcp cannot resume its XDP program yet, and receives by the socket", "reason", err)
-		}
-		wait = min(2*wait, maxResumeWait)
+		return err
+	})
+}
+
+// sleep returns the time, and false on stop.
+func (s *suspension) sleep(d time.Duration) (now time.Time, ok bool) {
+	select {
+	case <-s.stopping:
+		return now, false
+	case now = <-s.after(d):
+		return now, true
 	}
 }
 
-// resume has the program attached. If it succeeds for good, there is no further suspension.
-func (s *suspension) resume(forGood bool) error {
+// outlastBulk returns the time at which bulk was seen to be over, unless stop came first.
+func (s *suspension) outlastBulk() (now time.Time) {
+	for bulk := true; bulk; {
+		if now, bulk = s.sleep(bulkTime); bulk {
+			s.mu.Lock()
+			bulk = s.scales.empty(now, hysteresis)
+			s.mu.Unlock()
+		}
+	}
+	return now
+}
+
+// keepResuming returns once the program is back or its interface gone, or on stop.
+func (s *suspension) keepResuming() {
+	for failures := 0; !s.stopped(); failures++ {
+		err := s.resume()
+		if err == nil || errors.Is(err, portswitch.ErrGone) {
+			return
+		}
+		if failures == 0 {
+			s.logger.Warn("srcp cannot resume its XDP program yet, and receives by the socket", "reason", err)
+		}
+		s.sleep(min(time.Duration(failures+1)*bulkTime, maxResumeWait))
+	}
+}
+
+func (s *suspension) resume() error {
 	s.switching.Lock()
 	defer s.switching.Unlock()
-	if s.inForce.Load() {
-		if err := s.namespace.Do(s.owner.Resume); err != nil {
-			return err
-		}
-		s.inForce.Store(false)
+	return s.resumeLocked()
+}
+
+func (s *suspension) resumeLocked() error {
+	if !s.inForce.Load() {
+		return nil
+	}
+	err := s.change(s.owner.Resume, false)
+	if err == nil {
 		s.logger.Info("srcp resumes its XDP program")
 	}
-	s.forbidden = s.forbidden || forGood
-	return nil
+	return err
+}
+
+// forbid has the program attached for good, or fails and changes nothing.
+func (s *suspension) forbid() error {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	err := s.resumeLocked()
+	s.forbidden = s.forbidden || err == nil
+	return err
 }
 
 // stop leaves the program where it is. No call may be in progress or follow.
 func (s *suspension) stop() {
 	close(s.stopping)
 	s.runs.Wait()
+}
+
+func (s *suspension) stopped() bool {
+	select {
+	case <-s.stopping:
+		return true
+	default:
+		return false
+	}
 }

@@ -38,29 +38,38 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-// station is a Set with AF_XDP on a real interface. It is only told of bulk, so that no
-// test depends on the machine's speed.
+// station is a Set with AF_XDP on a real interface. Its suspension is only told of bulk and
+// of the time, so that no test depends on the machine's speed.
 type station struct {
 	*Set
 	t          *testing.T
 	host, peer *testlan.Host
 	link       netinfo.Link
 	log        testlan.Transcript
-	total      packet.Intake
-	arrived    [packet.Media]atomic.Int64
-	close      func()
+	suspension *suspension
+	now        time.Time
+	// naps has each of the suspension's sleeps as it begins, and alarm ends it.
+	naps    chan time.Duration
+	alarm   chan time.Time
+	arrived [packet.Media]atomic.Int64
+	close   func()
 }
 
 func newStation(t *testing.T, config Config) *station {
 	t.Parallel()
-	s := &station{t: t}
+	s := &station{t: t, now: time.Now(), naps: make(chan time.Duration, 1), alarm: make(chan time.Time)}
 	s.host, s.peer = testlan.Pair(t)
 	s.Set, s.close = s.open(config)
 	s.Start(s)
 	route, err := s.Route(packet.Addr{Local: s.host.IP4, Remote: netip.AddrPortFrom(s.peer.IP4, 1)})
 	must(t, err)
 	route.Close()
-	s.link = s.fast.Load().attachment.Link
+	a := s.fast.Load().attachment
+	s.link, s.suspension = a.Link, a.suspension
+	s.suspension.after = func(d time.Duration) <-chan time.Time {
+		s.naps <- d
+		return s.alarm
+	}
 	return s
 }
 
@@ -79,41 +88,64 @@ func (s *station) Deliver(datagrams []packet.In) { s.arrived[datagrams[0].Medium
 
 func (s *station) Report(*packet.Fault) {}
 
-func (s *station) suspension() *suspension { return s.fast.Load().attachment.suspension }
-
-func (s *station) hearOfBulk() {
-	s.total.Bytes += bulkBytes
-	s.Weigh(s.total)
-}
-
-// whileSuspended keeps the program from coming back during f.
-func (s *station) whileSuspended(f func()) {
+// settle waits until the suspension sleeps or is over.
+func (s *station) settle() {
 	s.t.Helper()
-	x := s.suspension()
-	eventually(s.t, "the program is suspended", func() bool {
-		s.hearOfBulk()
-		x.switching.Lock()
-		defer x.switching.Unlock()
-		if x.inForce.Load() {
-			f()
-		}
-		return x.inForce.Load()
+	eventually(s.t, "the suspension settles", func() bool {
+		s.suspension.mu.Lock()
+		defer s.suspension.mu.Unlock()
+		return len(s.naps) > 0 || !s.suspension.running
 	})
 }
 
-func (s *station) wantNoSuspension() {
+func (s *station) hearOfBulk() {
+	// The first may share the scales with a silence, and the last counts for the next period.
+	for range 3 {
+		s.suspension.weigh(s.now, packet.Inflow{Bytes: bulkBytes})
+	}
+	s.settle()
+}
+
+// wake ends the suspension's sleep.
+func (s *station) wake() {
 	s.t.Helper()
-	before := strings.Count(s.log.String(), "suspends")
-	x := s.suspension()
-	x.runs.Wait()
-	x.notBefore = time.Time{}
-	for range 100 {
-		s.hearOfBulk()
+	if len(s.naps) == 0 {
+		s.t.Fatalf("the suspension is over:\n%s", s.log.String())
 	}
-	x.runs.Wait()
-	if strings.Count(s.log.String(), "suspends") > before || !s.host.XDPAttached() {
-		s.t.Errorf("the program was suspended:\n%s", s.log.String())
+	s.now = s.now.Add(<-s.naps)
+	s.alarm <- s.now
+	s.settle()
+}
+
+func (s *station) suspend() {
+	s.t.Helper()
+	s.hearOfBulk()
+	s.wantSuspended(true)
+}
+
+// endBulk takes two periods, since the first has its bulk.
+func (s *station) endBulk() {
+	s.t.Helper()
+	s.wake()
+	s.wake()
+}
+
+func (s *station) wantSuspended(want bool) {
+	s.t.Helper()
+	var reserved bool
+	s.host.Do(func() { reserved = portswitch.Reserved(s.link) })
+	if attached := s.host.XDPAttached(); attached == want || reserved != want {
+		s.t.Fatalf("attached is %v and reserved %v:\n%s", attached, reserved, s.log.String())
 	}
+}
+
+// occupy attaches another program.
+func (s *station) occupy() *bpf.Program {
+	other, err := bpf.Load(1, 1500)
+	must(s.t, err)
+	s.t.Cleanup(func() { _ = other.Close() })
+	s.host.Do(func() { must(s.t, other.Attach(s.link.Index, bpf.Generic)) })
+	return other
 }
 
 func (s *station) wantPacketBy(medium packet.Medium) {
@@ -133,84 +165,154 @@ func (s *station) wantPacketBy(medium packet.Medium) {
 	})
 }
 
-func (s *station) reserved() (reserved bool) {
-	s.host.Do(func() { reserved = portswitch.Reserved(s.link) })
-	return reserved
-}
-
-func (s *station) awaitLog(part string) {
-	s.t.Helper()
-	eventually(s.t, "the log says "+part, func() bool { return strings.Contains(s.log.String(), part) })
-}
-
-func TestTheProgramLeavesForBulkAndComesBack(t *testing.T) {
+func TestTheProgramStaysAwayForAsLongAsBulkArrives(t *testing.T) {
 	s := newStation(t, Config{})
-	for range 2 {
-		s.wantPacketBy(packet.XDP)
-		s.whileSuspended(func() {
-			if s.host.XDPAttached() || s.fast.Load().attachment.Detached() {
-				t.Error("the program is still there, or its interface counts as gone")
-			}
-			s.wantPacketBy(packet.Socket)
-		})
-		eventually(t, "the program is back", func() bool { return s.host.XDPAttached() && !s.reserved() })
+	s.wantPacketBy(packet.XDP)
+	for range 10 {
+		s.suspend()
+		s.wake()
 	}
+	s.wantPacketBy(packet.Socket)
+	if s.fast.Load().attachment.Detached() {
+		t.Error("the interface counts as gone")
+	}
+	s.wake()
+	s.wantSuspended(false)
 	s.wantPacketBy(packet.XDP)
 }
 
+func TestASetPassesOnItsInflow(t *testing.T) {
+	s := newStation(t, Config{})
+	var total packet.Inflow
+	eventually(t, "the program is suspended", func() bool {
+		total.Bytes += bulkBytes
+		s.Weigh(total)
+		return len(s.naps) > 0
+	})
+}
+
+func TestBriefSuspensionsGrowRarer(t *testing.T) {
+	s := newStation(t, Config{})
+	s.suspend()
+	for _, c := range []struct {
+		periods, seconds int
+	}{{0, 1}, {0, 2}, {1, 4}, {0, 8}, {0, 16}, {0, 32}, {0, 60}, {0, 60}, {4, 1}, {0, 2}} {
+		for range c.periods {
+			s.wake()
+			s.hearOfBulk()
+		}
+		s.endBulk()
+		s.now = s.now.Add(time.Duration(c.seconds)*time.Second - 1)
+		s.hearOfBulk()
+		s.wantSuspended(false)
+		s.now = s.now.Add(1)
+		s.suspend()
+	}
+}
+
 func TestAProgramThatWasAskedForStays(t *testing.T) {
-	for name, config := range map[string]Config{
-		"xdp": {Mode: XDP}, "generic": {Attach: portswitch.AttachGeneric}, "driver": {Attach: portswitch.AttachDriver},
-	} {
-		t.Run(name, func(t *testing.T) { newStation(t, config).wantNoSuspension() })
+	for name, config := range map[string]Config{"xdp": {Mode: XDP}, "generic": {Attach: portswitch.AttachGeneric}} {
+		t.Run(name, func(t *testing.T) {
+			s := newStation(t, config)
+			s.hearOfBulk()
+			s.wantSuspended(false)
+		})
 	}
 }
 
-func TestAskingForXDPEndsASuspension(t *testing.T) {
-	s := newStation(t, Config{})
-	s.whileSuspended(func() {})
-	if s.open(Config{Mode: XDP}); !s.host.XDPAttached() {
-		t.Error("the program is not back")
+// On a card, auto chooses driver mode for a named interface, and leaving it can bounce the link.
+func TestAProgramInDriverModeStays(t *testing.T) {
+	s := newStation(t, Config{Attach: portswitch.AttachDriver})
+	unasked := newSuspension(s.suspension.owner, s.suspension.namespace, s.config.Logger)
+	if unasked.suspend() {
+		t.Error("it was suspended")
 	}
-	s.wantNoSuspension()
 }
 
-func TestOthersDoNotWaitForTheQueuesOfASuspendedProgram(t *testing.T) {
+func TestAskingForXDPEndsASuspensionForGood(t *testing.T) {
 	s := newStation(t, Config{})
-	s.whileSuspended(func() {
+	s.suspend()
+	s.open(Config{Mode: XDP})
+	s.wantSuspended(false)
+	s.endBulk()
+	s.now = s.now.Add(maxGap)
+	s.hearOfBulk()
+	s.wantSuspended(false)
+}
+
+func TestOthersLeaveAnInterfaceAloneDuringASuspension(t *testing.T) {
+	s := newStation(t, Config{})
+	s.suspend()
+	for _, trusting := range []bool{true, false} {
 		s.host.Do(func() {
-			// This is what another process would do.
-			if _, err := openAttachment(s.Set.host.namespace, s.link, &s.config); !errors.Is(err, errReserved) {
+			// Without modes, any attempt to attach would lead to another error.
+			if _, err := portswitch.Open(s.link, portswitch.Options{Trusting: trusting}); !errors.Is(err, portswitch.ErrReserved) {
 				t.Errorf("got %v", err)
 			}
 		})
+	}
+}
+
+func TestAFalseReservationHoldsBackOnlyAuto(t *testing.T) {
+	s := newStation(t, Config{})
+	s.close()
+	s.host.Do(func() {
+		name, err := net.Listen("unix", fmt.Sprint("@srcp/suspended/", s.link.Index))
+		must(t, err)
+		t.Cleanup(func() { _ = name.Close() })
 	})
-	if s.close(); s.reserved() || s.host.XDPAttached() {
-		t.Error("closing left the reservation or the program")
+	for _, mode := range []Mode{Auto, XDP} {
+		if s.open(Config{Mode: mode}); s.host.XDPAttached() != (mode == XDP) {
+			t.Errorf("mode %d did the wrong thing", mode)
+		}
 	}
 }
 
 func TestASuspendedProgramWaitsForAnotherToLeave(t *testing.T) {
 	s := newStation(t, Config{})
-	other, err := bpf.Load(1, 1500)
-	must(t, err)
-	defer other.Close()
-	s.whileSuspended(func() { s.host.Do(func() { must(t, other.Attach(s.link.Index, bpf.Generic)) }) })
-	s.awaitLog(bpf.ErrOccupied.Error())
+	s.suspend()
+	other := s.occupy()
+	s.endBulk()
+	s.wake()
+	if warnings := strings.Count(s.log.String(), bpf.ErrOccupied.Error()); warnings != 1 {
+		t.Errorf("%d warnings in:\n%s", warnings, s.log.String())
+	}
 	s.wantPacketBy(packet.Socket)
 	must(t, other.Close())
-	s.awaitLog("resumes")
+	s.wake()
+	s.wantSuspended(false)
 	s.wantPacketBy(packet.XDP)
 }
 
-func TestASuspendedProgramLeavesANewInterfaceAlone(t *testing.T) {
+func TestClosingEndsASuspension(t *testing.T) {
+	for _, occupied := range []bool{false, true} {
+		t.Run(fmt.Sprint("occupied ", occupied), func(t *testing.T) {
+			s := newStation(t, Config{})
+			if s.suspend(); occupied {
+				s.occupy()
+				s.endBulk()
+			}
+			s.close()
+			s.host.Do(func() {
+				if portswitch.Reserved(s.link) || strings.Contains(s.log.String(), "resumes") {
+					t.Errorf("the reservation is left, or the program came back:\n%s", s.log.String())
+				}
+			})
+		})
+	}
+}
+
+func TestASuspendedProgramIsNotForANewInterfaceOfItsIndex(t *testing.T) {
 	s := newStation(t, Config{})
-	s.whileSuspended(func() {
-		s.host.Run("ip", "link", "delete", "eth0")
-		s.host.Run("ip", "link", "add", "eth0", "index", fmt.Sprint(s.link.Index), "type", "veth", "peer", "other", "index", "99")
-	})
-	s.suspension().runs.Wait()
-	if s.host.XDPAttached() || s.reserved() || !s.fast.Load().attachment.Detached() {
+	s.suspend()
+	s.host.Run("ip", "link", "delete", "eth0")
+	s.host.Run("ip", "link", "add", "eth0", "index", fmt.Sprint(s.link.Index), "type", "veth", "peer", "other", "index", "99")
+	old := s.fast.Load()
+	p, err := s.portOn(s.link)
+	must(t, err)
+	s.endBulk()
+	if p == old || len(s.naps) > 0 || strings.Contains(s.log.String(), "resumes") {
 		t.Errorf("the new interface was taken for the old:\n%s", s.log.String())
 	}
+	s.wantSuspended(false)
 }

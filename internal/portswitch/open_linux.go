@@ -36,6 +36,8 @@ type Options struct {
 	Modes []bpf.Mode
 	// BusyPoll is that of xsk.Config.
 	BusyPoll time.Duration
+	// Trusting takes a reservation's word, which spares two seconds of waiting for a queue.
+	Trusting bool
 }
 
 // Open attaches to link, and binds a socket to every receive queue. It takes tens of
@@ -46,6 +48,10 @@ func Open(link netinfo.Link, options Options) (*Switch, error) {
 	}
 	if err := xsk.Permitted(); err != nil {
 		return nil, err
+	}
+	// Attaching first would disturb the owner, and may bounce the link.
+	if Reserved(link) && (options.Trusting || firstQueueTaken(link)) {
+		return nil, ErrReserved
 	}
 	s := &Switch{Link: link, BusyPoll: options.BusyPoll, MaxFrame: MaxFrame(link), ports: map[netip.AddrPort]port{}}
 	var err error

@@ -8,10 +8,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/xsk"
 )
 
-// ErrGone is from a Resume that can never succeed.
-var ErrGone = errors.New("the interface has gone")
+var (
+	// ErrGone is from a Resume that can never succeed.
+	ErrGone = errors.New("the interface has gone")
+	// ErrReserved is from an Open that found a suspended Switch.
+	ErrReserved = errors.New("another SRCP process has its queues")
+)
 
 // Suspend takes the program off the interface, so that all that arrives goes to the kernel.
 // The queues stay bound, and still send. Like Resume it must run in the link's namespace,
@@ -45,6 +50,17 @@ func Reserved(link netinfo.Link) bool {
 		_ = reservation.Close()
 	}
 	return errors.Is(err, unix.EADDRINUSE)
+}
+
+func firstQueueTaken(link netinfo.Link) bool {
+	sizes := copySizes(link, 1)
+	smallest := sizes[len(sizes)-1]
+	smallest.Interface = link.Index
+	socket, err := xsk.Open(smallest)
+	if err == nil {
+		_ = socket.Close()
+	}
+	return errors.Is(err, unix.EBUSY)
 }
 
 // reserve takes an abstract socket name, which belongs to one network namespace and ends

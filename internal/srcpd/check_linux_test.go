@@ -3,6 +3,7 @@ package srcpd
 import (
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 
@@ -98,6 +99,18 @@ func TestCheckFindsStrangersProgram(t *testing.T) {
 	a.serve("--mode", "666")
 	a.as(nobody).srcpd(cli.ExitFailure, "check").printed(failure)
 	newNode(t, a.host).srcpd(cli.ExitFailure, "check").printed(failure)
+}
+
+func TestCheckFindsASuspendedProgram(t *testing.T) {
+	a, _ := newPair(t)
+	a.host.Do(func() {
+		reservation, err := net.Listen("unix", fmt.Sprint("@srcp/suspended/", a.host.Index))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = reservation.Close() })
+	})
+	a.as(nobody).srcpd(cli.ExitFailure, "check").printed("^fail +eth0 program +an SRCP program has suspended")
 }
 
 func TestCheckBesideRunningDaemon(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/srcp/srcp/internal/daemon"
 	"github.com/srcp/srcp/internal/ipc"
 	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/portswitch"
 )
 
 // ourProgram is the name of the function in bpf/steer.c.
@@ -49,7 +50,9 @@ func (r runningDaemon) account(holder ipc.Process, name string) (i ipc.Interface
 // its daemon may be waiting for the stranger to leave.
 func checkProgram(served string, link netinfo.Link, running runningDaemon) (f finding, serving bool) {
 	const item = "program"
-	if !link.HasXDP {
+	if !link.HasXDP && portswitch.Reserved(link) {
+		return finding{gradeFail, item, "an SRCP program has suspended its own, and keeps the queues: stop it (ss -xap | grep srcp/suspended shows it); started after srcpd, it will share"}, false
+	} else if !link.HasXDP {
 		return finding{gradeOK, item, "none is attached"}, false
 	}
 	id, name := attachedProgram(link.Index)
