@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -110,6 +111,28 @@ func TestLargeMessagesFromSeveralPeersStayApart(t *testing.T) {
 		if next[m.From]++; !bytes.Equal(m.Data, sources[m.From][round:][:(size-round)>>(round%2*15)]) {
 			t.Fatalf("message %d from %v is damaged", round, m.From)
 		}
+	}
+}
+
+func TestAPollingReaderCopiesALargeMessageAsItArrives(t *testing.T) {
+	const size, passed = 1 << 20, 512 << 10
+	a, b := listen(t, srcp.Config{}), listen(t, srcp.Config{SpinTime: time.Second})
+	r, msg, buf := newRelay(t, b.AddrPort()), noise(size), make([]byte, size)
+	var forwarded atomic.Int64
+	r.set(func(packet []byte, forward func([]byte)) {
+		if forwarded.Add(int64(len(packet))) < passed {
+			forward(packet)
+		}
+	})
+	must(t, a.SendTo(msg, r.addr))
+	eventually(t, "the reader has the message's start", func() bool {
+		_, err := b.Recv(within(t, moment), buf)
+		wantError(t, err, context.DeadlineExceeded)
+		return bytes.Equal(buf[:1000], msg[:1000])
+	})
+	r.heal()
+	if m, err := b.Recv(patient(t), make([]byte, size)); err != nil || !bytes.Equal(m.Data, msg) {
+		t.Fatalf("%d bytes arrived: %v", len(m.Data), err)
 	}
 }
 

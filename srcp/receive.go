@@ -56,7 +56,8 @@ type Message struct {
 // with messages waiting take turns. RecvFrom skips events, and never fails
 // because a peer does.
 //
-// As with an io.Reader, all of buf may be used as scratch space, even if the call fails.
+// Every receive that waits may use all of buf as scratch space, as an io.Reader may. So
+// beyond the message, or after an error, buf can hold part of any peer's large message.
 func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
 	node.mu.Lock()
@@ -130,7 +131,8 @@ func (e *Endpoint) TryRecv(buf []byte) (m Message, err error) {
 }
 
 // RecvBatch waits as Recv does, and then fills msgs with as many messages as are
-// there and fit in buf, which they share. It returns their number.
+// there and fit in buf, which they share. It returns their number. As with
+// RecvFrom, the rest of buf is scratch space.
 func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (int, error) {
 	if len(msgs) == 0 {
 		return 0, nil

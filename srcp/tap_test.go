@@ -73,6 +73,15 @@ func TestTapSeesEveryPacketOfWildcards(t *testing.T) {
 	}
 }
 
+// Only a window that has grown wide has its packets built in runs.
+func TestTapSeesEachPacketOfARun(t *testing.T) {
+	var log tapLog
+	a, b := listen(t, srcp.Config{Tap: log.tap}), listen(t, srcp.Config{})
+	must(t, a.SendTo(noise(16<<20), b.AddrPort()))
+	must(t, a.Close())
+	log.wantAll(t, a.Stats(), a.AddrPort(), b.AddrPort())
+}
+
 func TestTapSeesTheTextOnlyWithoutAKey(t *testing.T) {
 	const text = "for your eyes only"
 	for _, key := range []srcp.Key{nil, srcp.NewKey()} {

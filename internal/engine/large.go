@@ -34,11 +34,12 @@ func (s *Session) Begin(size int) error {
 
 // Fill takes a step with the message that Begin was for, and returns what to pass next
 // time. That is nothing after the last step, or if the session has stopped. Transmit must
-// follow each step, and Submit the last. The engine keeps no pointer to the message.
+// follow each step, for the sake of timers and other sessions, and Submit the last. The
+// engine keeps no pointer to the message.
 //
-// For as long as the network takes whole trains, a step sends one straight from the
-// message. The others copy what is not acknowledged by then, which on a fast path is
-// only the last few trains.
+// A step sends what it can straight from the message, and flushes. If that was a whole
+// train it copies nothing, and returns its argument. Otherwise it copies some of what is
+// not acknowledged by then, which on a fast path is only the last few trains.
 func (s *Session) Fill(now Time, uncopied []byte) (rest []byte) {
 	full := !s.Stopped() && s.sendInPlace(now, uncopied)
 	switch {

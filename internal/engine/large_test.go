@@ -106,3 +106,25 @@ func TestAPreviewSparesTheLastCopy(t *testing.T) {
 		t.Error("the message is damaged")
 	}
 }
+
+func TestTwoReadersPreviewOneMessage(t *testing.T) {
+	const size = 1 << 20
+	r := newRig(t, 1)
+	a, b := r.pair()
+	b.deaf = true
+	var previews [2]engine.Preview
+	var d engine.Delivery
+	bufs, turn := [2][]byte{make([]byte, size), make([]byte, size)}, 0
+	a.post(b, size)
+	r.until(time.Second, "message", func() (whole bool) {
+		turn++
+		b.Engine.Preview(&previews[turn%2], bufs[turn%2])
+		d, whole = b.Engine.Peek()
+		return whole
+	})
+	var parcel engine.Parcel
+	b.Engine.Detach(previews[0].Spare(d), &parcel)
+	if parcel.CopyTo(bufs[0]); !bytes.Equal(bufs[0], noise[:size]) {
+		t.Error("the message is damaged")
+	}
+}

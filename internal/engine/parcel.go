@@ -44,6 +44,7 @@ func (e *Engine) WorthPreviewing() bool {
 func (e *Engine) Preview(p *Preview, buf []byte) {
 	s := e.lastHeard
 	if p.session != nil && p.session.state == stateOpen && p.session.in.parsed < p.start {
+		// Of two messages that arrive together, changing to and fro would keep neither.
 		s = p.session
 	}
 	if len(buf) <= LargeMessage || s == nil {
@@ -56,6 +57,7 @@ func (e *Engine) Preview(p *Preview, buf []byte) {
 	r := &s.in
 	from := max(start, r.previewed)
 	if p.session != s || p.start != start || p.copied.end != from {
+		// It is another message, or another reader has taken a step of this one.
 		*p = Preview{s, start, span{from, from}}
 	}
 	r.previewed = min(r.received, from+LargeMessage)

@@ -61,6 +61,7 @@ func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
 	payload := s.path.size - overhead
 	cars := min(packet.MaxTrainPackets, packet.MaxTrainBytes/s.path.size)
 	s.path.trainPayload = cars * payload
+	// Bytes beyond atHand wait for the next Fill, even lost ones, and so do the repairs behind those.
 	atHand := min(o.end, o.unfilled+position(len(uncopied)))
 	end := max(o.next, atHand)
 	if (o.heldUntil != Never || end < o.end) && int(end-o.next) < s.path.trainPayload {

@@ -19,8 +19,8 @@ import (
 // Bodies follow each other in the order of acceptance, so a piece needs no header, and
 // can be received straight into the program's buffer. Only its size tells it from a frame.
 const (
-	// minPiece is larger than any frame, which thus fits one train of Ethernet packets, even
-	// with IPv6 and a key.
+	// minPiece is what tells a piece from a frame. It is chosen so that the largest frame just fits
+	// one train of Ethernet packets, even with IPv6 and a key.
 	minPiece = 60 << 10
 	// maxPiece bounds the memory that a body takes on its way. The endpoint copies the last few
 	// trains of each piece that it sends, which at this size costs little.

@@ -52,8 +52,17 @@ func (j *job) greet(ctx context.Context, wiring rendezvous.Wiring) error {
 // greetingTime is longer than the others take to give up on a rank that they cannot reach.
 const greetingTime = srcp.DefaultPeerTimeout + 5*time.Second
 
+const notARank = "this is a rank of a parallel job, to which you do not belong"
+
 // meet handles a message or event from a session that is no rank's yet.
 func (j *job) meet(m *srcp.Message) {
+	if m.Event == srcp.EventOpened {
+		// Waiting for a stranger's first message would let it hold the memory that pieces need.
+		if j.greeted == len(j.peers) {
+			m.Session.Abort(notARank)
+		}
+		return
+	}
 	if m.Event != srcp.EventData {
 		rank := slices.IndexFunc(j.peers, func(p peer) bool { return p.addr == m.From && p.session == srcp.Session{} })
 		if rank >= 0 {
@@ -65,7 +74,7 @@ func (j *job) meet(m *srcp.Message) {
 	token, err := h.parse(m.Data)
 	if err != nil || h.kind != frameHello && h.kind != frameWelcome || j.greeted == len(j.peers) ||
 		h.source < 0 || int(h.source) >= len(j.peers) || subtle.ConstantTimeCompare(token, []byte(j.token)) != 1 {
-		m.Session.Abort("this is a rank of a parallel job, to which you do not belong")
+		m.Session.Abort(notARank)
 		return
 	}
 	p := &j.peers[h.source]

@@ -20,7 +20,6 @@ type inbound struct {
 func (j *job) dispatch(m *srcp.Message) {
 	p := j.sessions[m.Session]
 	switch {
-	case m.Event == srcp.EventOpened:
 	case p == nil:
 		j.meet(m)
 	case m.Event != srcp.EventData:

@@ -102,6 +102,7 @@ func (j *job) read(block bool) bool {
 	j.mu.Unlock()
 	m, err := j.receive(buffer, block)
 	if _, short := errors.AsType[*srcp.ShortBufferError](err); short {
+		// That is another peer's piece, and longer than the guessed room.
 		m, err = j.receive(j.buffer, block)
 	}
 	j.mu.Lock()

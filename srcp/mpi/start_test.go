@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,6 +88,42 @@ func TestStrangersAreKeptOutAndSpoilNothing(t *testing.T) {
 				fails(counted(t.Context(), otherJob), nil, "another job"))
 		}
 		return errors.Join(err, counted(t.Context(), config))
+	})...)
+}
+
+func TestAStrangerWhoStopsInMidMessageHoldsUpNobody(t *testing.T) {
+	const size = 1 << 20
+	configs := testjob.Configs(t, 2)
+	configs[0].Network.MaxMemory, configs[0].Network.PeerTimeout = 1, time.Hour
+	// It freezes beyond its first window, so rank 0 has seen the message's length.
+	frozen, thaw := make(chan struct{}), make(chan struct{})
+	var seen atomic.Int64
+	freeze := sync.OnceFunc(func() { close(frozen) })
+	stranger, err := srcp.Listen("127.0.0.1:0", srcp.Config{Tap: func(p srcp.Packet) {
+		if seen.Add(int64(len(p.Data))) > size/8 {
+			freeze()
+			<-thaw
+		}
+	}})
+	must(t, err)
+	defer stranger.Close()
+	defer close(thaw)
+	must(t, testjob.Each(t, configs, func(config mpi.Config) error {
+		c, err := mpi.Init(t.Context(), config)
+		if err != nil {
+			return err
+		}
+		if c.Rank() == 0 {
+			return errors.Join(expect(c, noise(1, size), 1, 0), c.Finalize())
+		}
+		peers := c.Stats().Peers
+		other := peers[slices.IndexFunc(peers, func(p srcp.PeerStats) bool { return p.MessagesSent == 1 })].Peer
+		go func() {
+			defer freeze()
+			_ = errors.Join(stranger.SendTo(noise(0, size), other), stranger.Flush(t.Context()))
+		}()
+		<-frozen
+		return errors.Join(mpi.Send(c, noise(1, size), 0, 0), c.Finalize())
 	})...)
 }
 
