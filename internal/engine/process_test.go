@@ -195,8 +195,11 @@ func (p *process) queue(s *engine.Session, msg []byte) error {
 	if p.kind == wire.Stream || len(msg) == 0 || len(msg) <= engine.LargeMessage && !p.oneIn(16) {
 		return s.Queue(msg)
 	}
+	if err := s.Begin(len(msg)); err != nil {
+		return err
+	}
 	lent := slices.Clone(msg)
-	rest, err := lent, s.Begin(len(lent))
+	rest := lent
 	var step func()
 	step = func() {
 		if p.gone {
@@ -208,10 +211,8 @@ func (p *process) queue(s *engine.Session, msg []byte) error {
 			p.submit(s)
 		}
 	}
-	if err == nil {
-		p.site.After(0, step)
-	}
-	return err
+	p.site.After(0, step)
+	return nil
 }
 
 func (p *process) submit(s *engine.Session) {
