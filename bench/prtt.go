@@ -95,6 +95,10 @@ func prtt(j *job) error {
 		if _, err := end.medianTime(train{count: 1, size: bulk.size}, j.warmUp()); err != nil {
 			return nil, err
 		}
+		// That was bulk, after which auto takes up to 200 ms to attach its XDP program again.
+		if _, err := end.medianTime(train{count: 1, size: 1}, j.Duration/4); err != nil {
+			return nil, err
+		}
 		e, err := evaluate(func(t train) (float64, error) { return end.medianTime(t, j.Duration/pointsInDuration) })
 		if err != nil {
 			return nil, err
