@@ -32,7 +32,7 @@ type suspension struct {
 	owner     *portswitch.Switch
 	namespace *netinfo.Namespace
 	logger    *slog.Logger
-	// after is time.After, except in tests.
+	// after is like time.After, but allocates nothing. Tests replace it.
 	after func(time.Duration) <-chan time.Time
 	// stopping is closed by stop, which waits for runs.
 	stopping chan struct{}
@@ -53,9 +53,14 @@ type suspension struct {
 }
 
 func newSuspension(owner *portswitch.Switch, namespace *netinfo.Namespace, logger *slog.Logger) *suspension {
+	timer := time.NewTimer(0)
+	after := func(d time.Duration) <-chan time.Time {
+		timer.Reset(d)
+		return timer.C
+	}
 	return &suspension{
 		owner: owner, namespace: namespace, logger: logger.With("interface", owner.Link.Name),
-		after: time.After, stopping: make(chan struct{}), forbidden: owner.Mode != bpf.Generic,
+		after: after, stopping: make(chan struct{}), forbidden: owner.Mode != bpf.Generic,
 	}
 }
 
