@@ -28,10 +28,11 @@ func faultSetMTU(h *testlan.Host, link string, mtu int) {
 
 func TestLargePacketsVanish(t *testing.T) {
 	t.Parallel()
-	// One limit is above the size that a session assumes, and one below.
-	faultEach(t, []int{1400, 700}, func(t *testing.T, mtu int) {
+	// One limit is above the size that a session assumes, and one below. They take turns,
+	// since a search lasts hundreds of round trips, which a crowded processor stretches.
+	for _, mtu := range []int{1400, 700} {
 		for _, when := range []string{"from the start", "in mid-transfer"} {
-			t.Run(when, func(t *testing.T) {
+			t.Run(fmt.Sprint(mtu, " ", when), func(t *testing.T) {
 				faultEach(t, faultAll, func(t *testing.T, c faultCase) {
 					lan := c.lan(t, 2)
 					k := c.talk(t, lan.Hosts, srcp.Config{})
@@ -48,7 +49,7 @@ func TestLargePacketsVanish(t *testing.T) {
 				})
 			})
 		}
-	})
+	}
 }
 
 // With offloads on, the bridge sees a train as one frame: a path that carries
