@@ -142,10 +142,10 @@ func (e *faultEnd) post(to netip.AddrPort, sizes ...int) error {
 }
 
 func (e *faultEnd) verify(sizes ...int) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
 	for _, size := range sizes {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		m, err := e.Recv(ctx, make([]byte, size))
-		cancel()
 		if err != nil {
 			return fmt.Errorf("%v awaits message %d: %w; %+v", e.addr, e.read, err, e.Stats().Peers)
 		}

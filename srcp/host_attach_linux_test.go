@@ -174,8 +174,12 @@ func TestHostLockedMemoryIsShort(t *testing.T) {
 			line := peer.startWith(t, a.Start).line
 			wantText(t, line, c.start)
 			wantText(t, line, c.reason)
-			// The transfer may have counted as bulk, and suspended the program.
-			eventually(t, "a program is there only with enough memory", func() bool { return a.XDPAttached() == (c.reason != remedy) })
+			if c.path == srcp.PathAuto && c.reason != remedy {
+				// The transfer may have counted as bulk, and suspended the program.
+				eventually(t, "a program is attached", a.XDPAttached)
+			} else {
+				wantEqual(t, "a program", a.XDPAttached(), c.reason != remedy)
+			}
 		})
 	}
 }
