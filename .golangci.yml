@@ -27,7 +27,7 @@ linters:
         leaves:
           files:
             - "**/{ring,bpf}/*.go"
-            - "**/internal/{cli,crc,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
+            - "**/internal/{cli,crc,ethtool,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
             - "!$test"
           list-mode: lax
           deny: &project [{ pkg: github.com/srcp/srcp, desc: imports point one way; see docs/architecture.md }]
@@ -37,6 +37,7 @@ linters:
           deny: *project
           allow:
             - github.com/srcp/srcp/ring$
+            - github.com/srcp/srcp/internal/ethtool$
         format:
           files: ["**/internal/wire/*.go", "!$test"]
           list-mode: lax
@@ -65,6 +66,7 @@ linters:
           allow:
             - github.com/srcp/srcp/bpf$
             - github.com/srcp/srcp/xsk$
+            - github.com/srcp/srcp/internal/ethtool$
             - github.com/srcp/srcp/internal/frame$
             - github.com/srcp/srcp/internal/netinfo$
             - github.com/srcp/srcp/internal/packet$

@@ -16,6 +16,11 @@ import (
 // maxQueues is the most queues that Linux lets an interface have.
 const maxQueues = 1 << 16
 
+// accessRemedy explains EACCES. The verifier's rule changed in Linux 6.6, and in the
+// stable kernels of September 2023. A security module that forbids BPF says the same.
+const accessRemedy = "a kernel from before September 2023 also needs CAP_PERFMON: grant that, or update the kernel; " +
+	"on a newer one, see whether SELinux or AppArmor forbids BPF"
+
 // Program is a loaded copy of the XDP program, with its own sockets and steered
 // set, for one interface. Create one with [Load]. Its methods may be called
 // concurrently, before or after Attach; after Close they return [net.ErrClosed].
@@ -35,6 +40,9 @@ func Load(queues, maxFrame int) (*Program, error) {
 	if errors.Is(err, unix.EPERM) {
 		// The library's own message blames RLIMIT_MEMLOCK, which these kernels do not apply to BPF.
 		return nil, fmt.Errorf("bpf: load XDP program: %w (needs CAP_BPF and CAP_NET_ADMIN)", unix.EPERM)
+	}
+	if errors.Is(err, unix.EACCES) {
+		return nil, fmt.Errorf("bpf: load XDP program: %w (%s)", err, accessRemedy)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("bpf: load XDP program: %w", err)

@@ -23,8 +23,9 @@ type Path string
 
 const (
 	// PathAuto uses srcpd if it answers, else AF_XDP if permitted, and the UDP
-	// socket where neither is possible or faster. It never fails for want of a fast
-	// path; Stats says why it fell back.
+	// socket where neither is possible or faster. Attaching to a network card affects
+	// the host's other traffic, so it does that only if Interface or Attach is set.
+	// It never fails for want of a fast path; Stats says why it fell back.
 	PathAuto Path = "auto"
 	// PathXDP sends by AF_XDP every packet that can go that way. If AF_XDP cannot
 	// be set up, the error matches ErrNoPath and names the remedy.
@@ -50,9 +51,9 @@ func ParsePath(name string) (Path, error) {
 type Attach uint8
 
 const (
-	// AttachAuto prefers driver mode, which allows zero-copy, with PathXDP or a
-	// named Interface. Otherwise it uses generic mode, since entering driver mode
-	// can interrupt a link. It also does on veth, where driver mode is slower.
+	// AttachAuto prefers driver mode on a network card, since that allows zero-copy.
+	// If the driver refuses, it uses generic mode, and Stats says why. It uses
+	// generic mode on virtual links too: on veth, driver mode is slower.
 	// With PathAuto, a program in generic mode is taken off while bulk arrives,
 	// which it would slow down. Either other choice keeps it on.
 	AttachAuto Attach = iota
@@ -75,8 +76,9 @@ const (
 type Config struct {
 	// Path defaults to $SRCP_PATH, or else PathAuto.
 	Path Path
-	// Interface is the one to use AF_XDP on. By default it is the one that holds
-	// the local address, or else the one that leads to the first remote peer.
+	// Interface is the one to use AF_XDP on, and naming it lets PathAuto attach to a
+	// network card. It defaults to $SRCP_INTERFACE. Without a name, it is the one that
+	// holds the local address, or else the one that leads to the first remote peer.
 	// Peers behind any other are reached by UDP.
 	Interface string
 	// Attach takes effect for the first user of an interface in the process.
@@ -183,7 +185,8 @@ func (c *Config) key() (Key, error) {
 }
 
 func (c *Config) pathConfig(address string) (path.Config, error) {
-	config := path.Config{Address: address, Interface: c.Interface, Attach: portswitch.Attach(c.Attach), Daemon: ipc.Socket(), BusyPoll: c.BusyPoll}
+	config := path.Config{Address: address, Attach: portswitch.Attach(c.Attach), Daemon: ipc.Socket(), BusyPoll: c.BusyPoll}
+	config.Interface = cmp.Or(c.Interface, os.Getenv("SRCP_INTERFACE"))
 	var err error
 	if c.Attach > AttachGeneric {
 		return config, fmt.Errorf("Config.Attach is %d: use one of its constants", c.Attach)

@@ -310,6 +310,7 @@ func (n *node) backgroundTurn(alarm bool) (going, busy bool) {
 func (n *node) release() {
 	if n.users--; n.users == 0 {
 		draining.Add(1)
+		n.paths.BeginDraining()
 	}
 	n.transmit(clock())
 }

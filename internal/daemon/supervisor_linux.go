@@ -103,6 +103,9 @@ func (d *Daemon) reconcile() {
 		u.mu.Unlock()
 		if o := u.outlet; trouble == "" {
 			d.config.Logger.Info("serving", "interface", u.name, "mode", o.Mode.String(), "zero_copy", o.ZeroCopy, "queues", len(o.Queues))
+			if o != before && o.DriverRefusal != "" {
+				d.config.Logger.Warn("using generic mode, which is slower than driver mode", "interface", u.name, "reason", o.DriverRefusal)
+			}
 		} else {
 			d.config.Logger.Warn("not serving, and will keep trying", "interface", u.name, "reason", trouble)
 		}
@@ -162,7 +165,7 @@ func (o *outlet) fits(link netinfo.Link) bool {
 }
 
 func (d *Daemon) attach(u *uplink, link netinfo.Link) error {
-	s, err := portswitch.Open(link, portswitch.Options{Modes: d.config.Attach.Modes(link), BusyPoll: d.config.BusyPoll})
+	s, err := portswitch.Open(d.namespace, link, portswitch.Options{Modes: d.config.Attach.Modes(link), BusyPoll: d.config.BusyPoll})
 	if err != nil {
 		return err
 	}
@@ -197,7 +200,9 @@ func (d *Daemon) withdraw(u *uplink) {
 	for _, w := range d.workers {
 		w.mu.Unlock()
 	}
-	o.Close()
+	if err := o.Close(); err != nil {
+		d.config.Logger.Warn("a setting stays changed", "interface", u.name, "reason", err)
+	}
 }
 
 // slotSize fits the frames of every interface that is attached now.

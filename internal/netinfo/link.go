@@ -66,6 +66,38 @@ func (n *Namespace) LinkHolding(addr netip.Addr) (Link, error) {
 	})
 }
 
+// Below returns the links on which link is stacked, at any depth: the ports of a
+// bridge or bond, and the parent of a VLAN or macvlan, if that is in this namespace.
+func (n *Namespace) Below(link Link) ([]Link, error) {
+	if link.Kind == "device" || link.Kind == "veth" {
+		return nil, nil // This spares a dump, which is slow on a host with many containers.
+	}
+	return locked(n, func() (below []Link, err error) {
+		all, err := consistent(n.handle.LinkList)
+		if err != nil {
+			return nil, fmt.Errorf("list interfaces: %w", err)
+		}
+		seen := map[int]bool{link.Index: true}
+		for uppers := []Link{link}; len(uppers) > 0; uppers = uppers[1:] {
+			for _, candidate := range all {
+				upper, attrs := uppers[0], candidate.Attrs()
+				if seen[attrs.Index] || attrs.MasterIndex != upper.Index && attrs.Index != upper.Parent {
+					continue
+				}
+				lower, err := n.describeLocked(candidate, nil)
+				if err != nil {
+					return nil, err
+				}
+				seen[lower.Index], below = true, append(below, lower)
+				if lower.Kind != "veth" { // Its Parent is its peer.
+					uppers = append(uppers, lower)
+				}
+			}
+		}
+		return below, nil
+	})
+}
+
 // An Assignment is one of the host's addresses, without a zone, and the index of
 // the link that holds it.
 type Assignment struct {

@@ -3,6 +3,8 @@
 package path
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -14,9 +16,9 @@ import (
 // and the goroutine that polls it while none of them does.
 type attachment struct {
 	*portswitch.Switch
-	// users belongs to host.mu.
-	users      int
-	suspension *suspension
+	// users belongs to host.mu, and so does active, which counts those not draining.
+	users, active int
+	suspension    *suspension
 
 	mu sync.Mutex
 	// attendants counts the Sets that have promised to poll. While there is none
@@ -26,21 +28,20 @@ type attachment struct {
 	stopped    chan struct{}
 }
 
-func (c *Config) attachOptions(link netinfo.Link) portswitch.Options {
-	attach := c.Attach
-	// Driver mode can bounce a physical link, which nobody asked for.
-	if c.Attach == portswitch.AttachAuto && c.Mode == Auto && c.Interface == "" {
-		attach = portswitch.AttachGeneric
-	}
-	return portswitch.Options{Modes: attach.Modes(link), BusyPoll: c.BusyPoll, Trusting: c.Mode == Auto}
-}
+// asksToAttach reports whether the user has said anything about XDP.
+func (c *Config) asksToAttach() bool { return c.insistsOnProgram() || c.Interface != "" }
 
 // insistsOnProgram reports whether the user has asked for XDP, or for one of its modes.
 func (c *Config) insistsOnProgram() bool { return c.Mode != Auto || c.Attach != portswitch.AttachAuto }
 
 // openAttachment must run in the link's namespace.
 func openAttachment(namespace *netinfo.Namespace, link netinfo.Link, config *Config) (*attachment, error) {
-	s, err := portswitch.Open(link, config.attachOptions(link))
+	if !config.asksToAttach() {
+		if err := portswitch.Harmless(namespace, link); err != nil {
+			return nil, fmt.Errorf("%w, so SRCP attaches only if asked: run srcpd, or set Config.Interface or SRCP_INTERFACE to %s, or use the path xdp", err, link.Name)
+		}
+	}
+	s, err := portswitch.Open(namespace, link, portswitch.Options{Modes: config.Attach.Modes(link), BusyPoll: config.BusyPoll, Trusting: config.Mode == Auto})
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +51,7 @@ func openAttachment(namespace *netinfo.Namespace, link netinfo.Link, config *Con
 	}
 	a := &attachment{Switch: s, stopped: make(chan struct{}), suspension: newSuspension(s, namespace, config.Logger)}
 	if a.poller, err = newPoller(fds...); err != nil {
-		s.Close()
-		return nil, err
+		return nil, errors.Join(err, s.Close())
 	}
 	a.poller.arm()
 	go a.watch()
@@ -63,7 +63,7 @@ func (a *attachment) close() {
 	a.suspension.stop()
 	a.poller.close()
 	<-a.stopped
-	a.Close()
+	a.suspension.warnOfSettings(a.Close())
 }
 
 // attend adds delta to the attendants. The poller is armed whenever one leaves,

@@ -5,7 +5,8 @@
 // A Set has three groups of methods:
 //
 //   - Sending, the methods of packet.Network and of its Routes, with Watch,
-//     Unwatch, Doze, SetAlarm and Publish. The owner calls these under one lock.
+//     Unwatch, Doze, SetAlarm, Publish and BeginDraining. The owner calls these
+//     under one lock.
 //   - Receiving: Poll and Drain, for one goroutine at a time, without that lock.
 //   - Wait, for one goroutine, at any time.
 //

@@ -24,6 +24,8 @@ const (
 	maxRetryWait = 2 * time.Minute
 )
 
+var errDraining = errors.New("the endpoint is closing, and attaches no more")
+
 // setback is a failure to attach.
 type setback struct {
 	err     error
@@ -82,6 +84,9 @@ func (s *Set) portOn(link netinfo.Link) (*port, error) {
 	if old != nil && !old.attachment.Detached() {
 		return old, nil
 	}
+	if s.draining {
+		return nil, errDraining
+	}
 	a, err := s.attach(link)
 	if err != nil {
 		return nil, err
@@ -89,6 +94,7 @@ func (s *Set) portOn(link netinfo.Link) (*port, error) {
 	p := &port{attachment: a, Sender: a.Sender(int(s.local.Port()))}
 	if old != nil {
 		old.Flush()
+		s.host.deactivate(old.attachment)
 		p.replaced.Store(old)
 	}
 	if s.attending {
@@ -96,6 +102,15 @@ func (s *Set) portOn(link netinfo.Link) (*port, error) {
 	}
 	s.fast.Store(p)
 	return p, nil
+}
+
+// BeginDraining says that the program has closed all that uses the Set, and may exit at
+// any moment. If no other Set needs the card's settings changed, it restores them.
+func (s *Set) BeginDraining() {
+	if p := s.fast.Load(); p != nil && !s.draining {
+		s.host.deactivate(p.attachment)
+	}
+	s.draining = true
 }
 
 // attach repeats a recent failure without trying again.

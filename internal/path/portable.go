@@ -90,6 +90,9 @@ func (s *Set) Publish(packet.Health) {}
 // Weigh does nothing: there is no program to suspend.
 func (s *Set) Weigh(packet.Inflow) {}
 
+// BeginDraining does nothing: no setting has been changed.
+func (s *Set) BeginDraining() {}
+
 // Poll finds nothing.
 func (s *Set) Poll(time.Duration) bool { return false }
 

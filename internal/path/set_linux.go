@@ -51,6 +51,8 @@ type Set struct {
 	bulkQueued bool
 	// attending is set between Unwatch and Watch.
 	attending bool
+	// draining is set by BeginDraining.
+	draining bool
 	// weighed is the Inflow that the attachment has been told of.
 	weighed packet.Inflow
 
@@ -104,6 +106,7 @@ func (s *Set) Start(handler Handler) {
 
 // Close releases everything. No other call may be in progress or follow.
 func (s *Set) Close() {
+	s.BeginDraining()
 	s.Watch()
 	s.leaveDaemon()
 	p := s.fast.Load()

@@ -25,6 +25,8 @@ const (
 	maxResumeWait = 5 * time.Second
 )
 
+var errIdle = errors.New("nobody needs the program")
+
 // suspension takes a program that runs in generic mode off its interface while bulk arrives.
 // For as long as one is there, the kernel coalesces nothing that a card receives, and copies
 // every train that veth delivers whole. Without it, peers' packets reach the socket.
@@ -43,6 +45,8 @@ type suspension struct {
 	switching sync.Mutex
 	inForce   atomic.Bool
 	forbidden bool
+	// idle is set while all that remain of the program's users are draining.
+	idle bool
 
 	mu     sync.Mutex
 	scales scales
@@ -147,7 +151,7 @@ func (s *suspension) keepResuming() {
 		if err == nil || errors.Is(err, portswitch.ErrGone) {
 			return
 		}
-		if failures == 0 {
+		if failures == 0 && !errors.Is(err, errIdle) {
 			s.logger.Warn("srcp cannot resume its XDP program yet, and receives by the socket", "reason", err)
 		}
 		s.sleep(min(time.Duration(failures+1)*bulkTime, maxResumeWait))
@@ -164,6 +168,9 @@ func (s *suspension) resumeLocked() error {
 	if !s.inForce.Load() {
 		return nil
 	}
+	if s.idle && !s.owner.Detached() {
+		return errIdle
+	}
 	err := s.change(s.owner.Resume, false)
 	if err == nil {
 		s.logger.Info("srcp resumes its XDP program")
@@ -178,6 +185,22 @@ func (s *suspension) forbid() error {
 	err := s.resumeLocked()
 	s.forbidden = s.forbidden || err == nil
 	return err
+}
+
+// setIdle says whether the process may exit without waiting for Close. The card's
+// settings are then restored, and the program does not resume, which would change them.
+func (s *suspension) setIdle(idle bool) {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	if s.idle = idle; idle {
+		s.warnOfSettings(s.owner.RestoreOffloads())
+	}
+}
+
+func (s *suspension) warnOfSettings(err error) {
+	if err != nil {
+		s.logger.Warn("srcp leaves a setting changed", "reason", err)
+	}
 }
 
 // stop leaves the program where it is. No call may be in progress or follow.

@@ -246,7 +246,7 @@ func TestOthersLeaveAnInterfaceAloneDuringASuspension(t *testing.T) {
 	for _, trusting := range []bool{true, false} {
 		s.host.Do(func() {
 			// Without modes, any attempt to attach would lead to another error.
-			if _, err := portswitch.Open(s.link, portswitch.Options{Trusting: trusting}); !errors.Is(err, portswitch.ErrReserved) {
+			if _, err := portswitch.Open(nil, s.link, portswitch.Options{Trusting: trusting}); !errors.Is(err, portswitch.ErrReserved) {
 				t.Errorf("got %v", err)
 			}
 		})

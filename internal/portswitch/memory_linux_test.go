@@ -48,7 +48,7 @@ func TestACardThatCopiesGetsTheSmallerSizes(t *testing.T) {
 	link := netinfo.Link{Index: a.Index, Name: "eth0", Kind: "device", MTU: 3000}
 	var s *Switch
 	var err error
-	a.Do(func() { s, err = Open(link, Options{Modes: []bpf.Mode{bpf.Driver}}) })
+	a.Do(func() { s, err = Open(nil, link, Options{Modes: []bpf.Mode{bpf.Driver}}) })
 	if err != nil {
 		t.Fatal(err)
 	}

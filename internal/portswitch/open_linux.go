@@ -2,12 +2,15 @@ package portswitch
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/bpf"
+	"github.com/srcp/srcp/internal/ethtool"
 	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/xsk"
 )
@@ -42,7 +45,7 @@ type Options struct {
 
 // Open attaches to link, and binds a socket to every receive queue. It takes tens of
 // milliseconds, and must run in the link's namespace.
-func Open(link netinfo.Link, options Options) (*Switch, error) {
+func Open(namespace *netinfo.Namespace, link netinfo.Link, options Options) (*Switch, error) {
 	if link.HasXDP {
 		return nil, bpf.ErrOccupied
 	}
@@ -53,39 +56,62 @@ func Open(link netinfo.Link, options Options) (*Switch, error) {
 	if Reserved(link) && (options.Trusting || firstQueueTaken(link)) {
 		return nil, ErrReserved
 	}
-	s := &Switch{Link: link, BusyPoll: options.BusyPoll, MaxFrame: MaxFrame(link), ports: map[netip.AddrPort]port{}}
+	s := &Switch{Link: link, BusyPoll: options.BusyPoll, MaxFrame: MaxFrame(link), namespace: namespace, ports: map[netip.AddrPort]port{}}
 	var err error
 	if s.program, err = bpf.Load(maxQueues, s.MaxFrame); err != nil {
 		return nil, err
 	}
-	if err = s.attachProgram(options.Modes); err == nil {
-		err = s.openQueues()
-	}
-	if err != nil {
-		s.Close()
+	if err = s.attach(options); err != nil {
+		_ = s.Close() // The first failure is the one to tell.
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Switch) attachProgram(modes []bpf.Mode) (err error) {
+func (s *Switch) attach(options Options) error {
+	card, err := Inspect(s.Link)
+	if err != nil {
+		return err
+	}
+	if err := s.chooseMode(card, options.Modes); err != nil {
+		return err
+	}
+	attached, err := ethtool.Read(s.Link.Name, (*ethtool.Device).Channels)
+	if err != nil {
+		return fmt.Errorf("count queues: %w", err)
+	}
+	s.lasting = min(card.Receive, attached.Receive)
+	s.senders = min(s.lasting, card.Transmit, attached.Transmit)
+	return s.openQueues(attached.Receive)
+}
+
+// chooseMode attaches the program in the first of modes that works.
+func (s *Switch) chooseMode(card Card, modes []bpf.Mode) (err error) {
 	for _, s.Mode = range modes {
-		if err = s.program.Attach(s.Link.Index, s.Mode); err == nil || errors.Is(err, bpf.ErrOccupied) {
+		if s.Mode == bpf.Driver {
+			err = card.DriverModeObstacle()
+		}
+		if s.Mode != bpf.Driver || err == nil {
+			err = s.attachProgram()
+		}
+		if err == nil || errors.Is(err, bpf.ErrOccupied) {
 			break
 		}
+		s.DriverRefusal = err.Error()
 	}
 	return err
 }
 
-func (s *Switch) openQueues() error {
-	count, err := xsk.Queues(s.Link.Name)
-	if err != nil {
-		return err
+func (s *Switch) attachProgram() error {
+	if s.Mode == bpf.Generic {
+		if err := s.offloads.save(s.Link, s.namespace); err != nil {
+			return err
+		}
 	}
-	if s.senders, err = xsk.TransmitQueues(s.Link.Name); err != nil {
-		return err
-	}
-	s.senders = min(s.senders, count)
+	return s.program.Attach(s.Link.Index, s.Mode)
+}
+
+func (s *Switch) openQueues(count int) error {
 	if s.Mode == bpf.Driver && MayZeroCopy(s.Link) {
 		ring, _ := xsk.ReceiveRing(s.Link.Name) // Without it the usual sizes serve.
 		// A queue that someone else holds is not worth waiting for twice.
@@ -115,12 +141,19 @@ func (s *Switch) bindQueues(count int, config xsk.Config) error {
 	config.Interface, config.BusyPoll = s.Link.Index, s.BusyPoll
 	s.Frames, s.ZeroCopy = config.RxBacklog, true
 	for config.Queue = range count {
+		// A queue that came with the program goes with it, and after a crash it goes first.
+		// virtio-net then keeps using a zero-copy socket's freed memory. It does receive on
+		// such a queue, so that gets a socket which copies, and of which the driver knows nothing.
+		added := config.Queue >= s.lasting
+		if added {
+			config.ForceCopy, config.RxFrames, config.TxFrames = true, config.RxBacklog, leastFrames
+		}
 		socket, err := xsk.Open(config)
 		if err != nil {
 			return err
 		}
 		s.Queues = append(s.Queues, &Queue{socket: socket, owner: s})
-		s.ZeroCopy = s.ZeroCopy && socket.ZeroCopy()
+		s.ZeroCopy = s.ZeroCopy && (added || socket.ZeroCopy())
 		if config.Queue == 0 && !config.ForceCopy && !s.ZeroCopy {
 			return errCopying // which needs far less memory
 		}
@@ -131,15 +164,21 @@ func (s *Switch) bindQueues(count int, config xsk.Config) error {
 	return nil
 }
 
+// closeQueues closes them all at once, because each waits for an RCU grace period.
 func (s *Switch) closeQueues() {
+	var closing sync.WaitGroup
 	for _, q := range s.Queues {
-		_ = q.socket.Close()
+		closing.Go(func() { _ = q.socket.Close() })
 	}
+	closing.Wait()
 }
 
-// Close detaches. No call on a Queue or Sender may be in progress or follow.
-func (s *Switch) Close() {
+// Close detaches, and turns on again the offloads that attaching turned off. Only that
+// can fail. No call on a Queue or Sender may be in progress or follow.
+func (s *Switch) Close() error {
 	_ = s.program.Close()
+	err := s.RestoreOffloads()
 	s.closeQueues()
 	s.unreserve()
+	return err
 }

@@ -35,7 +35,7 @@ func (s *Switch) Resume() error {
 		s.unreserve()
 		return ErrGone
 	}
-	err := s.program.Attach(s.Link.Index, s.Mode)
+	err := s.attachProgram()
 	if err == nil {
 		s.unreserve()
 	}

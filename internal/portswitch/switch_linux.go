@@ -24,16 +24,23 @@ type Handler interface {
 // for concurrent use, and its fields do not change while it is open.
 type Switch struct {
 	// Link is the interface as it was when the Switch opened.
-	Link     netinfo.Link
-	Mode     bpf.Mode
+	Link netinfo.Link
+	Mode bpf.Mode
+	// DriverRefusal is why driver mode could not be had, if it was preferred.
+	DriverRefusal string
+	// ZeroCopy does not speak for queues that attaching has added, which always copy.
 	ZeroCopy bool
 	BusyPoll time.Duration
 	Queues   []*Queue
 	// Frames is how many may wait in each queue, and MaxFrame their room.
 	Frames, MaxFrame int
 
-	program *bpf.Program
-	senders int // the first queues, which can also send
+	program   *bpf.Program
+	namespace *netinfo.Namespace
+	offloads  savedOffloads
+	// lasting counts the first queues, which the link has even without the program,
+	// and senders those of them that can also send.
+	lasting, senders int
 	// reservation is held while the program is suspended.
 	reservation *os.File
 
@@ -99,5 +106,9 @@ func (s *Switch) String() string {
 	if s.ZeroCopy {
 		copying = "zero-copy"
 	}
-	return fmt.Sprintf("AF_XDP on %s (%v mode, %s, queues: %d)", s.Link.Name, s.Mode, copying, len(s.Queues))
+	refusal := ""
+	if s.DriverRefusal != "" {
+		refusal = "; no driver mode: " + s.DriverRefusal
+	}
+	return fmt.Sprintf("AF_XDP on %s (%v mode, %s, queues: %d%s)", s.Link.Name, s.Mode, copying, len(s.Queues), refusal)
 }

@@ -57,15 +57,19 @@ func checkUp(link netinfo.Link) finding {
 
 // checkDriver takes the driver's word, since trying it could bounce the link.
 func checkDriver(link netinfo.Link) (mode, zeroCopy finding) {
+	noZeroCopy := finding{gradeOK, "zero-copy", "no, as always in generic mode"}
 	features, err := queryXDPFeatures(link.Index)
 	if slices.Contains(portswitch.AttachAuto.Modes(link), bpf.Driver) {
+		if card, err := portswitch.Inspect(link); err == nil && card.DriverModeObstacle() != nil {
+			return finding{gradeWarn, "mode", "generic, as " + card.DriverModeObstacle().Error()}, noZeroCopy
+		}
 		return judgeFeatures(features, portswitch.MayZeroCopy(link), err)
 	}
 	mode = finding{gradeOK, "mode", "generic, which suits a " + link.Kind}
 	if features.allowDriverMode() {
 		mode.text += "; its driver supports XDP too"
 	}
-	return mode, finding{gradeOK, "zero-copy", "no, as always in generic mode"}
+	return mode, noZeroCopy
 }
 
 func judgeFeatures(features xdpFeatures, fits bool, err error) (mode, zeroCopy finding) {
