@@ -58,11 +58,13 @@ func (s *Socket) Close() error {
 	if !s.open.Swap(false) {
 		return nil
 	}
-	// A mapped ring holds the socket open, and so its queue, just as the descriptor does.
-	err := unix.Close(s.fd)
+	// A mapped ring holds the socket open just as the descriptor does, and whichever goes
+	// last waits for an RCU grace period. Munmap would hold a process-wide lock meanwhile.
+	var err error
 	for _, mem := range s.mappings {
 		err = errors.Join(err, unix.Munmap(mem))
 	}
+	err = errors.Join(err, unix.Close(s.fd))
 	if err != nil {
 		return fmt.Errorf("xsk: close: %w", err)
 	}
