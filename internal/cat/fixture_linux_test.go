@@ -84,7 +84,7 @@ func (p process) start(t *testing.T, args ...string) *process {
 	p.t, p.out, p.log, p.exited = t, &capture{}, &capture{}, make(chan struct{})
 	args = append(append(p.wrapper, binary), args...)
 	p.cmd = exec.Command(args[0], args[1:]...)
-	p.cmd.Env = append(os.Environ(), append([]string{"SRCP_PATH=", "SRCP_KEY_FILE=", "SRCP_LOG="}, p.env...)...)
+	p.cmd.Env = append(os.Environ(), append([]string{"SRCP_PATH=", "SRCP_INTERFACE=", "SRCP_KEY_FILE=", "SRCP_LOG="}, p.env...)...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = p.stdin, p.out, p.log, p.attr
 	if p.stdout != nil {
 		p.cmd.Stdout = p.stdout

@@ -63,6 +63,8 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 		return
 	}
 	switch opening := s.state == stateOpening; {
+	case f.Kind == packet.Dropped:
+		s.life.trouble = f.Err
 	case opening && f.Kind == packet.PortClosed:
 		s.doubt(now, e.grace(shortGrace), ErrRefused, nothingListens)
 	case opening && f.Kind == packet.Unreachable:

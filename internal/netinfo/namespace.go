@@ -44,8 +44,9 @@ type Namespace struct {
 	id       ID
 	watchers sync.WaitGroup
 
-	mu      sync.Mutex // guards the rest, and is held during each request
-	closed  bool
+	mu sync.Mutex // guards the rest, and is held during each request
+	// failure is set once closed, and from the start if Unavailable.
+	failure error
 	file    netns.NsHandle
 	handle  *netlink.Handle
 	raw     *nl.SocketHandle // for requests that handle lacks
@@ -67,7 +68,7 @@ func Open() (*Namespace, error) {
 	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		file.Close()
-		return nil, fmt.Errorf("open a netlink socket: %w", err)
+		return nil, fmt.Errorf("open a netlink socket (does a sandbox such as RestrictAddressFamilies forbid AF_NETLINK?): %w", err)
 	}
 	socket, err := nl.GetNetlinkSocketAt(netns.None(), netns.None(), unix.NETLINK_ROUTE)
 	if err != nil {
@@ -76,6 +77,17 @@ func Open() (*Namespace, error) {
 		return nil, fmt.Errorf("open a netlink socket: %w", err)
 	}
 	return &Namespace{id: id, file: file, handle: handle, raw: &nl.SocketHandle{Socket: socket}}, nil
+}
+
+// Unavailable stands in for a Namespace that could not be opened. Its ID is zero,
+// and all its questions fail with cause.
+func Unavailable(cause error) *Namespace { return &Namespace{failure: cause} }
+
+// Err returns why no question can be answered, or nil.
+func (n *Namespace) Err() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.failure
 }
 
 // ID returns the namespace's identity.
@@ -87,10 +99,10 @@ func (n *Namespace) Close() error {
 	defer n.watchers.Wait()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.closed {
+	if n.failure != nil {
 		return nil
 	}
-	n.closed = true
+	n.failure = errClosed
 	n.handle.Close()
 	n.raw.Close()
 	err := n.file.Close()
@@ -152,9 +164,9 @@ func leave(home netns.NsHandle) error {
 func locked[T any](n *Namespace, f func() (T, error)) (T, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.closed {
+	if n.failure != nil {
 		var zero T
-		return zero, errClosed
+		return zero, n.failure
 	}
 	return f()
 }

@@ -76,8 +76,8 @@ func (n *Namespace) startWatcher(socket *os.File, changed func()) error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.closed {
-		return errClosed
+	if n.failure != nil {
+		return n.failure
 	}
 	n.watched = append(n.watched, socket)
 	n.watchers.Go(func() {

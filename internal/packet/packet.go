@@ -79,6 +79,8 @@ const (
 	PortClosed
 	// Unsendable means that our own kernel would not send the packet.
 	Unsendable
+	// Dropped is like Unsendable, but the cause may pass. It counts as loss.
+	Dropped
 )
 
 // Lane is the engine's wish for how a packet travels.

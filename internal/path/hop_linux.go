@@ -93,6 +93,8 @@ func (s *Set) refresh(h *hop) (err error) {
 	switch {
 	case h.trouble != "":
 		info.Reason = h.trouble
+	case failed != nil && s.config.Mode == UDP:
+		info.Reason = fmt.Sprintf("%s; %v", udpRequested, failed)
 	case failed != nil:
 		info.Reason = failed.Error()
 	default:
@@ -107,6 +109,11 @@ func (s *Set) refresh(h *hop) (err error) {
 			info.Reason += ", with bulk through the socket"
 		} else {
 			info.MaxSize = min(info.MaxSize, h.fastSize)
+		}
+	}
+	if lack := s.socket.shortfall(h.remote); lack.reason != "" {
+		if info.Reason += "; " + lack.reason; lack.fragments && !r.Local {
+			info.MaxSize = min(info.MaxSize, unprobedSize)
 		}
 	}
 	if h.info == nil || *h.info != info {

@@ -18,7 +18,6 @@ const lingerTime = 200 * time.Millisecond
 // host is what the Sets of one network namespace share.
 type host struct {
 	namespace *netinfo.Namespace
-	zones     *zones
 	// users belongs to hosts.mu.
 	users int
 	// generation grows with every change to links, routes, neighbours and IPsec
@@ -39,26 +38,31 @@ var hosts = struct {
 	byID map[netinfo.ID]*host
 }{byID: map[netinfo.ID]*host{}}
 
-// openHost returns the host of the calling thread's namespace.
-func openHost() (*host, error) {
+// openHost returns the host of the calling thread's namespace. Where the kernel cannot be
+// asked about that, the host is the caller's own, and each look-up fails with the cause.
+func openHost() *host {
 	id, err := netinfo.CurrentID()
 	if err != nil {
-		return nil, err
+		return newHost(netinfo.Unavailable(err))
 	}
 	hosts.mu.Lock()
 	defer hosts.mu.Unlock()
-	h := hosts.byID[id]
-	if h == nil {
-		namespace, err := netinfo.Open()
-		if err != nil {
-			return nil, err
-		}
-		h = &host{namespace: namespace, zones: newZones(namespace), attachments: map[int]*attachment{}}
-		h.watchRoutes, h.watchIPsec = h.watcher(namespace.Watch), h.watcher(namespace.WatchIPsec)
-		hosts.byID[id] = h
+	if h := hosts.byID[id]; h != nil {
+		h.users++
+		return h
 	}
-	h.users++
-	return h, nil
+	namespace, err := netinfo.Open()
+	if err != nil {
+		return newHost(netinfo.Unavailable(err))
+	}
+	hosts.byID[id] = newHost(namespace)
+	return hosts.byID[id]
+}
+
+func newHost(namespace *netinfo.Namespace) *host {
+	h := &host{namespace: namespace, users: 1, attachments: map[int]*attachment{}}
+	h.watchRoutes, h.watchIPsec = h.watcher(namespace.Watch), h.watcher(namespace.WatchIPsec)
+	return h
 }
 
 // watcher returns a function that calls watch until that has succeeded.

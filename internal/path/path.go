@@ -21,6 +21,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/srcp/srcp/internal/packet"
@@ -68,6 +69,9 @@ const (
 	socketBuffer = 4 << 20
 	// assumedMTU is Ethernet's, for a route of which nothing is known.
 	assumedMTU = 1500
+	// unprobedSize is the largest packet where the don't-fragment bit cannot be set, so
+	// that a probe of any size would succeed, in fragments. It fits IPv6's least MTU.
+	unprobedSize = 1200
 
 	udpRequested = "UDP was asked for"
 )
@@ -141,7 +145,11 @@ func logRoute(logger *slog.Logger, peer netip.Addr, info *packet.RouteInfo) {
 	logger.Info("srcp path", "peer", peer, "path", info.Medium.String(), "reason", info.Reason)
 }
 
-// unsendable describes a packet that our own kernel refused.
-func unsendable(to netip.AddrPort, b []byte, err error) packet.Fault {
-	return packet.Fault{Remote: to, Quote: bytes.Clone(b[:wire.HeaderSize]), Err: err, Kind: packet.Unsendable}
+// unsent describes a packet that our own kernel refused.
+func unsent(to netip.AddrPort, b []byte, err error) packet.Fault {
+	kind := packet.Unsendable
+	if slices.ContainsFunc(passingErrors, func(passing error) bool { return errors.Is(err, passing) }) {
+		kind = packet.Dropped
+	}
+	return packet.Fault{Remote: to, Quote: bytes.Clone(b[:wire.HeaderSize]), Err: err, Kind: kind}
 }

@@ -29,6 +29,8 @@ type Set struct {
 	buffer  []byte
 	faults  []packet.Fault
 	alarm   *time.Timer
+	// whole4 and whole6 are set if packets of that IP version are never fragmented.
+	whole4, whole6 bool
 	// stopped is closed when the reading goroutine ends.
 	stopped chan struct{}
 }
@@ -49,6 +51,9 @@ func Open(config Config) (*Set, error) {
 	// one then costs only speed.
 	_, _ = conn.SetReadBuffer(socketBuffer), conn.SetWriteBuffer(socketBuffer)
 	s := &Set{binding: bound, config: config, conn: conn, buffer: make([]byte, assumedMTU), alarm: time.NewTimer(time.Hour)}
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { s.whole4, s.whole6 = forbidFragments(fd) }) // Route allows for a failure.
+	}
 	return s, nil
 }
 
@@ -122,8 +127,9 @@ func (s *Set) Capacity() int { return 256 << 10 }
 
 // Send implements packet.Network.
 func (s *Set) Send(to packet.Addr, b []byte) {
-	if _, err := s.conn.WriteToUDPAddrPort(b, to.Remote); err != nil {
-		s.faults = append(s.faults, unsendable(to.Remote, b, err))
+	// A packet above the MTU is plain loss: it is how a probe fails.
+	if _, err := s.conn.WriteToUDPAddrPort(b, to.Remote); err != nil && !errors.Is(err, errTooLarge) {
+		s.faults = append(s.faults, unsent(to.Remote, b, err))
 	}
 }
 
@@ -141,6 +147,10 @@ func (s *Set) Route(to packet.Addr) (packet.Route, error) {
 	r := &route{set: s, to: to, info: packet.RouteInfo{MaxSize: payloadSize(to.Remote.Addr(), assumedMTU), Reason: noXDP}}
 	if s.config.Mode == UDP {
 		r.info.Reason = udpRequested
+	}
+	if is4 := to.Remote.Addr().Is4(); is4 && !s.whole4 || !is4 && !s.whole6 {
+		r.info.MaxSize = unprobedSize
+		r.info.Reason += "; the socket lacks MTU discovery"
 	}
 	logRoute(s.config.Logger, to.Remote.Addr(), &r.info)
 	return r, nil

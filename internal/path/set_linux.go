@@ -70,13 +70,10 @@ func Open(config Config) (*Set, error) {
 	}
 	defer func() { _ = conn.Close() }()
 	s := &Set{binding: bound, config: config, hops: map[hopKey]*hop{}, setbacks: map[int]setback{}}
-	if s.host, err = openHost(); err != nil {
+	if s.socket, err = openSocket(conn, bound); err != nil {
 		return nil, err
 	}
-	if s.socket, err = openSocket(conn, bound, s.host.zones); err != nil {
-		s.host.release()
-		return nil, err
-	}
+	s.host = openHost()
 	if config.BusyPoll != 0 {
 		err = xsk.SetBusyPoll(s.socket.fd, config.BusyPoll)
 	}
@@ -88,14 +85,21 @@ func Open(config Config) (*Set, error) {
 		s.host.release()
 		return nil, err
 	}
-	if err = s.greetDaemon(); err == nil {
-		err = s.attachEarly()
-	}
-	if err != nil && config.Mode != Auto {
+	if err := s.seekFastPath(); err != nil && (config.Mode == XDP || config.Mode == Daemon) {
 		s.Close()
 		return nil, noPath(err)
 	}
 	return s, nil
+}
+
+func (s *Set) seekFastPath() error {
+	if err := s.host.namespace.Err(); err != nil {
+		return err
+	}
+	if err := s.greetDaemon(); err != nil {
+		return err
+	}
+	return s.attachEarly()
 }
 
 // Start begins to pass packets to handler.
@@ -133,7 +137,7 @@ func (s *Set) Poll(now time.Duration) (found bool) {
 		quiet := unread < socketInterval || unread < silentInterval && now-s.socketBusyUntil > socketSilent
 		quiet = quiet && (p == nil || !p.attachment.suspension.inForce.Load())
 		found = p != nil && (!quiet || p.attachment.pending()) && p.attachment.poll()
-		found = d != nil && d.receive(s.handler, s.host.zones) > 0 || found
+		found = d != nil && d.receive(s.handler, &s.socket.zones) > 0 || found
 		// The socket's turn comes while the ring is empty, but not never.
 		if now > s.socketBusyUntil && (quiet || found && unread < socketBusy) {
 			return found
@@ -172,7 +176,7 @@ func (s *Set) Drain() {
 		s.releaseReplaced(p)
 	}
 	if d := s.daemon.Load(); d != nil {
-		d.drain(s.handler, s.host.zones)
+		d.drain(s.handler, &s.socket.zones)
 	}
 	s.releaseRetired()
 	if s.socket.faulted.Load() {
@@ -282,6 +286,6 @@ func (s *Set) Flush() (faults []packet.Fault, again bool) {
 }
 
 func (s *Set) zoneName(zone string) (string, error) {
-	name, _, err := s.host.zones.resolve(zone)
+	name, _, err := s.socket.zones.resolve(zone)
 	return name, err
 }

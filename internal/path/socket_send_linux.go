@@ -118,7 +118,7 @@ func (s *socket) flush() bool {
 		case errno == unix.EAGAIN || errno == unix.ENOBUFS:
 			// The buffer or the interface's queue is full: ordinary loss.
 			b.sent, tries = b.sent+1, 0
-		case tries < sendTries:
+		case tries < sendTries && errno != unix.EPERM: // No ICMP error gives EPERM.
 			s.faulted.Store(true)
 		default:
 			s.refused(b.sent, errno)
@@ -166,7 +166,7 @@ func (s *socket) refused(slot int, errno unix.Errno) {
 	}
 	// A full queue is ordinary loss, and ECONNREFUSED is about an earlier packet.
 	if errno != 0 && errno != unix.EAGAIN && errno != unix.ENOBUFS && errno != unix.ECONNREFUSED {
-		s.refusals = append(s.refusals, refusal{unsendable(t.to.Remote, b.bytes[t.start:], errno), t.to.Local})
+		s.refusals = append(s.refusals, refusal{unsent(t.to.Remote, b.bytes[t.start:], errno), t.to.Local})
 	}
 }
 

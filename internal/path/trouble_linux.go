@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/srcp/srcp/internal/netinfo"
 	"github.com/srcp/srcp/internal/packet"
 )
@@ -19,7 +17,7 @@ func (s *Set) explainRefusals() []packet.Fault {
 	s.faults = s.faults[:0]
 	for _, r := range s.socket.refusals {
 		// A packet above the MTU is plain loss, and the route will give the new size.
-		tooLarge := errors.Is(r.Err, unix.EMSGSIZE)
+		tooLarge := errors.Is(r.Err, errTooLarge)
 		if h := s.hops[hopKey{r.local, r.Remote.Addr()}]; h != nil {
 			h.refused = true
 			if time.Since(h.refreshedAt) >= refreshGap {

@@ -3,24 +3,24 @@
 package path
 
 import (
+	"fmt"
 	"strconv"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/netinfo"
 )
 
-// zones translates between the zones of link-local addresses, which are
-// interface names, and the indices that sockets use.
+// zones translates between the zones of link-local addresses, which are interface
+// names, and the indices that sockets use. It asks through the UDP socket, which is
+// in the right namespace and works without netlink.
 type zones struct {
-	namespace *netinfo.Namespace
+	socket int
 
 	mu      sync.Mutex
 	names   map[int]string
 	indices map[string]int
-}
-
-func newZones(namespace *netinfo.Namespace) *zones {
-	return &zones{namespace: namespace, names: map[int]string{}, indices: map[string]int{}}
 }
 
 // resolve returns the interface that a zone gives by name or number.
@@ -30,15 +30,26 @@ func (z *zones) resolve(zone string) (name string, index int, err error) {
 	if index, ok := z.indices[zone]; ok {
 		return z.names[index], index, nil
 	}
-	link, err := z.namespace.LinkByName(zone)
-	if number, notNumber := strconv.Atoi(zone); err != nil && notNumber == nil {
-		link, err = z.namespace.LinkByIndex(number)
+	request, err := unix.NewIfreq(zone)
+	if err == nil {
+		err = unix.IoctlIfreq(z.socket, unix.SIOCGIFINDEX, request)
+	}
+	if err == nil {
+		name, index = zone, int(request.Uint32())
+	} else if number, notNumber := strconv.ParseInt(zone, 10, 32); notNumber == nil {
+		request = new(unix.Ifreq)
+		request.SetUint32(uint32(number))
+		err = unix.IoctlIfreq(z.socket, unix.SIOCGIFNAME, request)
+		name, index = request.Name(), int(number)
 	}
 	if err != nil {
-		return "", 0, err
+		return "", 0, fmt.Errorf("interface %q: %w", zone, netinfo.ErrNoLink)
 	}
-	z.names[link.Index], z.indices[link.Name], z.indices[zone] = link.Name, link.Index, link.Index
-	return link.Name, link.Index, nil
+	if z.names == nil {
+		z.names, z.indices = map[int]string{}, map[string]int{}
+	}
+	z.names[index], z.indices[name], z.indices[zone] = name, index, index
+	return name, index, nil
 }
 
 // index returns zero for no zone, and for an interface that has gone.
