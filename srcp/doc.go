@@ -30,7 +30,8 @@
 //
 // # Environment
 //
-// SRCP_PATH and SRCP_KEY_FILE fill in a [Config] that leaves Path or Key unset.
+// SRCP_PATH, SRCP_INTERFACE and SRCP_KEY_FILE fill in a [Config] that leaves Path,
+// Interface or Key unset.
 // SRCP_DAEMON names the socket of srcpd, by default /run/srcp/srcpd.sock.
 // SRCP_LOG=info logs each path and the reason for it to standard error.
 package srcp

@@ -34,7 +34,7 @@ Flags as in netcat:
 
 Other flags:
       --path PATH        auto, xdp, daemon or udp (default $SRCP_PATH, or auto)
-      --iface NAME       the interface for AF_XDP
+      --iface NAME       attach AF_XDP to this interface (default $SRCP_INTERFACE)
       --key-file FILE    encrypt with this key (default $SRCP_KEY_FILE)
       --new-key          print a new key
       --timeout DURATION give up a peer that stops answering (default 30s)
