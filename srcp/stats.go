@@ -97,6 +97,9 @@ type Drops struct {
 	Duplicate uint64 `json:"duplicate"`
 	// Overflow packets came while too many others were missing.
 	Overflow uint64 `json:"overflow"`
+	// Blocked packets bypassed the kernel while a firewall or an IPsec policy
+	// might have stopped them there.
+	Blocked uint64 `json:"blocked"`
 }
 
 // Stats returns a snapshot, in time that grows with the number of peers. It also
@@ -167,7 +170,7 @@ func counters(c *engine.Counters) Counters {
 		Drops: Drops{
 			Corrupt: c.Drops[engine.DropCorrupt], Stray: c.Drops[engine.DropStray],
 			Impossible: c.Drops[engine.DropImpossible], Duplicate: c.Drops[engine.DropDuplicate],
-			Overflow: c.Drops[engine.DropOverflow],
+			Overflow: c.Drops[engine.DropOverflow], Blocked: c.Drops[engine.DropBlocked],
 		},
 		WindowBlocked: c.WindowBlocked, CongestionBlocked: c.CongestionBlocked,
 	}

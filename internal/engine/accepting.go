@@ -179,5 +179,7 @@ func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 		}
 	}
 	s.establish(now, terms{o.addr, o.peerID, o.maxMessage, o.cipher}, route)
-	s.receive(now, a, n)
+	if s.admits(now, a) {
+		s.receive(now, a, n)
+	}
 }

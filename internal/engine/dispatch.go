@@ -60,6 +60,9 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 		s.counters.Drops[DropCorrupt]++
 		return
 	}
+	if !s.admits(now, a) {
+		return
+	}
 	if e.express.room == 0 || !s.receiveExpress(now, a, n) {
 		s.receive(now, a, n)
 	}

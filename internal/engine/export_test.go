@@ -32,6 +32,12 @@ func (s *Session) Copied() (bytes int) {
 	return bytes
 }
 
+// IgnoreFirewalls has the session act as if the kernel lane always worked, as a peer
+// does that runs no such check. It still answers the other side's.
+func (s *Session) IgnoreFirewalls() {
+	s.path.check = kernelCheck{passedAt: Never.Add(-2 * kernelTimeout), dueAt: Never - 1}
+}
+
 func (s *Session) Drops(reason Drop) uint64 { return s.counters.Drops[reason] }
 
 func (s *Session) String() string {

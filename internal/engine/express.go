@@ -87,7 +87,7 @@ func (s *Session) Lone(size int) bool {
 // else is done, so that a round trip waits for none of the bookkeeping. If it cannot,
 // it does nothing and reports false.
 func (s *Session) SendLone(now Time, msg []byte) bool {
-	if now < s.congestion.sendAt || s.path.route.Info() != s.path.info || s.refusal(len(msg)) != nil {
+	if now < s.congestion.sendAt || s.path.route.Info() != s.path.info || !s.path.mayBypass(now) || s.refusal(len(msg)) != nil {
 		return false
 	}
 	record := wire.MessageRecord(len(msg))

@@ -171,7 +171,7 @@ func (s *Session) establish(now Time, t terms, route packet.Route) {
 	s.out.maxMessage = int(min(uint32(s.out.maxMessage), t.maxMessage))
 	s.state, s.opening = stateOpen, nil
 	s.life = liveness{heardAt: now, kernelAt: now, doubtEndsAt: Never}
-	s.path.route, s.path.info = route, route.Info()
+	s.path.route, s.path.info, s.path.check.passedAt = route, route.Info(), now
 	s.path.size = min(s.path.size, s.path.ceiling())
 	s.in.announce = s.engine.config.Events && !s.in.discarding
 	s.touch()

@@ -66,18 +66,19 @@ type path struct {
 
 	trials [wire.Questions]trial
 	echoes [wire.Questions]echo
+	check  kernelCheck
 }
 
 func newPath() path {
-	p := path{size: basePacket, trainPayload: basePacket, singlyUntil: math.MinInt64}
+	p := path{size: basePacket, trainPayload: basePacket, singlyUntil: math.MinInt64, check: kernelCheck{dueAt: Never}}
 	for i := range p.trials {
 		p.trials[i].dueAt = Never
 	}
 	return p
 }
 
-func (p *path) lane() packet.Lane {
-	if p.direct {
+func (p *path) lane(now Time) packet.Lane {
+	if p.direct && p.mayBypass(now) {
 		return packet.Direct
 	}
 	return packet.Kernel
@@ -86,13 +87,15 @@ func (p *path) lane() packet.Lane {
 func (p *path) ceiling() int { return max(minPacket, min(p.info.MaxSize, maxPacket)) }
 
 func (p *path) deadline() Time {
-	return min(p.trials[wire.QuestionLane].dueAt, p.trials[wire.QuestionSize].dueAt)
+	return min(p.trials[wire.QuestionLane].dueAt, p.trials[wire.QuestionSize].dueAt, p.check.dueAt)
 }
 
 func (p *path) describe() (packet.Medium, string) {
 	switch {
 	case p.info == nil:
 		return packet.Socket, "the session is opening"
+	case p.check.failed && p.info.Medium != packet.Socket:
+		return packet.Socket, kernelSilent
 	case p.direct || p.laneRetry == 0 || p.info.Medium == packet.Socket:
 		return p.info.Medium, p.info.Reason
 	}
@@ -115,7 +118,7 @@ func (s *Session) followRoute(now Time) {
 			p.trials[wire.QuestionSize].stop()
 		}
 	}
-	if !p.direct && now >= p.laneRetryAt {
+	if !p.direct && !p.check.failed && now >= p.laneRetryAt {
 		p.trials[wire.QuestionLane].start(now, 0)
 	}
 }

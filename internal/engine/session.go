@@ -175,6 +175,9 @@ func (s *Session) expire(asOf Time) {
 	if s.pingDeadline() <= asOf {
 		s.pingTimeout(asOf)
 	}
+	if s.path.check.dueAt <= asOf {
+		s.checkTimeout(asOf)
+	}
 }
 
 // backoff is how long to wait for an answer after so many have failed to come.
@@ -261,7 +264,7 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	if len(d.Payload) > 0 {
 		s.noteInflow(d)
 		if s.store(now, start, d.Payload); s.engine.config.AckEveryPacket && s.state == stateOpen {
-			s.sendEmpty(now, s.path.lane(), 0)
+			s.sendEmpty(now, s.path.lane(now), 0)
 		}
 	}
 	return nil

@@ -36,6 +36,8 @@ const (
 	DropDuplicate
 	// DropOverflow is data that would make too many holes.
 	DropOverflow
+	// DropBlocked is a packet that bypassed a kernel which might have stopped it.
+	DropBlocked
 	drops
 )
 

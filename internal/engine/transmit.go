@@ -37,6 +37,9 @@ func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 	if s.acks.viaKernel && s.acks.due(now) {
 		s.sendEmpty(now, packet.Kernel, 0)
 	}
+	// These go first, since a sender with full trains may not get further for seconds.
+	s.transmitEchoes(now)
+	s.transmitCheck(now)
 	if s.transmitTrain(now, uncopied) {
 		return true
 	}
@@ -110,8 +113,8 @@ func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
 
 // laneFor chooses the lane for a train of so many packets.
 func (s *Session) laneFor(now Time, packets int) packet.Lane {
-	if !s.path.direct || packets < bulkPackets {
-		return s.path.lane()
+	if lane := s.path.lane(now); lane == packet.Kernel || packets < bulkPackets {
+		return lane
 	}
 	warm := now < s.engine.bulkWarmUntil
 	if s.engine.bulkWarmUntil = now.Add(bulkMemory); warm || packets >= coldBulkPackets {
@@ -188,7 +191,7 @@ func (s *Session) noteSent(now Time, sent span, again bool, size int) {
 // transmitEmpty sends a ping or a standalone acknowledgement if one is due.
 func (s *Session) transmitEmpty(now Time) {
 	o, l := &s.out, &s.life
-	lane := s.path.lane()
+	lane := s.path.lane(now)
 	if o.hurry && o.next == o.end {
 		o.hurry, l.pingNow = false, l.pingNow || o.unasked > 0
 	}
@@ -280,5 +283,6 @@ func (s *Session) noteData(now Time, lane packet.Lane, payload span, size int) {
 	}
 	s.acks.sent(lane)
 	s.life.sent(now, lane)
+	s.checkAfterSending(now, lane, payload)
 	s.credit.advertised = s.credit.limit
 }

@@ -33,16 +33,21 @@ func (t *trial) stop() { t.dueAt = Never }
 func (t *trial) start(now Time, size int) {
 	if !t.running() {
 		// Zero is what the peer has seen before any trial.
-		*t = trial{serial: max(1, t.serial+1), size: size, dueAt: now}
+		*t = trial{serial: max(1, (t.serial+1)%checkSerial), size: size, dueAt: now}
 	}
 }
 
-func (s *Session) transmitProbes(now Time) {
+func (s *Session) transmitEchoes(now Time) {
 	for q := range wire.Questions {
 		if e := &s.path.echoes[q]; e.due {
 			e.due = false
 			s.sendProbe(now, wire.TypeEcho, packet.Kernel, 0, wire.Probe{Question: q, Subject: e.seen == e.asked, Trial: e.asked})
 		}
+	}
+}
+
+func (s *Session) transmitProbes(now Time) {
+	for q := range wire.Questions {
 		t := &s.path.trials[q]
 		if now < t.dueAt {
 			continue
@@ -51,7 +56,7 @@ func (s *Session) transmitProbes(now Time) {
 		if q == wire.QuestionSize {
 			// It travels alone, because a virtual link lets a batch past its MTU.
 			s.engine.flush(now)
-			s.sendProbe(now, wire.TypeProbe, s.path.lane(), t.size, subject)
+			s.sendProbe(now, wire.TypeProbe, s.path.lane(now), t.size, subject)
 			s.engine.flush(now)
 		} else {
 			s.sendProbe(now, wire.TypeProbe, packet.Direct, 0, subject)
@@ -88,6 +93,8 @@ func (s *Session) receiveProbe(now Time, a *arrival) error {
 	}
 	t := &s.path.trials[p.Question]
 	switch {
+	case p.Trial&checkSerial != 0:
+		s.path.checkEchoed(now, a, p.Trial)
 	case !t.running() || p.Trial != t.serial:
 	case p.Subject:
 		s.path.verdict(now, p.Question, true)

@@ -139,4 +139,7 @@ type RouteInfo struct {
 	Medium Medium
 	// Reason says why, for people.
 	Reason string
+	// SocketOnly is set if an IPsec policy covers the peer. Only the kernel can
+	// enforce that, so the peer's packets must not be taken from another medium.
+	SocketOnly bool
 }

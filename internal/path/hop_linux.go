@@ -116,6 +116,10 @@ func (s *Set) refresh(h *hop) (err error) {
 			info.MaxSize = min(info.MaxSize, unprobedSize)
 		}
 	}
+	// The port is steered for all peers, whatever keeps us from sending to this one.
+	if h.port == nil && !r.Local && (s.config.Mode == Auto || s.config.Mode == XDP) {
+		info.SocketOnly, _ = s.host.namespace.IPsec(h.local, h.remote) // Without the privilege, there is no port.
+	}
 	if h.info == nil || *h.info != info {
 		h.info = &info
 		logRoute(s.config.Logger, h.remote, h.info)

@@ -105,6 +105,10 @@ func (h *Host) arrive(d *Datagram) {
 	if h.Device.FastPath && d.lane == packet.Direct {
 		medium = packet.XDP
 	}
+	if h.Device.DropInput && medium == packet.Socket {
+		w.recycle(d)
+		return
+	}
 	box := &h.inboxes[medium]
 	if h.Engine == nil && !d.bounced && !h.Device.NoICMP {
 		w.InjectPortClosed(d.To, d.From, d.Data)

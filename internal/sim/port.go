@@ -10,7 +10,7 @@ import (
 )
 
 // Device is how a host sends and receives. The engine learns of a change to
-// MaxSize or FastPath from Start or Reroute.
+// MaxSize, FastPath or IPsec from Start or Reroute.
 type Device struct {
 	// MaxSize is the largest packet that can leave.
 	MaxSize int
@@ -28,6 +28,10 @@ type Device struct {
 	FastRingStuck bool
 	// NoICMP keeps a closed port silent.
 	NoICMP bool
+	// DropInput and DropOutput are firewall rules, which only the socket's packets meet.
+	DropInput, DropOutput bool
+	// IPsec is a policy that covers every peer, and that the socket's packets satisfy.
+	IPsec bool
 }
 
 var ethernet = Device{MaxSize: 1472, FastPath: true, Capacity: 4 << 20}
@@ -44,8 +48,8 @@ type port struct {
 
 // Reroute tells the running engine of a change to the Device.
 func (h *Host) Reroute() {
-	h.port.info = &packet.RouteInfo{MaxSize: h.Device.MaxSize, Reason: "simulated"}
-	if h.Device.FastPath {
+	h.port.info = &packet.RouteInfo{MaxSize: h.Device.MaxSize, Reason: "simulated", SocketOnly: h.Device.IPsec}
+	if h.Device.FastPath && !h.Device.IPsec {
 		h.port.info.Medium = packet.XDP
 	}
 }
@@ -58,7 +62,14 @@ func (h *Host) Routes() int { return h.port.routes }
 
 func (p *port) jammed() bool { return p.jammedUntil > p.host.world.now }
 
+func (p *port) bySocket(lane packet.Lane) bool {
+	return lane != packet.Direct || p.info.Medium == packet.Socket
+}
+
 func (p *port) queue(to netip.AddrPort, lane packet.Lane, b []byte) {
+	if p.host.Device.DropOutput && p.bySocket(lane) {
+		return
+	}
 	d := p.host.world.datagram()
 	d.From, d.To, d.lane, d.Data = p.host.Addr, to, lane, append(d.Data[:0], b...)
 	p.queued = append(p.queued, d)
@@ -94,13 +105,12 @@ func (p *port) Flush() (faults []packet.Fault, again bool) {
 // formTrains batches the queue as UDP_SEGMENT allows: all but a train's last
 // packet have the same size.
 func (p *port) formTrains() {
-	bySocket := func(d *Datagram) bool { return d.lane != packet.Direct || p.info.Medium == packet.Socket }
 	for rest := p.queued; len(rest) > 0; {
 		first := rest[0]
 		size := len(first.Data)
 		cars, bytes := 1, size
 		for _, d := range rest[1:] {
-			if !bySocket(first) || !bySocket(d) || d.To != first.To || len(d.Data) > size || bytes != cars*size {
+			if !p.bySocket(first.lane) || !p.bySocket(d.lane) || d.To != first.To || len(d.Data) > size || bytes != cars*size {
 				break
 			}
 			cars, bytes = cars+1, bytes+len(d.Data)
