@@ -26,6 +26,8 @@ type claim struct {
 	// leaseEnd is an instant. Workers share it only to spare each other the
 	// asking, so it orders nothing.
 	leaseEnd atomic.Int64
+	// lastPolicy belongs to client.delivering.
+	lastPolicy policyCache
 }
 
 // claimKey names the interface, so that a claim on an old outlet is replaced.
@@ -83,7 +85,12 @@ func (c *claim) Deliver(datagrams []packet.In) {
 	var packets, bytes int
 	for i := range datagrams {
 		in := &datagrams[i]
-		d := ipc.Describe(ipc.Hop{Local: in.Local, Remote: in.Remote.Addr(), Link: uint32(c.link)}, in.Remote.Port())
+		hop := ipc.Hop{Local: in.Local, Remote: in.Remote.Addr(), Link: uint32(c.link)}
+		if c.needsIPsec(hop) {
+			client.counters.noRoute.Add(1)
+			continue
+		}
+		d := ipc.Describe(hop, in.Remote.Port())
 		if in.Congested {
 			d.Congested = 1
 		}

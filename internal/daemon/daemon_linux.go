@@ -39,6 +39,10 @@ type Daemon struct {
 	// changed wakes the supervisor, who keeps addresses up to date.
 	changed   chan struct{}
 	addresses atomic.Pointer[addressSet]
+	// policies is nil while they are unknown. readingPolicies keeps an older
+	// reading from replacing a newer.
+	policies        atomic.Pointer[netinfo.Policies]
+	readingPolicies sync.Mutex
 
 	// ctx ends at Close.
 	ctx        context.Context

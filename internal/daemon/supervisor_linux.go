@@ -64,7 +64,7 @@ func (u *uplink) use(o *outlet) {
 func (d *Daemon) watchNetwork() error {
 	d.addresses.Store(&addressSet{})
 	return errors.Join(
-		d.namespace.WatchIPsec(func() { d.policyChanges.Add(1) }),
+		d.watchPolicies(),
 		d.namespace.Watch(func() {
 			d.changes.Add(1)
 			select {
@@ -89,6 +89,9 @@ func (d *Daemon) supervise() {
 
 // reconcile brings the attachments and addresses in line with the kernel's.
 func (d *Daemon) reconcile() {
+	if d.policies.Load() == nil {
+		d.readPolicies()
+	}
 	news := d.readAddresses()
 	for _, u := range d.uplinks {
 		before, trouble := u.outlet, ""

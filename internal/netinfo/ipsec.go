@@ -24,20 +24,35 @@ func (n *Namespace) IPsec(src, dst netip.Addr) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("IPsec policy for %v: %w", dst, err)
 	}
-	var policies []policy
-	err = n.Do(func() (err error) {
-		policies, err = consistent(listPolicies)
+	policies, err := n.IPsecPolicies()
+	return policies.Cover(src, dst), err
+}
+
+// Policies is a snapshot of a namespace's IPsec policies.
+type Policies struct{ list []policy }
+
+// IPsecPolicies is for callers that ask what [Namespace.IPsec] does about every
+// packet. It needs the same privilege.
+func (n *Namespace) IPsecPolicies() (Policies, error) {
+	var list []policy
+	err := n.Do(func() (err error) {
+		list, err = consistent(listPolicies)
 		return err
 	})
 	switch {
 	case errors.Is(err, unix.EPROTONOSUPPORT): // a kernel built without IPsec
-		return false, nil
+		return Policies{}, nil
 	case errors.Is(err, unix.EPERM):
-		return false, fmt.Errorf("list IPsec policies (needs CAP_NET_ADMIN): %w", err)
+		return Policies{}, fmt.Errorf("list IPsec policies (needs CAP_NET_ADMIN): %w", err)
 	case err != nil:
-		return false, fmt.Errorf("list IPsec policies: %w", err)
+		return Policies{}, fmt.Errorf("list IPsec policies: %w", err)
 	}
-	return covered(policies, netlink.XFRM_DIR_OUT, src, dst) || covered(policies, netlink.XFRM_DIR_IN, dst, src), nil
+	return Policies{list}, nil
+}
+
+// Cover is [Namespace.IPsec] for addresses that have no zone and are not IPv4-mapped.
+func (p Policies) Cover(local, remote netip.Addr) bool {
+	return covered(p.list, netlink.XFRM_DIR_OUT, local, remote) || covered(p.list, netlink.XFRM_DIR_IN, remote, local)
 }
 
 // A policy is an xfrm policy that can apply to UDP on an ordinary link.
