@@ -88,7 +88,8 @@ type Drops struct {
 	RingFull uint64 `json:"ring_full"`
 	// Invalid ones did not fit the ring or the route, or were not SRCP.
 	Invalid uint64 `json:"invalid"`
-	// NoRoute ones were for a peer that the fast path did not reach just then.
+	// NoRoute ones were for a peer that the fast path did not reach just then,
+	// or came from a peer under an IPsec policy.
 	NoRoute uint64 `json:"no_route"`
 	// NotOwner ones were to or from a port that the client's socket had given up.
 	NotOwner uint64 `json:"not_owner"`
