@@ -53,7 +53,7 @@ func Open(namespace *netinfo.Namespace, link netinfo.Link, options Options) (*Sw
 		return nil, err
 	}
 	// Attaching first would disturb the owner, and may bounce the link.
-	if Reserved(link) && (options.Trusting || firstQueueTaken(link)) {
+	if Reserved(link) && (options.Trusting || errors.Is(awaitQueue(link, 0), unix.EBUSY)) {
 		return nil, ErrReserved
 	}
 	s := &Switch{Link: link, BusyPoll: options.BusyPoll, MaxFrame: MaxFrame(link), namespace: namespace, ports: map[netip.AddrPort]port{}}
@@ -173,9 +173,38 @@ func (s *Switch) closeQueues() {
 	closing.Wait()
 }
 
+// leaveZeroCopy returns once the driver has its own buffers back. Detaching turns virtio-net's
+// offloads on again, and while it still uses our frames it drops the packets that rely on them.
+func (s *Switch) leaveZeroCopy() {
+	s.closeQueues()
+	var waiting sync.WaitGroup
+	for queue := range s.lasting {
+		waiting.Go(func() {
+			// Failing to wait costs only those few packets.
+			_ = s.namespace.Do(func() error { return awaitQueue(s.Link, queue) })
+		})
+	}
+	waiting.Wait()
+}
+
+// awaitQueue returns once a socket can be bound to the queue, or with EBUSY after two seconds.
+func awaitQueue(link netinfo.Link, queue int) error {
+	sizes := copySizes(link, 1)
+	smallest := sizes[len(sizes)-1]
+	smallest.Interface, smallest.Queue = link.Index, queue
+	socket, err := xsk.Open(smallest)
+	if err != nil {
+		return err
+	}
+	return socket.Close()
+}
+
 // Close detaches, and turns on again the offloads that attaching turned off. Only that
 // can fail. No call on a Queue or Sender may be in progress or follow.
 func (s *Switch) Close() error {
+	if s.ZeroCopy && len(s.Queues) > 0 && !s.Detached() {
+		s.leaveZeroCopy()
+	}
 	_ = s.program.Close()
 	err := s.RestoreOffloads()
 	s.closeQueues()

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/xsk"
 )
 
 var (
@@ -50,17 +49,6 @@ func Reserved(link netinfo.Link) bool {
 		_ = reservation.Close()
 	}
 	return errors.Is(err, unix.EADDRINUSE)
-}
-
-func firstQueueTaken(link netinfo.Link) bool {
-	sizes := copySizes(link, 1)
-	smallest := sizes[len(sizes)-1]
-	smallest.Interface = link.Index
-	socket, err := xsk.Open(smallest)
-	if err == nil {
-		_ = socket.Close()
-	}
-	return errors.Is(err, unix.EBUSY)
 }
 
 // reserve takes an abstract socket name, which belongs to one network namespace and ends
