@@ -99,7 +99,8 @@ type Config struct {
 	// A peer whose program is busy, or not reading, still answers.
 	PeerTimeout time.Duration
 	// KeepAlive is how often an idle peer is probed, and so how soon one that was
-	// killed is noticed. The default, and the most, is a third of PeerTimeout.
+	// killed is noticed. By default that is about once a second, and less often in a
+	// process with over 100 sessions. The most is a third of PeerTimeout.
 	KeepAlive time.Duration
 
 	// NoDelay sends every message at once. Otherwise one that follows several
@@ -133,6 +134,9 @@ type Config struct {
 	Tap func(Packet) `json:"-"`
 }
 
+// process is what all endpoints, listeners and streams share.
+var process engine.Shared
+
 // century stands in for longer times, which would overflow the clock.
 const century = 100 * 365 * 24 * time.Hour
 
@@ -152,6 +156,8 @@ func (c *Config) engineConfig(kind wire.Kind, listen bool) (engine.Config, error
 		MaxMemory:   cmp.Or(c.MaxMemory, DefaultMaxMemory),
 		PeerTimeout: timeout,
 		KeepAlive:   max(min(cmp.Or(c.KeepAlive, timeout), timeout/3), leastKeepAlive),
+		IdlePings:   c.KeepAlive == 0,
+		Shared:      &process,
 		NoHold:      c.NoDelay,
 		Events:      c.Events && kind == wire.Messages,
 		Random:      rand.Reader,

@@ -86,7 +86,7 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 	if n.paths, err = openPaths(pathConfig); err != nil {
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
-	engineConfig.Port = n.paths.LocalAddr().Port()
+	engineConfig.Port, engineConfig.Network = n.paths.LocalAddr().Port(), n.paths.Namespace()
 	network, handler := packet.Network(n.paths), path.Handler(n)
 	if config.Tap != nil {
 		t := &tap{Network: network, Handler: handler, show: config.Tap, bound: n.paths.LocalAddr()}

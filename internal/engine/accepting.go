@@ -93,7 +93,8 @@ func (e *Engine) admit(addr packet.Addr) (refusal wire.Refusal, refused bool) {
 	}
 	// A session that replaces another gets one place beyond the limit.
 	full := e.held > e.config.MaxPeers || e.held == e.config.MaxPeers && e.peers[addr.Remote].between(addr) == nil
-	return wire.RefuseFull, full
+	// A stream that has ended is no longer held, and may still wait to be accepted.
+	return wire.RefuseFull, full || e.arrivals.len() >= e.config.MaxPeers
 }
 
 func (e *Engine) keyRefusal(a *arrival) wire.Refusal {
@@ -115,7 +116,7 @@ func (e *Engine) refuse(to packet.Addr, id wire.SessionID, refusal wire.Refusal)
 func (e *Engine) makeOffer(now Time, a *arrival, open *wire.Open) error {
 	o := &offer{
 		addr: a.Addr, id: e.newID(), peerID: a.header.Session,
-		maxMessage: open.MaxMessage, expiresAt: now.Add(e.config.PeerTimeout),
+		maxMessage: open.MaxMessage,
 	}
 	accept := wire.Accept{Session: o.id, MaxMessage: uint32(e.config.MaxMessage)}
 	if key := e.config.Key; key != nil {
@@ -129,7 +130,7 @@ func (e *Engine) makeOffer(now Time, a *arrival, open *wire.Open) error {
 		accept.Handshake = answer
 	}
 	o.accept = accept.Append(nil)
-	e.offers.add(o, freeOffers+e.config.MaxPeers)
+	e.offers.add(now, o, freeOffers+e.config.MaxPeers)
 	e.sendAccept(o)
 	return nil
 }
@@ -145,20 +146,19 @@ func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 		e.counters.Drops[DropCorrupt]++
 		return
 	}
-	if refusal, refused := e.admit(o.addr); refused {
-		// The offer stays, so that the refusal is repeated if it gets lost.
-		e.refuse(o.addr, o.peerID, refusal)
-		return
+	if !o.refused {
+		o.refusal, o.refused = e.admit(o.addr)
 	}
 	var route packet.Route
-	if !o.pathless {
+	if !o.refused {
 		if route, e.pathError = e.network.Route(o.addr); e.pathError != nil {
-			o.pathless = true
+			o.refusal, o.refused = wire.RefuseNoPath, true
 			raise(e.Readers)
 		}
 	}
-	if o.pathless {
-		e.refuse(o.addr, o.peerID, wire.RefuseNoPath)
+	if o.refused {
+		// The offer stays, so that the refusal is repeated if it gets lost.
+		e.refuse(o.addr, o.peerID, o.refusal)
 		return
 	}
 	e.offers.removeThrough(o)

@@ -51,7 +51,7 @@ func (p *process) inspect() {
 	for _, s := range p.engine.LiveSessions() {
 		p.talkOf(s)
 	}
-	if p.engine.Held() >= p.site.config.MaxPeers {
+	if max(p.engine.Held(), p.engine.Unaccepted()) >= p.site.config.MaxPeers {
 		p.site.fullAt = p.world.Now()
 	}
 	if err := p.engine.Audit(p.sessions); err != nil {
@@ -215,7 +215,7 @@ func (p *process) checkEnding(t *talk) {
 func (p *process) caused(t *talk, f *engine.Failure) bool {
 	peer, remote := t.peer(), t.remote
 	// News of a closed port or a full table can be this long on its way.
-	const stale = 200 * time.Millisecond
+	stale := 400*time.Millisecond + p.suspended
 	since := t.startedAt.Add(-stale)
 	wasDown := remote.process == nil || remote.process.closing || remote.restartedAt >= since
 	gone := peer != nil && (peer.owner.gone || peer.session.Stopped())
@@ -230,7 +230,8 @@ func (p *process) caused(t *talk, f *engine.Failure) bool {
 	case errors.Is(cause, engine.ErrTooLarge):
 		return t.oversized() || peer != nil && peer.oversized()
 	case errors.Is(cause, engine.ErrRefused):
-		return wasDown || remote.fullAt >= since
+		// Callers take a refusal to mean that nothing was delivered.
+		return peer == nil && (wasDown || remote.fullAt >= since)
 	case errors.Is(cause, engine.ErrReset):
 		return gone || peer == nil && (wasDown || cutOff > p.timeout/2)
 	case errors.Is(cause, engine.ErrTimeout):

@@ -25,6 +25,7 @@ type ending struct {
 	status   wire.Status
 	reason   string
 	tries    int
+	sentAt   Time
 	retryAt  Time
 	giveUpAt Time
 
@@ -106,8 +107,13 @@ func (s *Session) transmitClosing(now Time) {
 	case now >= c.giveUpAt && c.tries >= leastPings:
 		s.end(now)
 	default:
+		if c.tries > 0 {
+			if c.retryAt = s.retryTime(now, c.sentAt); c.retryAt > now {
+				return
+			}
+		}
 		s.sendClose(now, c.status, c.reason)
-		c.retryAt = now.Add(s.backoff(c.tries, closeRetry))
+		c.sentAt, c.retryAt = now, now.Add(s.backoff(c.tries, closeRetry))
 		c.tries++
 	}
 }
@@ -210,6 +216,7 @@ func (s *Session) end(now Time) {
 	}
 	s.path.route, s.cipher, s.opening = nil, nil, nil
 	delete(e.sessions, s.id)
+	e.shared.sessions.Add(-1)
 	e.timers.remove(s)
 	e.lastSent, e.lastHeard = nil, nil
 	s.stopTraffic(now)

@@ -24,6 +24,12 @@ type Config struct {
 	MaxMemory   int
 	PeerTimeout time.Duration
 	KeepAlive   time.Duration
+	// IdlePings also pings a peer after a second or so of silence, to notice one that was killed.
+	IdlePings bool
+	// Shared is the process's, or nil for an engine that is alone in it. Network tells
+	// apart engines for which the same address means different hosts.
+	Shared  *Shared
+	Network uint64
 	// NoHold sends every message at once.
 	NoHold bool
 	// Events puts the opening and end of sessions among the Deliveries.

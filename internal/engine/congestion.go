@@ -35,10 +35,15 @@ type congestion struct {
 	// recovery is the last packet sent before the latest cut. Losses up to it
 	// belong to the same event.
 	recovery number
-	// undo is the window before that cut, restored if all undoLosses turn out to
-	// be reordering.
-	undo, undoLosses int
-	lossRate         float64
+	// undo is the state before that cut, restored if all undoLosses turn out to be
+	// reordering. Its window is zero if the cut is final.
+	undo struct {
+		window    int
+		slowStart bool
+		recovery  number
+	}
+	undoLosses int
+	lossRate   float64
 	// sendAt is the pacer's earliest time for the next packet.
 	sendAt Time
 }
@@ -127,21 +132,25 @@ func (c *congestion) lost(n, last number, rtt time.Duration) {
 func (c *congestion) marked(n, last number) {
 	if n > c.recovery {
 		c.cut(last, 0)
-		c.undo = 0
+		c.undo.window = 0
 	}
 }
 
 // cut takes three tenths off the window, as CUBIC does, but stops at floor.
 func (c *congestion) cut(last number, floor int) {
+	c.undo.window, c.undo.slowStart, c.undo.recovery, c.undoLosses = c.window, c.slowStart, c.recovery, 0
 	c.recovery, c.slowStart = last, false
-	c.undo, c.undoLosses = c.window, 0
 	c.window = min(c.window, max(c.window*7/10, floor, minWindow))
 }
 
-// found takes back one call of lost.
-func (c *congestion) found() {
+// found takes back the call of lost that was given last.
+func (c *congestion) found(last number) {
 	c.lossRate = max(0, c.lossRate-1.0/lossMemory)
-	if c.undoLosses--; c.undoLosses == 0 {
-		c.window = max(c.window, c.undo)
+	if last < c.recovery {
+		return // It belongs to an earlier cut.
+	}
+	if c.undoLosses--; c.undoLosses == 0 && c.undo.window > 0 {
+		c.window, c.slowStart, c.recovery = max(c.window, c.undo.window), c.undo.slowStart, c.undo.recovery
+		c.undo.window = 0
 	}
 }

@@ -13,6 +13,7 @@
 package engine
 
 import (
+	"cmp"
 	"container/list"
 	"fmt"
 	"hash"
@@ -49,6 +50,7 @@ type Engine struct {
 
 	config  Config
 	network packet.Network
+	shared  *Shared
 	random  *rand.ChaCha8
 	cookies hash.Hash
 
@@ -61,9 +63,8 @@ type Engine struct {
 	// lastSent and lastHeard spare a run of calls for one peer the look-up.
 	lastSent, lastHeard *Session
 
-	timers timers
-	// promised is the last Deadline, and backAt when the driver last missed one by far.
-	promised, backAt Time
+	timers   timers
+	presence presence
 	// keepAliveGrid is one less than a power of two, a small part of any keepalive interval.
 	keepAliveGrid time.Duration
 	// bulkWarmUntil is bulkMemory after any session's last train.
@@ -122,10 +123,10 @@ func New(config Config, network packet.Network) (*Engine, error) {
 		random:   rand.NewChaCha8(seed),
 		sessions: map[wire.SessionID]*Session{},
 		peers:    map[netip.AddrPort]*peer{},
-		offers:   newOfferTable(),
+		offers:   newOfferTable(config.PeerTimeout),
 		flushAt:  Never,
-		promised: Never,
-		backAt:   math.MinInt64,
+		presence: presence{promised: Never, backAt: math.MinInt64},
+		shared:   cmp.Or(config.Shared, new(Shared)),
 		jammedAt: Never,
 		memory:   newMemory(config),
 	}
@@ -136,23 +137,15 @@ func New(config Config, network packet.Network) (*Engine, error) {
 
 // Deadline is when Expire is next needed. It is up to date after Transmit.
 func (e *Engine) Deadline() Time {
-	e.promised = min(e.timers.next(), e.offers.deadline(), e.flushAt)
-	return e.promised
-}
-
-// noteAbsence follows a driver that is far behind its Deadline, as one is whose
-// program has been computing. Acknowledgements have waited unread meanwhile.
-func (e *Engine) noteAbsence(now Time) {
-	const absence = 2 * time.Millisecond
-	if e.promised < now.Add(-absence) {
-		e.promised, e.backAt = Never, now
-	}
+	e.presence.promised = min(e.timers.next(), e.offers.deadline(), e.flushAt)
+	return e.presence.promised
 }
 
 // Expire runs the timers due at asOf. The caller must have passed in every
 // packet that arrived before then.
 func (e *Engine) Expire(asOf Time) {
 	e.catchUp()
+	e.noteAbsence(asOf)
 	for e.timers.next() <= asOf {
 		s := e.timers[0]
 		s.deadline = Never

@@ -51,6 +51,8 @@ func (e *Engine) LiveSessions() []*Session { return e.timers }
 
 func (e *Engine) Offers() int { return len(e.offers.byID) }
 
+func (e *Engine) Unaccepted() int { return e.arrivals.len() }
+
 // Held counts the sessions that are live or have something unread.
 func (e *Engine) Held() int { return e.held }
 
@@ -86,6 +88,8 @@ func (e *Engine) Audit(sessions []*Session) error {
 		return fmt.Errorf("receiving holds %d bytes beyond the allowances, and leaves %+v of %+v", beyondIn, *m, start)
 	case beyondOut > e.config.MaxMemory+e.config.MaxMessage+wire.MaxRecordSize:
 		return fmt.Errorf("sending holds %d bytes beyond the allowances", beyondOut)
+	case e.arrivals.len() > e.config.MaxPeers:
+		return fmt.Errorf("%d streams wait to be accepted", e.arrivals.len())
 	case e.held < held, e.held > e.config.MaxPeers+1, len(e.timers) != len(e.sessions):
 		return fmt.Errorf("%d sessions are counted, %d held, %d live and %d timed", e.held, held, len(e.sessions), len(e.timers))
 	case e.held == 0 && (borrowed > 0 || reserved > 0 || m.waiting.len() > 0 || len(e.peers) > e.failures.Len()):

@@ -48,7 +48,7 @@ func (s *Session) receiveExpress(now Time, a *arrival, n number) bool {
 	x, r := &s.engine.express, &s.in
 	d := &x.ack
 	if a.header.Type != wire.TypeData || n != r.newest+1 || s.state != stateOpen || !s.proven ||
-		r.read != r.received || len(r.ranges) > 0 || s.engine.inbox.len() > 0 ||
+		r.read != r.received || r.ranges.len() > 0 || s.engine.inbox.len() > 0 ||
 		d.Parse(a.body()) != nil || d.Flags != 0 || d.Position != wire.Low(r.received) || !s.plausible(d) {
 		return false
 	}
@@ -79,7 +79,7 @@ func (s *Session) Lone(size int) bool {
 	o, e := &s.out, s.engine
 	size += wire.MaxRecordSize
 	return s.state == stateOpen && s.path.direct && e.burst.length < burstStart && e.active.len() == 0 && !e.unflushed &&
-		o.next == o.end && o.lost.len() == 0 && len(s.in.ranges) == 0 && o.end+position(size) <= o.limit &&
+		o.next == o.end && o.lost.len() == 0 && s.in.ranges.len() == 0 && o.end+position(size) <= o.limit &&
 		s.overhead()+wire.DataSize+size < s.path.size && s.flight.bytes+2*s.path.size < s.congestion.window
 }
 

@@ -41,7 +41,8 @@ type kernelCheck struct {
 	// passedAt is when the last round trip ended. The opening is the first.
 	passedAt Time
 	// dueAt is when to probe next, or Never while no check is running.
-	dueAt Time
+	dueAt  Time
+	sentAt Time
 	// serial is random, and zero until the running check's first probe.
 	serial              uint16
 	probes, wrongEchoes int
@@ -103,7 +104,12 @@ func (s *Session) admits(now Time, a *arrival) bool {
 // checkTimeout runs when a probe is due, and every earlier one is unanswered.
 func (s *Session) checkTimeout(asOf Time) {
 	p, c := &s.path, &s.path.check
-	if c.serial == 0 {
+	if c.probes > 0 {
+		if c.dueAt = s.retryTime(asOf, c.sentAt); c.dueAt > asOf {
+			return
+		}
+	}
+	if c.sentAt = asOf; c.serial == 0 {
 		c.serial = checkSerial | uint16(s.engine.random.Uint64())
 	}
 	if c.probes >= leastChecks && c.expired(asOf) {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"slices"
 	"sort"
 	"time"
 
@@ -42,6 +43,14 @@ type flight struct {
 	// reorderWait is added to that wait until reorderLosses more have been lost.
 	reorderWait   time.Duration
 	reorderLosses int
+	// doubtful are the recent losses that may yet turn out to be reordering, oldest first.
+	doubtful []doubtfulLoss
+}
+
+// doubtfulLoss is the bytes of a packet that was taken for lost when last was the last one sent.
+type doubtfulLoss struct {
+	span span
+	last number
 }
 
 func (f *flight) add(p sentPacket) {
@@ -130,6 +139,7 @@ func (s *Session) settleFlight(now Time, outcome *ackOutcome) {
 	f.lossAt = Never
 	s.settleRun(outcome)
 	s.settleDelivered(now, outcome)
+	s.settleDoubtful()
 	s.settleLost(now)
 	for f.packets.len() > 0 && f.packets.at(0).settled {
 		f.packets.pop()
@@ -175,9 +185,8 @@ func (s *Session) settleDelivered(now Time, outcome *ackOutcome) {
 			continue
 		}
 		p.settled = true
-		if p.number == f.largest && outcome.sample && p.sentAt >= s.engine.backAt {
-			s.rtt.sample(now.Sub(p.sentAt) - outcome.delay)
-			s.engine.health.RoundTrip = s.rtt.smoothed
+		if p.number == f.largest && outcome.sample {
+			s.sampleRoundTrip(now, p.sentAt, outcome.delay)
 		}
 		if p.size == 0 {
 			continue
@@ -185,7 +194,6 @@ func (s *Session) settleDelivered(now Time, outcome *ackOutcome) {
 		f.bytes -= int(p.size)
 		if beyond && p.again {
 			// The bytes got there before this copy did.
-			s.reordered()
 			continue
 		}
 		outcome.packets++
@@ -194,6 +202,16 @@ func (s *Session) settleDelivered(now Time, outcome *ackOutcome) {
 		s.life.futile = 0
 		s.path.delivered(int(p.size))
 	}
+}
+
+// sampleRoundTrip takes the answer to a packet, which the peer had held for delay.
+func (s *Session) sampleRoundTrip(now, sentAt Time, delay time.Duration) {
+	if sentAt < s.engine.presence.backAt {
+		s.rtt.sampleLate(now.Sub(sentAt))
+		return
+	}
+	s.rtt.sample(now.Sub(sentAt) - delay)
+	s.engine.health.RoundTrip = s.rtt.smoothed
 }
 
 func (s *Session) settleLost(now Time) {
@@ -220,6 +238,7 @@ func (s *Session) settleLost(now Time) {
 		} else {
 			o.lost.push(p.span)
 		}
+		f.doubtful = append(f.doubtful, doubtfulLoss{p.span, s.last})
 		s.congestion.lost(p.number, s.last, s.rtt.current())
 		if p.size > minPacket {
 			smallest = min(smallest, p.size)
@@ -238,10 +257,23 @@ func (s *Session) settleLost(now Time) {
 	}
 }
 
-// reordered takes back a loss, and waits longer before the next.
-func (s *Session) reordered() {
+// settleDoubtful takes back each loss whose bytes the peer has before any copy can have
+// reached it, and waits longer before the next.
+func (s *Session) settleDoubtful() {
 	f := &s.flight
-	f.reorderWait = min(f.reorderWait+s.rtt.smoothed/4+1, max(maxReorderWait, s.rtt.smoothed))
-	f.reorderLosses = reorderMemory
-	s.congestion.found()
+	if len(f.doubtful) == 0 {
+		return
+	}
+	f.doubtful = slices.DeleteFunc(f.doubtful, func(loss doubtfulLoss) bool {
+		if f.largest > loss.last {
+			return true
+		}
+		if !f.covers(loss.span, s.out.acked) {
+			return false
+		}
+		f.reorderWait = min(f.reorderWait+s.rtt.smoothed/4+1, max(maxReorderWait, s.rtt.smoothed))
+		f.reorderLosses = reorderMemory
+		s.congestion.found(loss.last)
+		return true
+	})
 }

@@ -119,7 +119,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		cause  error
 		within time.Duration
 	}{
-		"killed":    {(*node).Stop, engine.ErrRefused, ms},
+		"killed":    {(*node).Stop, engine.ErrReset, ms},
 		"restarted": {func(n *node) { n.Stop(); n.start() }, engine.ErrReset, 2 * ms},
 		"silent":    {func(n *node) { n.Stop(); n.Device.NoICMP = true }, engine.ErrTimeout, 31 * time.Second},
 		"closed":    {func(n *node) { n.Do(n.Engine.Close) }, engine.ErrPeerClosed, ms},

@@ -34,6 +34,13 @@ const (
 // liveness finds out whether the peer is still there.
 type liveness struct {
 	heardAt Time
+	// excusedUntil stands in for heardAt if it is later: the rest of the silence was ours.
+	excusedUntil Time
+	// keepAlive is from SetKeepAlive, and peerCrowded is the peer's last word on that flag.
+	keepAlive   time.Duration
+	peerCrowded bool
+	// deferredUntil is when to ask the retry budget again for an overdue ping.
+	deferredUntil Time
 	// kernelAt is when we last sent through the kernel, and bypassed is set if
 	// we have sent past it since.
 	kernelAt Time
@@ -72,7 +79,7 @@ func (l *liveness) sent(now Time, lane packet.Lane) {
 
 // answered notes that the peer has acknowledged packet n.
 func (l *liveness) answered(n number) {
-	l.unanswered, l.idle = 0, false
+	l.unanswered, l.idle, l.deferredUntil = 0, false, 0
 	if n > l.doubtedAt {
 		l.doubtEndsAt, l.hearsay = Never, false
 	}
@@ -116,19 +123,9 @@ func (s *Session) pingDeadline() Time {
 		// A ping that finds no room times out like one that is lost.
 		return s.overdueAt()
 	}
-	keepAlive := s.engine.config.KeepAlive
-	if s.life.bypassed || s.mayYield() {
-		keepAlive = min(keepAlive, busyPing)
-	}
-	// Rounding down puts the keepalives of many sessions on shared wake-ups.
-	at, grid := s.life.kernelAt.Add(keepAlive), Time(s.engine.keepAliveGrid)
-	if len(s.engine.sessions) >= crowd {
-		// By asking first, in batches, a hub is not woken by each peer in turn.
-		at -= 2 * grid
-	}
-	at &^= grid
+	at := s.keepAliveTime()
 	if s.flight.packets.len() > 0 {
-		return min(at, s.overdueAt())
+		return max(min(at, s.overdueAt()), s.life.deferredUntil)
 	}
 	return at
 }
@@ -146,6 +143,12 @@ func (s *Session) pingTimeout(asOf Time) {
 	// On a slow path keepalives come sooner than timeouts, and must count as such.
 	overdueAt := min(s.overdueAt(), s.flight.lastSentAt.Add(s.engine.config.KeepAlive/2))
 	overdue := (s.flight.packets.len() > 0 || l.pingNow) && overdueAt <= asOf
+	if overdue && !l.pingNow {
+		s.heedClosedPort(asOf)
+		if l.deferredUntil = s.retryTime(asOf, s.flight.lastSentAt); l.deferredUntil > asOf {
+			return
+		}
+	}
 	if overdue {
 		l.timedOut(asOf)
 	} else if s.flight.packets.len() == 0 {
@@ -165,6 +168,7 @@ func (s *Session) trim() {
 		return
 	}
 	s.flight.packets.trim()
+	s.flight.doubtful = nil
 	s.out.lost.trim()
 	s.out.buffer.pages.trim()
 	s.in.buffer.pages.trim()
@@ -190,7 +194,7 @@ func (s *Session) silenceDeadline() Time {
 		return Never
 	}
 	// Hearing the peer does not show that it hears us.
-	return min(s.life.heardAt, s.life.unansweredSince).Add(s.engine.config.PeerTimeout)
+	return min(max(s.life.heardAt, s.life.excusedUntil), s.life.unansweredSince).Add(s.engine.config.PeerTimeout)
 }
 
 func (s *Session) futileDeadline() Time {

@@ -18,6 +18,7 @@ const (
 	shortGrace = 500 * time.Millisecond
 
 	nothingListens = "nothing is listening on that port"
+	portClosed     = "the peer's port has closed: it exited or was killed, or a firewall now rejects it"
 )
 
 // doubt takes news that the session is over. Even with no grace it acts only at
@@ -74,12 +75,32 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 	case f.Kind == packet.PortClosed:
 		l, grace := &s.life, e.grace(longGrace)
 		first := l.doubtEndsAt == Never
-		s.doubt(now, grace, ErrRefused, "the peer's port has closed: it exited or was killed, or a firewall now rejects it")
+		// It is no refusal: the peer may have acted on what it got.
+		s.doubt(now, grace, ErrReset, portClosed)
 		// With a key, one report only starts probes. It takes another, about one of those.
 		l.hearsay = grace > 0 && (first || l.hearsay && wire.Expand(quoted.Number, s.last) <= l.doubtedAt)
+		e.shared.noteClosed(now, s.remotePort(), grace > 0 && !l.hearsay)
 	default:
 		s.life.trouble = f.Err
 	}
+}
+
+func (s *Session) remotePort() remotePort { return remotePort{s.engine.config.Network, s.addr.Remote} }
+
+// heedClosedPort follows a ping's timeout. It takes up what other sessions have learnt of
+// the peer's port since we heard from it.
+func (s *Session) heedClosedPort(now Time) {
+	l := &s.life
+	news := s.engine.shared.closedPort(s.remotePort())
+	if news.reportedAt <= l.heardAt {
+		return
+	}
+	if l.doubtEndsAt == Never {
+		// There is a grace even without a key, since one address may lead to several hosts.
+		s.doubt(now, max(shortGrace, s.engine.grace(longGrace)), ErrReset, portClosed)
+		l.hearsay = s.cipher != nil
+	}
+	l.hearsay = l.hearsay && news.confirmedAt <= l.heardAt
 }
 
 func (e *Engine) receiveReset(now Time, a *arrival, trust trust) {

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/seal"
@@ -14,9 +15,12 @@ const (
 	// freeOffers is how many openings are answered on trust. Beyond it an opener
 	// must first show, with a cookie, that its address is real.
 	freeOffers = 128
-	// offersPerAddress covers a peer that restarts, or opens to several of our
-	// addresses, before it confirms.
-	offersPerAddress = 4
+	// offersPerPair covers a peer that restarts before it confirms. It holds for each pair
+	// of addresses, since a peer may open to many of ours at once.
+	offersPerPair = 4
+	// offerSweeps is how many sweeps, spread over PeerTimeout, an offer lasts. Counting them
+	// rather than the time spares the offers of a process that is stopped for a while.
+	offerSweeps = 30
 )
 
 // offer is an opening that we have accepted and the opener has not confirmed.
@@ -26,12 +30,15 @@ type offer struct {
 	id, peerID wire.SessionID
 	maxMessage uint32
 	// accept is the body of our answer.
-	accept    []byte
-	cipher    *seal.Cipher
-	expiresAt Time
+	accept []byte
+	cipher *seal.Cipher
+	// lastSweep is the one that removes it.
+	lastSweep int
 	element   *list.Element
-	// pathless is set once the opener has been refused for want of a route.
-	pathless bool
+	// refusal is final once refused is set. The opener may be told that nothing was delivered,
+	// so a late packet of its own must not open the session after all.
+	refusal wire.Refusal
+	refused bool
 }
 
 type offerTable struct {
@@ -39,15 +46,26 @@ type offerTable struct {
 	// byAddress and byAge hold the oldest first.
 	byAddress map[netip.AddrPort][]*offer
 	byAge     *list.List
+	// sweeps counts them. The next is at sweepAt, if there are offers.
+	sweeps      int
+	sweepAt     Time
+	sweepPeriod time.Duration
 }
 
-func newOfferTable() offerTable {
-	return offerTable{map[wire.SessionID]*offer{}, map[netip.AddrPort][]*offer{}, list.New()}
+func newOfferTable(lifetime time.Duration) offerTable {
+	return offerTable{
+		byID: map[wire.SessionID]*offer{}, byAddress: map[netip.AddrPort][]*offer{}, byAge: list.New(),
+		sweepPeriod: lifetime / offerSweeps,
+	}
 }
 
 // add makes room for o if there are limit offers already.
-func (t *offerTable) add(o *offer, limit int) {
-	if rivals := t.byAddress[o.addr.Remote]; len(rivals) >= offersPerAddress {
+func (t *offerTable) add(now Time, o *offer, limit int) {
+	if o.lastSweep = t.sweeps + offerSweeps + 1; len(t.byID) == 0 {
+		t.sweepAt = now.Add(t.sweepPeriod)
+	}
+	rivals := slices.DeleteFunc(slices.Clone(t.byAddress[o.addr.Remote]), func(other *offer) bool { return other.addr != o.addr })
+	if len(rivals) >= offersPerPair {
 		t.remove(rivals[0])
 	} else if len(t.byID) >= limit {
 		t.remove(t.oldest())
@@ -100,11 +118,15 @@ func (t *offerTable) deadline() Time {
 	if t.byAge.Len() == 0 {
 		return Never
 	}
-	return t.oldest().expiresAt
+	return t.sweepAt
 }
 
 func (t *offerTable) expire(now Time) {
-	for t.deadline() <= now {
+	if t.deadline() > now {
+		return
+	}
+	t.sweeps, t.sweepAt = t.sweeps+1, now.Add(t.sweepPeriod+1)
+	for len(t.byID) > 0 && t.oldest().lastSweep <= t.sweeps {
 		t.remove(t.oldest())
 	}
 }

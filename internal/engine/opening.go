@@ -17,7 +17,8 @@ const keyRefusals = 5
 type opening struct {
 	cookie    wire.Cookie
 	handshake *seal.Opening
-	retryAt   Time
+	// sentAt is when we last asked, or zero if the next time is no repeat.
+	sentAt, retryAt Time
 	// refused counts towards keyRefusals.
 	refused int
 	// probe ends the session as soon as the peer accepts, unconfirmed.
@@ -70,7 +71,12 @@ func (s *Session) transmitOpening(now Time) {
 	if now < o.retryAt {
 		return
 	}
-	o.retryAt = now.Add(s.backoff(s.life.unanswered+1, s.retryLimit()))
+	if o.sentAt != 0 {
+		if o.retryAt = s.retryTime(now, o.sentAt); o.retryAt > now {
+			return
+		}
+	}
+	o.sentAt, o.retryAt = now, now.Add(s.backoff(s.life.unanswered+1, s.retryLimit()))
 	s.life.timedOut(now)
 	if offers := e.offers.byAddress[s.addr.Remote]; len(offers) > 0 {
 		for _, offer := range offers {
@@ -96,7 +102,8 @@ func (e *Engine) addressed(a *arrival) *Session {
 func (e *Engine) receiveRetry(now Time, a *arrival) error {
 	cookie, err := wire.ParseCookie(a.body())
 	if s := e.addressed(a); err == nil && s != nil && s.state == stateOpening && s.opening.cookie != cookie {
-		s.opening.cookie, s.opening.retryAt = cookie, now
+		s.settleRetries(now)
+		s.opening.cookie, s.opening.sentAt, s.opening.retryAt = cookie, 0, now
 		s.touch()
 	}
 	return err
@@ -169,8 +176,9 @@ func (s *Session) accepted(now Time, t terms) {
 func (s *Session) establish(now Time, t terms, route packet.Route) {
 	s.addr, s.peerID, s.cipher = t.addr, t.peerID, t.cipher
 	s.out.maxMessage = int(min(uint32(s.out.maxMessage), t.maxMessage))
+	s.settleRetries(now)
 	s.state, s.opening = stateOpen, nil
-	s.life = liveness{heardAt: now, kernelAt: now, doubtEndsAt: Never}
+	s.life = liveness{keepAlive: s.life.keepAlive, heardAt: now, kernelAt: now, doubtEndsAt: Never}
 	s.path.route, s.path.info, s.path.check.passedAt = route, route.Info(), now
 	s.path.size = min(s.path.size, s.path.ceiling())
 	s.in.announce = s.engine.config.Events && !s.in.discarding
@@ -187,7 +195,7 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
 	if o := e.offers.byID[a.header.Session]; o != nil && o.addr.Remote == a.Remote && trust == genuine {
 		e.offers.remove(o)
 		if s := e.peers[a.Remote].between(a.Addr); s != nil && s.state == stateOpening {
-			s.opening.retryAt = now
+			s.opening.sentAt, s.opening.retryAt = 0, now
 			s.touch()
 		}
 		return nil

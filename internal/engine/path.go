@@ -35,6 +35,10 @@ const (
 	suspectTrains = 6
 	singlyTime    = time.Second
 
+	// leastTraffic is how many packets of data, sent and received, start the first probe of
+	// the lane. That takes four packets, as many as the whole of a brief session.
+	leastTraffic = 8
+
 	minLaneRetry = 10 * time.Millisecond
 	maxLaneRetry = 2 * time.Second
 	sizeRetry    = 30 * time.Second
@@ -118,9 +122,15 @@ func (s *Session) followRoute(now Time) {
 			p.trials[wire.QuestionSize].stop()
 		}
 	}
-	if !p.direct && !p.check.failed && now >= p.laneRetryAt {
+	if !p.direct && !p.check.failed && now >= p.laneRetryAt && s.busyEnough() {
 		p.trials[wire.QuestionLane].start(now, 0)
 	}
+}
+
+// busyEnough reports whether the session has shown that a probe of the lane would pay.
+func (s *Session) busyEnough() bool {
+	received := uint64(s.in.received-position(s.engine.config.Origin)) / basePacket
+	return s.counters.DataPackets+max(received, s.counters.MessagesReceived) >= leastTraffic
 }
 
 // doubtLane puts the lane on trial. It stays in use meanwhile.

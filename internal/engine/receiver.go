@@ -2,8 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"slices"
-	"sort"
 
 	"github.com/srcp/srcp/internal/wire"
 )
@@ -19,8 +17,8 @@ type receiver struct {
 	needed position
 	// previewed is the end of the last step that any Preview took.
 	previewed position
-	// ranges are the bytes held beyond received, in order and apart.
-	ranges []span
+	// ranges are the bytes held beyond received.
+	ranges rangeSet
 	// newest is the highest packet number seen, and newestData the highest of a
 	// data packet, which a probe in another medium may always overtake.
 	newest, newestData number
@@ -39,8 +37,8 @@ type receiver struct {
 }
 
 func (r *receiver) highest() position {
-	if n := len(r.ranges); n > 0 {
-		return r.ranges[n-1].end
+	if n := r.ranges.len(); n > 0 {
+		return r.ranges.held[n-1].end
 	}
 	return r.received
 }
@@ -56,7 +54,7 @@ func (s *Session) store(now Time, start position, payload []byte) {
 		return
 	}
 	if start > r.received {
-		if !r.addRange(span{start, end}) {
+		if !r.ranges.add(span{start, end}, wire.MaxRanges+int(s.credit.advertised-r.received)/bytesPerRange) {
 			s.counters.Drops[DropOverflow]++
 			return
 		}
@@ -64,31 +62,10 @@ func (s *Session) store(now Time, start position, payload []byte) {
 		return
 	}
 	r.buffer.write(r.received, payload[r.received-start:])
-	r.received = end
-	if len(r.ranges) > 0 {
-		joined := 0
-		for ; joined < len(r.ranges) && r.ranges[joined].start <= r.received; joined++ {
-			r.received = max(r.received, r.ranges[joined].end)
-		}
-		r.ranges = slices.Delete(r.ranges, 0, joined)
-	}
+	r.received = r.ranges.join(end)
 	if r.received >= r.needed {
 		s.parse(now)
 	}
-}
-
-// addRange merges s into the ranges, unless that would make too many.
-func (r *receiver) addRange(s span) bool {
-	first := sort.Search(len(r.ranges), func(i int) bool { return r.ranges[i].end >= s.start })
-	last := first
-	for ; last < len(r.ranges) && r.ranges[last].start <= s.end; last++ {
-		s = span{min(s.start, r.ranges[last].start), max(s.end, r.ranges[last].end)}
-	}
-	if first == last && len(r.ranges) == wire.MaxRanges {
-		return false
-	}
-	r.ranges = slices.Replace(r.ranges, first, last, s)
-	return true
 }
 
 // parse hands on the records that have become whole, even if a bad one follows.
@@ -184,7 +161,7 @@ func (s *Session) discardUnread() {
 // dropPartial gives up the bytes that can no longer become a message.
 func (s *Session) dropPartial() {
 	r := &s.in
-	r.received, r.ranges = r.parsed, nil
+	r.received, r.ranges = r.parsed, rangeSet{}
 	r.buffer.cut(span{r.read, r.parsed})
 	s.stopCredit()
 }

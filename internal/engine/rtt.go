@@ -8,11 +8,13 @@ const initialRTT = time.Millisecond
 // roundTrip estimates the round-trip time as RFC 6298 does.
 type roundTrip struct {
 	latest, smoothed, variation time.Duration
+	// late is a recent round trip during which we were absent.
+	late time.Duration
 }
 
 func (r *roundTrip) sample(rtt time.Duration) {
 	rtt = max(rtt, time.Microsecond)
-	r.latest = rtt
+	r.latest, r.late = rtt, r.late/4
 	if r.smoothed == 0 {
 		r.smoothed, r.variation = rtt, rtt/2
 		return
@@ -20,6 +22,10 @@ func (r *roundTrip) sample(rtt time.Duration) {
 	r.variation += ((r.smoothed - rtt).Abs() - r.variation) / 4
 	r.smoothed += (rtt - r.smoothed) / 8
 }
+
+// sampleLate takes a round trip that includes our own absence. It says nothing about the
+// path, so it slows no sending. But the next answer may well take as long, so it holds back repeats.
+func (r *roundTrip) sampleLate(rtt time.Duration) { r.late = min(rtt, maxRetry) }
 
 // current is the round trip without the outliers that a descheduled peer leaves
 // in the average long after it is back.

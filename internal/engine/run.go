@@ -13,7 +13,7 @@ func (s *Session) sendRun(now Time, lane packet.Lane, end position, limit int, u
 	o, c, size := &s.out, &s.congestion, s.path.size
 	payload := size - s.overhead() - wire.DataSize
 	limit = min(limit, int(min(end, o.limit, o.end-1)-o.next)/payload, (c.window-s.flight.bytes)/size)
-	if limit <= 0 || s.smallWindow() || len(s.in.ranges) > 0 || now < s.path.singlyUntil {
+	if limit <= 0 || s.smallWindow() || s.in.ranges.len() > 0 || now < s.path.singlyUntil {
 		return 0
 	}
 	var head wire.DataHead

@@ -29,6 +29,8 @@ type schedule struct {
 	sites           []*site
 	// calmAt is when the last fault ends.
 	calmAt engine.Time
+	// suspended is for how long all have been stopped.
+	suspended time.Duration
 
 	ledger
 }
@@ -90,7 +92,7 @@ func (s *schedule) newSite(server bool) *site {
 		MaxPeers:    pick(s, 100, 100, 100, 100, 1, 2),
 		MaxMemory:   pick(s, 256<<20, 1<<20, 100_000, 1),
 		PeerTimeout: s.timeout, KeepAlive: s.timeout / 3,
-		NoHold: s.oneIn(4), Events: s.kind == wire.Messages && s.oneIn(2), Origin: s.origin,
+		IdlePings: s.oneIn(2), NoHold: s.oneIn(4), Events: s.kind == wire.Messages && s.oneIn(2), Origin: s.origin,
 	}
 	if s.keyed {
 		config.Key = newKey(1)
@@ -230,7 +232,7 @@ func (s *schedule) lasting(choices ...time.Duration) time.Duration {
 }
 
 func (s *schedule) fault(site *site) {
-	switch s.random.IntN(11) {
+	switch s.random.IntN(13) {
 	case 0:
 		s.spoilLink(site)
 	case 1:
@@ -260,10 +262,26 @@ func (s *schedule) fault(site *site) {
 		s.restart(site, s.lasting(ms, 100*ms, 2000*ms))
 	case 9:
 		s.act(site, func(*process) { s.reroute(site) })
+	case 10:
+		d, wait := s.lasting(100*ms, 5000*ms), pick(s, 5*ms, 100*ms)
+		s.logf("%v starves for %v, waiting up to %v", site.Addr, d, wait)
+		site.Starve(d, wait)
+	case 11:
+		s.suspendAll(s.lasting(1000*ms, 3*s.timeout))
 	default:
 		site.process.crash()
 		s.restart(site, s.lasting(0, ms/10, 10*ms, 3*s.timeout))
 	}
+}
+
+// suspendAll stops every process, as Ctrl-Z stops a job. That is no cause for any failure.
+func (s *schedule) suspendAll(d time.Duration) {
+	s.logf("all stop for %v", d)
+	for _, site := range s.sites {
+		site.Stall(d)
+	}
+	s.world.Run(d)
+	s.suspended += d
 }
 
 func (s *schedule) restart(site *site, d time.Duration) {

@@ -56,6 +56,7 @@ type Session struct {
 	credit     credit
 	path       path
 	life       liveness
+	retries    retries
 	ending     ending
 
 	// listedAsHeld is set while the session is in burst.held.
@@ -91,6 +92,7 @@ func (e *Engine) newSession(now Time, addr packet.Addr, id wire.SessionID) *Sess
 		ending:     ending{retryAt: Never},
 	}
 	e.sessions[id] = s
+	e.shared.sessions.Add(1)
 	e.held++
 	e.peak = max(e.peak, e.held)
 	e.timers.add(s)
@@ -167,7 +169,7 @@ func (s *Session) expire(asOf Time) {
 		return
 	}
 	if s.acks.gapAt < asOf {
-		s.acks.settleGap(asOf, len(s.in.ranges) > 0)
+		s.acks.settleGap(asOf, s.in.ranges.len() > 0)
 	}
 	if s.flight.lossAt <= asOf {
 		s.settleFlight(asOf, &ackOutcome{})
@@ -232,6 +234,7 @@ func (s *Session) heard(now Time, n number) {
 		s.acks.gapAt = min(s.acks.gapAt, now)
 	}
 	s.in.newest, s.life.heardAt, s.life.trouble = n, now, nil
+	s.settleRetries(now)
 	if !s.proven {
 		s.proven = true
 		s.progress()
@@ -256,6 +259,9 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 		s.acknowledged(now, d)
 		s.in.newestData = n
 		s.noteDemand(d.Flags, end)
+		if len(d.Payload) == 0 {
+			s.life.peerCrowded = d.Flags&wire.Crowded != 0
+		}
 		if d.Flags&wire.Stalled != 0 {
 			s.path.doubtLane(now)
 		}
@@ -263,7 +269,10 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	s.acks.note(now, n, n > s.in.newest+1, d, a)
 	if len(d.Payload) > 0 {
 		s.noteInflow(d)
-		if s.store(now, start, d.Payload); s.engine.config.AckEveryPacket && s.state == stateOpen {
+		if s.store(now, start, d.Payload); s.in.ranges.overdue() {
+			s.acks.settleGap(now, true)
+		}
+		if (s.in.ranges.overdue() || s.engine.config.AckEveryPacket) && s.state == stateOpen {
 			s.sendEmpty(now, s.path.lane(now), 0)
 		}
 	}

@@ -60,7 +60,7 @@ func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
 		o.stall.set(now, noObstacle, &s.counters)
 		return false
 	}
-	overhead := s.overhead() + wire.DataSize + len(s.in.ranges)*wire.RangeSize
+	overhead := s.overhead() + wire.DataSize + s.in.ranges.listedLen()*wire.RangeSize
 	payload := s.path.size - overhead
 	cars := min(packet.MaxTrainPackets, packet.MaxTrainBytes/s.path.size)
 	s.path.trainPayload = cars * payload
@@ -225,7 +225,7 @@ func (s *Session) mayYield() bool {
 
 // sendEmpty is sendData without a payload.
 func (s *Session) sendEmpty(now Time, lane packet.Lane, flags wire.Flags) bool {
-	return s.sendData(now, lane, span{s.out.next, s.out.next}, flags, nil)
+	return s.sendData(now, lane, span{s.out.next, s.out.next}, flags|s.engine.crowdFlag(), nil)
 }
 
 // sendData sends one data packet with the bytes of payload and the present
@@ -247,7 +247,7 @@ func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.
 // beginData is begin for a data packet. It also returns the room for the payload.
 func (s *Session) beginData(now Time, lane packet.Lane, payload span, flags wire.Flags) (b, room []byte) {
 	in, d := &s.in, &s.engine.outgoing
-	fixed := wire.DataSize + len(in.ranges)*wire.RangeSize
+	fixed := wire.DataSize + in.ranges.listedLen()*wire.RangeSize
 	if b = s.begin(now, wire.TypeData, lane, fixed+payload.size()); b == nil {
 		return nil, nil
 	}
@@ -257,7 +257,7 @@ func (s *Session) beginData(now Time, lane packet.Lane, payload span, flags wire
 	d.Received, d.Window = wire.Low(in.received), uint32(s.credit.limit-in.received)
 	d.Messages = wire.Low(s.engine.config.Origin + in.complete)
 	d.Ranges = d.Ranges[:0]
-	for _, r := range in.ranges {
+	for _, r := range in.ranges.list() {
 		d.Ranges = append(d.Ranges, wire.Range{Start: uint32(r.start - in.received), End: uint32(r.end - in.received)})
 	}
 	d.Append(body(b))

@@ -12,8 +12,8 @@ import (
 type trial struct {
 	serial uint16
 	// size is the subject's, or zero for the smallest.
-	size  int
-	dueAt Time
+	size          int
+	sentAt, dueAt Time
 	// silent counts the rounds since an echo.
 	silent, misses int
 }
@@ -52,6 +52,16 @@ func (s *Session) transmitProbes(now Time) {
 		if now < t.dueAt {
 			continue
 		}
+		if t.silent > 0 {
+			// A peer that has been silent altogether is more likely busy, and pings see to that.
+			if wait := now.Sub(t.sentAt); t.silent > 1 && s.life.heardAt <= t.sentAt && wait < maxLaneRetry {
+				t.dueAt = now.Add(wait)
+				continue
+			}
+			if t.dueAt = s.retryTime(now, t.sentAt); t.dueAt > now {
+				continue
+			}
+		}
 		subject := wire.Probe{Question: q, Subject: true, Trial: t.serial}
 		if q == wire.QuestionSize {
 			// It travels alone, because a virtual link lets a batch past its MTU.
@@ -64,7 +74,7 @@ func (s *Session) transmitProbes(now Time) {
 		if t.silent+t.misses > 0 {
 			s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: q, Trial: t.serial})
 		}
-		t.dueAt = now.Add(s.backoff(t.silent, maxLaneRetry))
+		t.sentAt, t.dueAt = now, now.Add(s.backoff(t.silent, maxLaneRetry))
 		t.silent++
 	}
 }

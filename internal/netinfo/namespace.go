@@ -29,6 +29,9 @@ var errClosed = fmt.Errorf("network namespace: %w", os.ErrClosed)
 // namespace is gone, which an open [Namespace] prevents.
 type ID struct{ device, inode uint64 }
 
+// Inode is the number that ls -l /proc/self/ns/net shows.
+func (id ID) Inode() uint64 { return id.inode }
+
 // CurrentID identifies the calling thread's network namespace, in one system call.
 func CurrentID() (ID, error) {
 	var stat unix.Stat_t

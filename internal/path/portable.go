@@ -57,6 +57,9 @@ func Open(config Config) (*Set, error) {
 	return s, nil
 }
 
+// Namespace is the same for all Sets.
+func (s *Set) Namespace() uint64 { return 0 }
+
 // Start begins to pass packets to handler.
 func (s *Set) Start(handler Handler) {
 	s.handler, s.stopped = handler, make(chan struct{})

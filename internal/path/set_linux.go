@@ -102,6 +102,9 @@ func (s *Set) seekFastPath() error {
 	return s.attachEarly()
 }
 
+// Namespace tells apart the network namespaces of Sets.
+func (s *Set) Namespace() uint64 { return s.host.namespace.ID().Inode() }
+
 // Start begins to pass packets to handler.
 func (s *Set) Start(handler Handler) {
 	s.handler = handler

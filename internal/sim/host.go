@@ -17,6 +17,8 @@ const (
 	tick = time.Microsecond
 	// maxSpins is how many such runs in a row may leave a deadline due at once.
 	maxSpins = 16
+	// timeSlice is how long a starved host runs at a time.
+	timeSlice = 500 * time.Microsecond
 )
 
 var errPortClosed = errors.New("connection refused")
@@ -85,6 +87,22 @@ func (h *Host) Stop() {
 // Stall keeps the engine and its application from running for d. Packets queue up.
 func (h *Host) Stall(d time.Duration) {
 	h.stalledUntil = max(h.stalledUntil, h.world.now.Add(d))
+}
+
+// Starve makes the host one of too many processes, for d. It runs for a moment, and then
+// waits for a processor for a random time of up to longestWait.
+func (h *Host) Starve(d, longestWait time.Duration) {
+	w := h.world
+	end := w.now.Add(d)
+	var deschedule func()
+	deschedule = func() {
+		if left := end.Sub(w.now); left > 0 {
+			wait := min(left, 1+time.Duration(w.Random.Int64N(int64(longestWait))))
+			h.Stall(wait)
+			w.After(wait+timeSlice, deschedule)
+		}
+	}
+	deschedule()
 }
 
 // Do calls f, which may use the engine, and then drives the engine.

@@ -81,6 +81,8 @@ type Bottleneck struct {
 	QueueBytes    int
 	// MarkBytes, unless zero, is the backlog beyond which packets get an ECN mark.
 	MarkBytes int
+	// Dropped counts the packets for which there was no room.
+	Dropped int
 
 	idleAt engine.Time
 }
@@ -93,6 +95,7 @@ func (b *Bottleneck) timeFor(bytes int) time.Duration {
 func (b *Bottleneck) admit(now engine.Time, d *Datagram) (at engine.Time, ok bool) {
 	backlog, own := max(0, b.idleAt.Sub(now)), b.timeFor(len(d.Data)+FrameOverhead)
 	if backlog+own > b.timeFor(b.QueueBytes) {
+		b.Dropped++
 		return 0, false
 	}
 	d.congested = b.MarkBytes > 0 && backlog > b.timeFor(b.MarkBytes)

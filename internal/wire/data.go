@@ -7,8 +7,8 @@ const (
 	DataSize = 25
 	// RangeSize is what each Range adds to them.
 	RangeSize = 8
-	// MaxRanges bounds the holes that a receiver keeps. Every acknowledgement
-	// lists them all, and must fit the smallest packet with room for data.
+	// MaxRanges is the most that an acknowledgement lists. They must fit the
+	// smallest packet, with room for data.
 	MaxRanges = 48
 )
 
@@ -25,6 +25,8 @@ const (
 	Stalled
 	// Yield gives back the credit that lies beyond the allowance.
 	Yield
+	// Crowded, on a packet without a payload, asks the peer not to send idle pings.
+	Crowded
 )
 
 // Range is a run of bytes held beyond a hole, as offsets from Data.Received.

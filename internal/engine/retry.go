@@ -1,0 +1,60 @@
+package engine
+
+import "time"
+
+const (
+	// freshRepeats is how many repeats of one question may use the whole budget. Later
+	// ones leave half of it, so that dead peers cannot slow the repair of a live one's loss.
+	freshRepeats = 3
+	// Without the budget, a session may repeat once in retryPerSession times the process's
+	// sessions. That is at least maxRetry, and at most a leastRetries-th of PeerTimeout.
+	retryPerSession = 4 * time.Millisecond
+	leastRetries    = 12
+)
+
+// retries is a session's use of its process's retry budget. That covers every packet sent
+// because an answer is overdue: openings, pings, probes and closings. On a busy machine
+// answers are late rather than lost, and asking again would only make them later.
+type retries struct {
+	// asked counts the timeouts since the peer was heard, and spent those paid for.
+	asked, spent int
+	lastAt       Time
+	// lossy is set if the last timeout was a real loss. The next one's first repeats are
+	// then free, so that slow peers, who use up the budget, cannot delay this one's repairs.
+	lossy bool
+}
+
+// retryTime asks to repeat a packet that was last sent at sentAt. It returns now if the
+// caller may, and must; and otherwise when to ask again.
+func (s *Session) retryTime(now, sentAt Time) Time {
+	e, r := s.engine, &s.retries
+	reserve := 0
+	if r.asked++; r.asked > freshRepeats {
+		reserve = retryBurst / 2
+	}
+	interval := time.Duration(e.shared.sessions.Load()) * retryPerSession
+	freeAt := sentAt.Add(min(max(interval, maxRetry), e.config.PeerTimeout/leastRetries))
+	switch {
+	// A peer must get its chance to disprove bad news.
+	case now >= freeAt, s.life.doubtEndsAt != Never, r.lossy && reserve == 0:
+	case now < sentAt.Add(s.rtt.late):
+		return min(sentAt.Add(s.rtt.late), freeAt)
+	case e.shared.spend(now, reserve):
+		r.spent++
+	default:
+		return min(now.Add(max(now.Sub(sentAt), ackDelay)), freeAt)
+	}
+	r.lastAt = now
+	return now
+}
+
+// settleRetries follows any new packet from the peer. If it answers the last repeat
+// promptly, the peer was not slow, so something had really been lost.
+func (s *Session) settleRetries(now Time) {
+	if r := &s.retries; r.asked > 0 {
+		if r.lossy = now.Sub(r.lastAt) <= s.rtt.patience(); r.lossy && r.spent > 0 {
+			s.engine.shared.refund(r.spent)
+		}
+		r.asked, r.spent = 0, 0
+	}
+}
