@@ -146,7 +146,7 @@ func TestACutStreamNeverEnds(t *testing.T) {
 	t.Run("killed", func(t *testing.T) {
 		l := listenStreamAt(t, loopback, impatient)
 		newChild("dial", l.Addr().String()).start(t).kill()
-		wantCut(t, accept(t, l), errGone)
+		wantCut(t, accept(t, l), errKilled)
 	})
 	t.Run("partitioned", func(t *testing.T) {
 		l := listenStreamAt(t, loopback, impatient)

@@ -14,8 +14,8 @@ import (
 
 // The causes of a PeerError, for errors.Is.
 var (
-	// ErrRefused means that nothing listens at the peer's port, or no longer does,
-	// or that the peer turned the session down. It also matches syscall.ECONNREFUSED.
+	// ErrRefused means that nothing listens at the peer's port, or that the peer turned
+	// the session down. So nothing was delivered. It also matches syscall.ECONNREFUSED.
 	ErrRefused = engine.ErrRefused
 	// ErrUnreachable means that a session could not be opened because there is no
 	// route or no such host, or a firewall rejects it.
@@ -23,7 +23,7 @@ var (
 	// ErrPeerTimeout means that the peer did not answer for Config.PeerTimeout.
 	// It also matches syscall.ETIMEDOUT.
 	ErrPeerTimeout = engine.ErrTimeout
-	// ErrReset means that the peer restarted, or gave the session up. It also
+	// ErrReset means that the peer was killed, restarted, or gave the session up. It also
 	// matches syscall.ECONNRESET.
 	ErrReset = engine.ErrReset
 	// ErrPeerClosed means that the peer closed before reading all that was sent.

@@ -69,7 +69,7 @@ func TestAKilledPeer(t *testing.T) {
 	peer.kill()
 	// The keepalive finds out, with nothing to send.
 	awaitNoPeers(t, a)
-	wantPeerError(t, a.SendTo(nil, to), errGone, to, 0)
+	wantPeerError(t, a.SendTo(nil, to), errKilled, to, 0)
 }
 
 func TestARestartedPeer(t *testing.T) {

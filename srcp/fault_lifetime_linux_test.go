@@ -112,7 +112,7 @@ func TestTheSenderExitsBeforeTheReceiverReads(t *testing.T) {
 
 func TestAPeerKilledWhileIdle(t *testing.T) {
 	t.Parallel()
-	faultEach(t, []error{srcp.ErrRefused, srcp.ErrPeerTimeout}, func(t *testing.T, cause error) {
+	faultEach(t, []error{srcp.ErrReset, srcp.ErrPeerTimeout}, func(t *testing.T, cause error) {
 		faultEach(t, faultBoth, func(t *testing.T, c faultCase) {
 			a, b := testlan.Pair(t)
 			if errors.Is(cause, srcp.ErrPeerTimeout) {

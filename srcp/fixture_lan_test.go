@@ -12,8 +12,8 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// errGone is the cause for a closed port.
-var errGone = srcp.ErrRefused
+// errGone is the cause for a closed port, and errKilled for one that closes in a session.
+var errGone, errKilled = srcp.ErrRefused, srcp.ErrReset
 
 const (
 	lanPort     = 7000

@@ -11,6 +11,9 @@ import (
 func TestTheGuideCompiles(t *testing.T) {
 	guide, err := os.ReadFile("../docs/library.md")
 	must(t, err)
+	streams, err := os.ReadFile("../docs/streams.md")
+	must(t, err)
+	guide = append(guide, streams...)
 	// If the snippets were not found, these would be unused, which is an error.
 	source := `package guide; import ("context"; "errors"; "io"; "log"; "net/netip"; "time"; "github.com/srcp/srcp/srcp")` + "\n"
 	for _, snippet := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(guide, -1) {

@@ -43,7 +43,7 @@ func TestHostProcessRestartsAtOnce(t *testing.T) {
 					err = client.Flush(patient(t))
 				}
 				// A ping may have found the port closed in between.
-				if _, ok := errors.AsType[*srcp.PeerError](err); !ok || !errors.Is(err, srcp.ErrReset) && !errors.Is(err, srcp.ErrRefused) {
+				if _, ok := errors.AsType[*srcp.PeerError](err); !ok || !errors.Is(err, srcp.ErrReset) {
 					t.Fatalf("got %v, want a PeerError for the restart", err)
 				}
 				awaitXDP(t, client, to)

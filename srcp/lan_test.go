@@ -154,7 +154,7 @@ func TestAKilledPeerOnXDP(t *testing.T) {
 	peer.kill()
 	wantEqual(t, "a program after the crash", b.XDPAttached(), false)
 	send(t, client, at(b.IP4), "lost")
-	wantPeerError(t, client.Flush(patient(t)), srcp.ErrRefused, at(b.IP4), 1)
+	wantPeerError(t, client.Flush(patient(t)), srcp.ErrReset, at(b.IP4), 1)
 }
 
 func TestNoRoute(t *testing.T) {

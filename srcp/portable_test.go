@@ -8,8 +8,8 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// errGone is the cause for a closed port, which only silence gives away here.
-var errGone = srcp.ErrPeerTimeout
+// These are the causes for a closed port, which only silence gives away here.
+var errGone, errKilled = srcp.ErrPeerTimeout, srcp.ErrPeerTimeout
 
 func TestXDPIsUnavailable(t *testing.T) {
 	_, err := srcp.Listen(loopback, srcp.Config{Path: srcp.PathXDP})

@@ -198,7 +198,7 @@ func TestReplaysOnTheWireDeliverNothing(t *testing.T) {
 func TestForgedBadNewsEndsOnlyASessionWithoutAKey(t *testing.T) {
 	t.Parallel()
 	const longestGrace = time.Second
-	faultEach(t, []error{srcp.ErrReset, srcp.ErrRefused}, func(t *testing.T, news error) {
+	faultEach(t, []string{"reset", "ICMP"}, func(t *testing.T, news string) {
 		faultEach(t, slices.Concat(faultPlain, faultKeyed), func(t *testing.T, c faultCase) {
 			lan := c.lan(t, 3)
 			tap, forger := newSecurityTap(t, lan), newSecurityForger(t, lan.Hosts[2])
@@ -208,7 +208,7 @@ func TestForgedBadNewsEndsOnlyASessionWithoutAKey(t *testing.T) {
 			forge := func() {
 				sent := tap.sentBy(k.a.addr)
 				last := sent[len(sent)-1]
-				if news == srcp.ErrRefused { //nolint:errorlint // It is the case's name.
+				if news == "ICMP" {
 					forger.portClosed(last)
 					return
 				}
@@ -220,7 +220,7 @@ func TestForgedBadNewsEndsOnlyASessionWithoutAKey(t *testing.T) {
 			if c.key == nil {
 				forge()
 				awaitNoPeers(t, k.a.Endpoint)
-				wantPeerError(t, k.a.SendTo(nil, k.b.addr), news, k.b.addr, 0)
+				wantPeerError(t, k.a.SendTo(nil, k.b.addr), srcp.ErrReset, k.b.addr, 0)
 				return
 			}
 			for start := time.Now(); time.Since(start) < 2*longestGrace; time.Sleep(moment) {

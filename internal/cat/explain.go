@@ -62,7 +62,7 @@ func explainPeer(e *srcp.PeerError) string {
 	switch {
 	case errors.Is(e, srcp.ErrAborted):
 		return e.Detail
-	case errors.Is(e, srcp.ErrRefused) && strings.Contains(e.Detail, "port has closed"):
+	case errors.Is(e, srcp.ErrReset) && strings.Contains(e.Detail, "port has closed"):
 		return "connection lost: " + e.Detail
 	case errors.Is(e, srcp.ErrRefused):
 		return "connection refused: " + refusals.Replace(e.Detail)
