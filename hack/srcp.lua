@@ -10,7 +10,7 @@ local VERSION, HEADER, CRC, TAG = 0xC1, 16, 4, 16
 local VIA_KERNEL, KEYED, TYPE_MASK = 0x80, 0x40, 0x3F
 local DATA, PROBE, ECHO, CLOSE, OPEN, ACCEPT, RETRY, REFUSE, RESET = 0, 1, 2, 3, 4, 5, 6, 7, 8
 local DATA_FIXED, RANGE, MAX_RANGES, HANDSHAKE, MAX_REASON = 25, 8, 48, 48, 255
-local ACK_NOW, MORE, STALLED, YIELD = 0x01, 0x02, 0x04, 0x08
+local ACK_NOW, MORE, STALLED, YIELD, CROWDED = 0x01, 0x02, 0x04, 0x08, 0x10
 local BAD, GOOD, UNVERIFIED = 0, 1, 2
 local WRAP = 4294967296
 
@@ -40,6 +40,7 @@ local f = {
 	more = ProtoField.bool("srcp.flags.more", "More", 8, nil, MORE),
 	stalled = ProtoField.bool("srcp.flags.stalled", "Stalled", 8, nil, STALLED),
 	yield = ProtoField.bool("srcp.flags.yield", "Yield", 8, nil, YIELD),
+	crowded = ProtoField.bool("srcp.flags.crowded", "Crowded", 8, nil, CROWDED),
 	count = ProtoField.uint8("srcp.count", "Count of ranges"),
 	marks = ProtoField.uint8("srcp.marks", "Marks"),
 	delay = ProtoField.uint16("srcp.delay", "Delay in microseconds"),
@@ -234,7 +235,7 @@ end
 
 local flags = {
 	{ f.ack_now, ACK_NOW, "AckNow" }, { f.more, MORE, "More" },
-	{ f.stalled, STALLED, "Stalled" }, { f.yield, YIELD, "Yield" },
+	{ f.stalled, STALLED, "Stalled" }, { f.yield, YIELD, "Yield" }, { f.crowded, CROWDED, "Crowded" },
 }
 
 local function add_flags(p)

@@ -28,6 +28,14 @@ var roles = map[string]func(address string) (line string, err error){
 		go echo(ep)
 		return ep.AddrPort().String(), nil
 	},
+	// A listener that accepts nothing.
+	"listen": func(address string) (string, error) {
+		l, err := srcp.ListenStream(address, srcp.Config{})
+		if err != nil {
+			return "", err
+		}
+		return l.Addr().String(), nil
+	},
 	// A stream that writes a word and no end.
 	"dial": func(address string) (string, error) {
 		c, err := srcp.Dial(context.Background(), address, srcp.Config{})

@@ -3,9 +3,11 @@
 package srcp_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -33,7 +35,7 @@ func TestBusyPoll(t *testing.T) {
 
 // A call that polls is on a processor, and one that sleeps is not.
 func TestSpinTime(t *testing.T) {
-	const wait = 200 * time.Millisecond
+	const wait = 3 * time.Millisecond
 	used := func(spin time.Duration) time.Duration {
 		ep := listen(t, srcp.Config{SpinTime: spin})
 		var before, after unix.Timespec
@@ -43,7 +45,19 @@ func TestSpinTime(t *testing.T) {
 		must(t, unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &after))
 		return time.Duration(after.Nano() - before.Nano())
 	}
-	// On a busy machine a call sleeps whatever it was told, so it gets several tries.
-	eventually(t, "a long SpinTime keeps a call polling", func() bool { return used(math.MaxInt64) > wait/10 })
-	eventually(t, "a negative SpinTime lets it sleep", func() bool { return used(-1) < wait/50 })
+	// A call sleeps whatever it was told once another process wants its core, so the waits are brief.
+	polling := median(41, func() time.Duration { return used(math.MaxInt64) })
+	sleeping := median(41, func() time.Duration { return used(-1) })
+	if polling < wait/2 || sleeping > wait/4 {
+		t.Errorf("a wait of %v costs %v with a long SpinTime, and %v with a negative one", wait, polling, sleeping)
+	}
+}
+
+func median[T cmp.Ordered](count int, measure func() T) T {
+	samples := make([]T, count)
+	for i := range samples {
+		samples[i] = measure()
+	}
+	slices.Sort(samples)
+	return samples[count/2]
 }

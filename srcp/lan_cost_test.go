@@ -14,19 +14,13 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// wantBelow passes if one of several measurements is below limit. A busy machine
-// adds to a cost, and never takes away from it.
-func wantBelow(t *testing.T, what string, limit float64, measure func() float64) {
+// wantMedianBelow allows for a few samples that a busy machine spoils. The engine's tests
+// count acknowledgements and allocations exactly, in virtual time.
+func wantMedianBelow(t *testing.T, what string, samples int, limit float64, measure func() float64) {
 	t.Helper()
-	var seen []float64
-	for start := time.Now(); time.Since(start) < patience; {
-		cost := measure()
-		if seen = append(seen, cost); cost < limit {
-			t.Logf("%s: %.3g", what, seen)
-			return
-		}
+	if got := median(samples, measure); got >= limit {
+		t.Fatalf("%s: the median is %.3g, want under %v", what, got, limit)
 	}
-	t.Fatalf("%s: %.3g, want under %v", what, seen[max(0, len(seen)-20):], limit)
 }
 
 func onEveryPath(t *testing.T, test func(t *testing.T, a, b *testlan.Host, config srcp.Config)) {
@@ -60,7 +54,7 @@ func TestAcksRideOnRequestsAndReplies(t *testing.T) {
 		server, client := echoOn(t, b, config), listenOn(t, a, ":0", config)
 		exchange := exchanger(t, client, b, config, 64)
 		acks := func() uint64 { return client.Stats().StandaloneAcks + server.Stats().StandaloneAcks }
-		wantBelow(t, "standalone ACKs per 100 messages", 1, func() float64 {
+		wantMedianBelow(t, "standalone ACKs per 100 messages", 15, 1, func() float64 {
 			const trips = 2000
 			before := acks()
 			for range trips {
@@ -77,7 +71,7 @@ func TestAcksCoverGroupsInBulk(t *testing.T) {
 		client := dialFrom(t, a, at(b.IP4), config)
 		server, data := accept(t, l), make([]byte, 16<<20)
 		go func() { _, _ = io.Copy(io.Discard, server) }()
-		wantBelow(t, "packets back per 8 data packets", 1, func() float64 {
+		wantMedianBelow(t, "packets back per 8 data packets", 7, 1, func() float64 {
 			// Everything that the receiver sends counts, whatever it is called.
 			back := func() uint64 { s := server.Stats(); return s.UDP.PacketsSent + s.XDP.PacketsSent }
 			acks, packets := back(), client.Stats().DataPackets
@@ -94,7 +88,7 @@ func wantNoAllocs(t *testing.T, exchange func()) {
 	t.Helper()
 	// The pause outlasts the echo's spin.
 	for name, pause := range map[string]time.Duration{"spinning": 0, "sleeping": 2 * time.Millisecond} {
-		wantBelow(t, "allocations in 50 round trips, "+name, 1, func() float64 {
+		wantMedianBelow(t, "allocations in 50 round trips, "+name, 9, 1, func() float64 {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			for range 50 {
@@ -165,7 +159,7 @@ func TestAnIdleEndpointSleeps(t *testing.T) {
 		config.KeepAlive = time.Second
 		client := listenOn(t, a, ":0", config)
 		exchanger(t, client, b, config, 64)()
-		wantBelow(t, "per cent of a core", 0.5, func() float64 {
+		wantMedianBelow(t, "per cent of a core", 3, 0.5, func() float64 {
 			start, before := time.Now(), cpuTime(t, server.Process.Pid)
 			time.Sleep(3 * time.Second)
 			return 100 * float64(cpuTime(t, server.Process.Pid)-before) / float64(time.Since(start))

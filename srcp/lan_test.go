@@ -73,11 +73,14 @@ func TestXDPBypassesTheKernel(t *testing.T) {
 			}
 			for _, client := range clients {
 				// A stall on a busy machine sends a session to the socket for a while.
-				eventually(t, "under 1% of a transfer goes through the kernels", func() bool {
+				throughKernels := median(9, func() uint64 {
 					before := a.InOctets() + b.InOctets()
 					roundTrips(t, client, at(b.IP4), 1<<20)
-					return a.InOctets()+b.InOctets()-before < 2<<20/100
+					return a.InOctets() + b.InOctets() - before
 				})
+				if throughKernels > 2<<20/100 {
+					t.Errorf("%d bytes of a 1 MiB echo went through the kernels", throughKernels)
+				}
 			}
 		})
 	}

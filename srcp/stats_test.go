@@ -127,7 +127,7 @@ func TestStatsOfABadNetwork(t *testing.T) {
 		},
 		"Overflow": {
 			// Every other byte of a packet, each alone, leaves too many holes.
-			rewrite(wire.MaxRanges+1, func(i int, h *wire.Header, d *wire.Data) {
+			rewrite(10*wire.MaxRanges, func(i int, h *wire.Header, d *wire.Data) {
 				h.Number -= 2 // Only the newest number is known to be a repeat.
 				at := min(2*i+1, len(d.Payload)-1)
 				d.Position, d.Payload = d.Position+wire.Low(at), d.Payload[at:at+1]
