@@ -88,6 +88,10 @@ func (d *Daemon) start() (err error) {
 	if d.door, err = lockDoor(&d.config); err != nil {
 		return err
 	}
+	if err := d.restoreOffloads(); err != nil {
+		d.config.Logger.Warn("offloads that the last srcpd turned off may still be off", "reason", err)
+	}
+	d.recordOffloads()
 	if err := d.startWorkers(); err != nil {
 		return err
 	}
@@ -122,6 +126,7 @@ func (d *Daemon) Close() {
 		w.close()
 	}
 	if d.door != nil {
+		d.recordOffloads()
 		d.door.unlock()
 	}
 	if d.namespace != nil {

@@ -109,7 +109,7 @@ func TestAMacvlanInAContainerFallsBack(t *testing.T) {
 }
 
 // A VXLAN stands for the other kinds, which a test kernel may lack. Debian's have
-// them all, so hack/old-kernel sets SRCP_TEST_ALL_LINKS.
+// them all, so hack/kernels sets SRCP_TEST_ALL_LINKS.
 func TestOtherKindsFallBack(t *testing.T) {
 	kinds := map[string]string{"vxlan": "type vxlan id 1 dstport 4789 remote PEER"}
 	if os.Getenv("SRCP_TEST_ALL_LINKS") == "1" {

@@ -114,6 +114,7 @@ func (d *Daemon) reconcile() {
 		}
 	}
 	if news {
+		d.recordOffloads()
 		d.changes.Add(1)
 		d.registry.each((*client).tellOfNews)
 	}

@@ -85,10 +85,42 @@ func (s *savedOffloads) saveLink(name string, features ...ethtool.Feature) error
 func (s *Switch) RestoreOffloads() (failures error) {
 	defer s.offloads.forget()
 	for _, l := range s.offloads.links {
-		for _, feature := range l.features {
-			if err := l.device.Request(feature); err != nil && !errors.Is(err, unix.ENODEV) {
-				failures = errors.Join(failures, fmt.Errorf("%s is still off: %w; run ethtool -K %s %[1]s on", feature, err, l.name))
-			}
+		failures = errors.Join(failures, l.turnOn())
+	}
+	return failures
+}
+
+func (l savedLink) turnOn() (failures error) {
+	for _, feature := range l.features {
+		if err := l.device.Request(feature); err != nil && !errors.Is(err, unix.ENODEV) {
+			failures = errors.Join(failures, fmt.Errorf("%s is still off: %w; run ethtool -K %s %[1]s on", feature, err, l.name))
+		}
+	}
+	return failures
+}
+
+// Offloads are features, by the name of their link.
+type Offloads map[string][]ethtool.Feature
+
+// TurnedOff returns what Close would restore. It must not overlap Resume or Close.
+func (s *Switch) TurnedOff() Offloads {
+	off := Offloads{}
+	for _, l := range s.offloads.links {
+		off[l.name] = append(off[l.name], l.features...)
+	}
+	return off
+}
+
+// TurnOn passes over links that have gone. It must run in their namespace.
+func (o Offloads) TurnOn() (failures error) {
+	for name, features := range o {
+		device, err := ethtool.Open(name)
+		if err == nil {
+			err = savedLink{name, device, features}.turnOn()
+			device.Close()
+		}
+		if !errors.Is(err, unix.ENODEV) {
+			failures = errors.Join(failures, err)
 		}
 	}
 	return failures
