@@ -63,6 +63,7 @@ func (s *Session) receiveExpress(now Time, a *arrival, n number) bool {
 
 	s.acks.note(now, n, false, d, a)
 	s.noteInflow(d)
+	s.path.noteDelivery(now)
 	r.read, r.parsed, r.received, r.needed, r.buffer.base = end, end, end, end+1, end
 	r.complete++
 	r.taken++

@@ -63,8 +63,15 @@ func (c *kernelCheck) expired(now Time) bool { return now >= c.passedAt.Add(kern
 
 // mayBypass reports whether our packets may go without the via-kernel bit as far
 // as the firewall is concerned. After a long pause they may not, until a check passes.
-func (p *path) mayBypass(now Time) bool {
-	return !p.check.expired(now) || p.info.Medium == packet.Socket
+func (p *path) mayBypass(now Time) bool { return !p.check.expired(now) }
+
+// noteDelivery follows data that arrived, or was acknowledged. A side on the socket runs no
+// checks, and relies on its peer's, which run only while there is data. So after a pause it
+// too sets the bit, until data has passed.
+func (p *path) noteDelivery(now Time) {
+	if p.info.Medium == packet.Socket {
+		p.check.passedAt = now
+	}
 }
 
 // checkAfterSending starts a check after a data packet that took the fast path, or

@@ -139,6 +139,21 @@ func TestFirewallAppliesToTheFirstMessageAfterAPause(t *testing.T) {
 	}
 }
 
+func TestFirewallAppliesToAPeerOnTheSocketAfterAPause(t *testing.T) {
+	r := newRig(t, 1)
+	client, server := r.add(), r.add()
+	client.Device.FastPath = false
+	client.Reroute()
+	client.transfer(server, 1<<20, time.Second)
+	r.pass(2 * time.Second)
+	server.Device.DropInput, server.messages = true, 0
+	r.pass(cutTime)
+	client.chatter(server, 20*ms)
+	if r.pass(10 * time.Second); server.messages > 0 {
+		t.Errorf("%d messages passed the rule", server.messages)
+	}
+}
+
 func TestAPeerCannotGuessItsWayPastTheFirewall(t *testing.T) {
 	r := newRig(t, 1)
 	a, b := r.pair()

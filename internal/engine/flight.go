@@ -98,6 +98,7 @@ func (s *Session) acknowledged(now Time, d *wire.Data) {
 	}
 	if acked > o.acked {
 		s.life.futile = 0
+		s.path.noteDelivery(now)
 	} else if largest == f.largest && len(d.Ranges) == 0 {
 		return
 	}

@@ -263,6 +263,7 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	s.acks.note(now, n, n > s.in.newest+1, d, a)
 	if len(d.Payload) > 0 {
 		s.noteInflow(d)
+		s.path.noteDelivery(now)
 		if s.store(now, start, d.Payload); s.engine.config.AckEveryPacket && s.state == stateOpen {
 			s.sendEmpty(now, s.path.lane(now), 0)
 		}
