@@ -308,9 +308,9 @@ func (n *node) backgroundTurn(alarm bool) (going, busy bool) {
 
 // release gives up a view. It may release the lock for a moment.
 func (n *node) release() {
-	if n.users--; n.users == 0 {
+	n.users--
+	if n.transmit(clock()); n.users == 0 {
 		draining.Add(1)
 		n.paths.BeginDraining()
 	}
-	n.transmit(clock())
 }

@@ -16,9 +16,9 @@ import (
 // and the goroutine that polls it while none of them does.
 type attachment struct {
 	*portswitch.Switch
-	// users belongs to host.mu, and so does active, which counts those not draining.
-	users, active int
-	suspension    *suspension
+	// users belongs to host.mu.
+	users      int
+	suspension *suspension
 
 	mu sync.Mutex
 	// attendants counts the Sets that have promised to poll. While there is none

@@ -118,7 +118,7 @@ func (s *Set) refresh(h *hop) (err error) {
 	}
 	// The port is steered for all peers, whatever keeps us from sending to this one.
 	if h.port == nil && !r.Local && (s.config.Mode == Auto || s.config.Mode == XDP) {
-		info.SocketOnly, _ = s.host.namespace.IPsec(h.local, h.remote) // Without the privilege, there is no port.
+		info.SocketOnly = portswitch.MayNeedIPsec(s.host.namespace, h.local, h.remote)
 	}
 	if h.info == nil || *h.info != info {
 		h.info = &info

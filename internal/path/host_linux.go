@@ -117,28 +117,16 @@ func (h *host) attach(link netinfo.Link, config *Config) (*attachment, error) {
 		}
 		h.attachments[link.Index] = a
 	}
-	h.activateLocked(a, 1)
+	a.suspension.activate(1)
 	if config.insistsOnProgram() {
 		// A new attachment has nothing to resume, so a failure leaves none without users.
 		if err := a.suspension.forbid(); err != nil {
-			h.activateLocked(a, -1)
+			a.suspension.activate(-1)
 			return nil, err
 		}
 	}
 	a.users++
 	return a, nil
-}
-
-// deactivate says that a user of a is draining. Each does so once, before detach.
-func (h *host) deactivate(a *attachment) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.activateLocked(a, -1)
-}
-
-func (h *host) activateLocked(a *attachment, delta int) {
-	a.active += delta
-	a.suspension.setIdle(a.active == 0)
 }
 
 func (h *host) detach(a *attachment) {

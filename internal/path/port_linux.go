@@ -59,6 +59,9 @@ func (s *Set) attachEarly() error {
 	switch addr := s.local.Addr(); {
 	case s.config.Mode == UDP || s.config.Mode == Daemon:
 		return nil
+	// Attaching may interrupt the link, and these may never have a peer behind it.
+	case s.config.Mode == Auto && (addr.IsLoopback() || s.config.Dialled):
+		return nil
 	case s.config.Interface != "":
 		link, err = s.host.namespace.LinkByName(s.config.Interface)
 	case !addr.IsUnspecified() && !addr.IsLoopback():
@@ -94,7 +97,7 @@ func (s *Set) portOn(link netinfo.Link) (*port, error) {
 	p := &port{attachment: a, Sender: a.Sender(int(s.local.Port()))}
 	if old != nil {
 		old.Flush()
-		s.host.deactivate(old.attachment)
+		old.attachment.suspension.activate(-1)
 		p.replaced.Store(old)
 	}
 	if s.attending {
@@ -108,7 +111,7 @@ func (s *Set) portOn(link netinfo.Link) (*port, error) {
 // any moment. If no other Set needs the card's settings changed, it restores them.
 func (s *Set) BeginDraining() {
 	if p := s.fast.Load(); p != nil && !s.draining {
-		s.host.deactivate(p.attachment)
+		p.attachment.suspension.activate(-1)
 	}
 	s.draining = true
 }

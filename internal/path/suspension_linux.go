@@ -45,8 +45,8 @@ type suspension struct {
 	switching sync.Mutex
 	inForce   atomic.Bool
 	forbidden bool
-	// idle is set while all that remain of the program's users are draining.
-	idle bool
+	// active counts the program's users that are not draining.
+	active int
 
 	mu     sync.Mutex
 	scales scales
@@ -168,7 +168,7 @@ func (s *suspension) resumeLocked() error {
 	if !s.inForce.Load() {
 		return nil
 	}
-	if s.idle && !s.owner.Detached() {
+	if s.active == 0 && !s.owner.Detached() {
 		return errIdle
 	}
 	err := s.change(s.owner.Resume, false)
@@ -187,12 +187,12 @@ func (s *suspension) forbid() error {
 	return err
 }
 
-// setIdle says whether the process may exit without waiting for Close. The card's
-// settings are then restored, and the program does not resume, which would change them.
-func (s *suspension) setIdle(idle bool) {
+// activate adds delta to the active users. With none, the process may exit without waiting for
+// Close. So the card's settings are restored, and the program does not resume, which would change them.
+func (s *suspension) activate(delta int) {
 	s.switching.Lock()
 	defer s.switching.Unlock()
-	if s.idle = idle; idle {
+	if s.active += delta; s.active == 0 {
 		s.warnOfSettings(s.owner.RestoreOffloads())
 	}
 }

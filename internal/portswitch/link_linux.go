@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/srcp/srcp/bpf"
@@ -85,11 +86,17 @@ func Obstacle(namespace *netinfo.Namespace, r netinfo.Route, local, remote netip
 	case !r.Link.Up:
 		return r.Link.Name + " is down"
 	}
-	// Whoever lacks the privilege to ask cannot attach either.
-	if protected, _ := namespace.IPsec(local, remote); protected {
+	if MayNeedIPsec(namespace, local, remote) {
 		return "an IPsec policy applies, which AF_XDP would bypass"
 	}
 	return ""
+}
+
+// MayNeedIPsec reports whether a policy covers the two addresses, or the look-up failed.
+// Whoever lacks the privilege to ask cannot attach either, and srcpd asks for its clients.
+func MayNeedIPsec(namespace *netinfo.Namespace, local, remote netip.Addr) bool {
+	protected, err := namespace.IPsec(local, remote)
+	return protected || err != nil && !errors.Is(err, os.ErrPermission)
 }
 
 // Headers prepares the frames from local to remote, on route r.
