@@ -196,3 +196,34 @@ func TestIdlePingsStretchWithTheSessions(t *testing.T) {
 		}
 	}
 }
+
+func TestManyQuietSessionsCostNoMoreOnTheFastPath(t *testing.T) {
+	const streams, rounds = 300, 20
+	cost := func(fastPath bool) int {
+		r := newRig(t, 1)
+		server, clients := r.add(), r.addMany(streams, inProcess(new(engine.Shared)))
+		server.onMessage = func(from *engine.Session, msg []byte) {
+			if from.Queue(msg) == nil {
+				from.Submit(r.Now())
+			}
+		}
+		for _, n := range append(clients, server) {
+			n.Device.FastPath = fastPath
+			n.Reroute()
+		}
+		sent := r.countPackets()
+		for range rounds {
+			for _, c := range clients {
+				c.post(server, 100)
+			}
+			r.pass(time.Second)
+		}
+		if clients[0].messages != rounds {
+			t.Fatalf("%d echoes of %d", clients[0].messages, rounds)
+		}
+		return *sent
+	}
+	if socket, fast := cost(false), cost(true); fast > socket*11/10 {
+		t.Errorf("%d packets by the socket, and %d with a fast path", socket, fast)
+	}
+}

@@ -38,6 +38,9 @@ const (
 	// leastTraffic is how many packets of data, sent and received, start the first probe of
 	// the lane. That takes four packets, as many as the whole of a brief session.
 	leastTraffic = 8
+	// Among many sessions it takes leastRate packets within a second. The lane's checks and
+	// pings cost six a second, which would multiply the load of sessions that seldom speak.
+	leastRate = 32
 
 	minLaneRetry = 10 * time.Millisecond
 	maxLaneRetry = 2 * time.Second
@@ -57,6 +60,9 @@ type path struct {
 	interrupted bool
 	laneRetry   time.Duration
 	laneRetryAt Time
+	// trafficBefore is the session's count of packets as it stood at trafficAt.
+	trafficBefore uint64
+	trafficAt     Time
 
 	// size is believed to work, and tooLarge not to.
 	size, tooLarge int
@@ -122,15 +128,24 @@ func (s *Session) followRoute(now Time) {
 			p.trials[wire.QuestionSize].stop()
 		}
 	}
-	if !p.direct && !p.check.failed && now >= p.laneRetryAt && s.busyEnough() {
+	if !p.direct && !p.check.failed && now >= p.laneRetryAt && s.busyEnough(now) {
 		p.trials[wire.QuestionLane].start(now, 0)
 	}
 }
 
-// busyEnough reports whether the session has shown that a probe of the lane would pay.
-func (s *Session) busyEnough() bool {
-	received := uint64(s.in.received-position(s.engine.config.Origin)) / basePacket
-	return s.counters.DataPackets+max(received, s.counters.MessagesReceived) >= leastTraffic
+// busyEnough reports whether the session has shown that the direct lane would pay.
+func (s *Session) busyEnough(now Time) bool {
+	p, e := &s.path, s.engine
+	received := uint64(s.in.received-position(e.config.Origin)) / basePacket
+	traffic := s.counters.DataPackets + max(received, s.counters.MessagesReceived)
+	if e.shared.sessions.Load() <= fewSessions && !s.life.peerCrowded {
+		return traffic >= leastTraffic
+	}
+	busy := traffic-p.trafficBefore >= leastRate
+	if now.Sub(p.trafficAt) >= time.Second {
+		p.trafficBefore, p.trafficAt = traffic, now
+	}
+	return busy
 }
 
 // doubtLane puts the lane on trial. It stays in use meanwhile.
