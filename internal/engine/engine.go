@@ -69,6 +69,8 @@ type Engine struct {
 	keepAliveGrid time.Duration
 	// bulkWarmUntil is bulkMemory after any session's last train.
 	bulkWarmUntil Time
+	// answers counts the acknowledgements that earn retries.
+	answers uint64
 	// keptAlive counts the answers to a hub's keepalives, for RollCall.
 	keptAlive uint64
 	// active is the sessions that may have something to send, served in turn.

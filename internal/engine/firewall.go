@@ -82,7 +82,7 @@ func (s *Session) checkAfterSending(now Time, lane packet.Lane, payload span) {
 	if p.check.dueAt != Never || p.info.Medium == packet.Socket {
 		return
 	}
-	if lane != packet.Kernel || p.check.expired(now) && (payload.size() > 0 || s.life.unanswered > 0) {
+	if lane != packet.Kernel || p.check.expired(now) && (payload.size() > 0 && p.direct || s.life.unanswered > 0) {
 		p.check.start(now)
 	}
 }

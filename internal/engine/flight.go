@@ -118,6 +118,7 @@ func (s *Session) acknowledged(now Time, d *wire.Data) {
 			s.engine.keptAlive++
 		}
 		s.life.answered(largest)
+		s.engine.earnRetries()
 	}
 	// A saturated delay says only that it was long.
 	outcome.sample = outcome.sample && d.Delay < math.MaxUint16

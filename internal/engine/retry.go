@@ -10,6 +10,10 @@ const (
 	// sessions. That is at least maxRetry, and at most a leastRetries-th of PeerTimeout.
 	retryPerSession = 4 * time.Millisecond
 	leastRetries    = 12
+	// Each answersPerRetry acknowledgements earn a repeat, so that the budget keeps up with
+	// the losses of a process that is both busy and getting on. They are paid in answerBatch
+	// at a time, which keeps the lock out of most round trips.
+	answersPerRetry, answerBatch = 16, 64
 )
 
 // retries is a session's use of its process's retry budget. That covers every packet sent
@@ -56,5 +60,12 @@ func (s *Session) settleRetries(now Time) {
 			s.engine.shared.refund(r.spent)
 		}
 		r.asked, r.spent = 0, 0
+	}
+}
+
+// earnRetries follows an acknowledgement of something new.
+func (e *Engine) earnRetries() {
+	if e.answers++; e.answers%answerBatch == 0 {
+		e.shared.refund(answerBatch / answersPerRetry)
 	}
 }
