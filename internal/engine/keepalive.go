@@ -15,6 +15,9 @@ const (
 	fewSessions = 100
 	// A process with more than manySessions asks its peers to spare it their idle pings.
 	manySessions = 1000
+	// keepAlivePerSession holds a process to 2,000 keepalives a second. It stretches their
+	// interval at most 2.5 times: by default to 25 s, within conntrack's 30 s.
+	keepAlivePerSession = 500 * time.Microsecond
 )
 
 // SetKeepAlive replaces Config.KeepAlive and Config.IdlePings for this session. The
@@ -32,6 +35,8 @@ func (s *Session) keepAliveTime() Time {
 	interval := e.config.KeepAlive
 	if l.keepAlive > 0 {
 		interval = l.keepAlive
+	} else if e.config.IdlePings {
+		interval = max(interval, min(time.Duration(e.shared.sessions.Load())*keepAlivePerSession, interval*5/2))
 	}
 	if l.bypassed || s.mayYield() {
 		interval = min(interval, busyPing)

@@ -193,8 +193,11 @@ func (s *Session) silenceDeadline() Time {
 	if s.life.unanswered < leastPings {
 		return Never
 	}
+	l, config := &s.life, &s.engine.config
+	// A keepalive that we put off does not shorten the peer's time to answer.
+	silentSince := max(l.heardAt, l.excusedUntil, l.unansweredSince.Add(-config.KeepAlive))
 	// Hearing the peer does not show that it hears us.
-	return min(max(s.life.heardAt, s.life.excusedUntil), s.life.unansweredSince).Add(s.engine.config.PeerTimeout)
+	return min(silentSince, l.unansweredSince).Add(config.PeerTimeout)
 }
 
 func (s *Session) futileDeadline() Time {
