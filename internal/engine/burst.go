@@ -47,7 +47,7 @@ func (s *Session) Submit(now Time) {
 	b.blind = 0
 	b.length, b.lastAt = b.length+1, now
 	switch {
-	case b.length <= burstStart || e.config.NoHold || now >= o.heldUntil:
+	case b.length <= burstStart || s.noHold || now >= o.heldUntil:
 		s.release()
 	case o.heldUntil == Never:
 		o.heldUntil = now.Add(holdTime)
@@ -58,6 +58,12 @@ func (s *Session) Submit(now Time) {
 	case s.trainIsReady():
 		s.touch()
 	}
+}
+
+// SetNoHold replaces Config.NoHold for this session.
+func (s *Session) SetNoHold(noHold bool) {
+	s.noHold = noHold
+	s.release()
 }
 
 // trainIsReady reports whether enough is held to be worth sending before its time.

@@ -31,6 +31,7 @@ func (s *schedule) checkPacket(d *sim.Datagram) {
 		s.failf("%v sent a packet that does not fit its key", d.From)
 	}
 	s.numbers[h.Session] = h.Number
+	s.checkDestination(d, &h)
 }
 
 func (s *schedule) tracePacket(d *sim.Datagram, h *wire.Header) {
@@ -66,6 +67,7 @@ func (p *process) inspect() {
 			p.logf("%v has ended: %+v", t, t.session.Failure())
 			p.checkEnding(t)
 		}
+		p.checkLinger(t)
 		if p.kind == wire.Stream && t.session.Receipt() {
 			p.checkReceipt(t)
 		}
@@ -198,7 +200,7 @@ func (p *process) checkEnding(t *talk) {
 	switch {
 	case f != nil:
 		confirmed -= f.Unconfirmed
-		if f.Peer != t.remote.Addr || f.Unconfirmed < 0 || confirmed < 0 || !p.caused(t, f) {
+		if f.Peer.Addr() != t.remote.Addr.Addr() || f.Unconfirmed < 0 || confirmed < 0 || !p.caused(t, f) {
 			p.failf("%v failed without cause: %+v", t, f)
 		}
 	case t.closed:
@@ -235,7 +237,8 @@ func (p *process) caused(t *talk, f *engine.Failure) bool {
 	case errors.Is(cause, engine.ErrReset):
 		return gone || peer == nil && (wasDown || cutOff > p.timeout/2)
 	case errors.Is(cause, engine.ErrTimeout):
-		return wasDown || cutOff > p.timeout/2
+		// A peer that has moved and then gone cannot say so.
+		return wasDown || cutOff > p.timeout/2 || (gone || peer == nil) && t.session.Remote() != remote.Public()
 	}
 	return false
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"container/list"
+	"errors"
 	"strings"
 	"time"
 
@@ -28,6 +29,8 @@ type ending struct {
 	sentAt   Time
 	retryAt  Time
 	giveUpAt Time
+	// movedAt is when the peer last took bytes, or was sent some after it had taken all.
+	movedAt Time
 
 	failure *Failure
 	// unreported is the session's place in Engine.failures.
@@ -184,7 +187,11 @@ func (s *Session) closeFailure(c *wire.Close, taken int64) *Failure {
 }
 
 func (s *Session) failure(cause error, detail string, confirmed int64) *Failure {
-	return &Failure{Peer: s.addr.Remote, Cause: cause, Detail: detail, Unconfirmed: int(s.out.messages - confirmed)}
+	f := &Failure{Peer: s.addr.Remote, Cause: cause, Detail: detail, Unconfirmed: int(s.out.messages - confirmed)}
+	if errors.Is(cause, ErrUnreachable) || errors.Is(cause, ErrTimeout) {
+		f.Trouble = s.life.trouble
+	}
+	return f
 }
 
 // fail ends the session without a word to the peer.

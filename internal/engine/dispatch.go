@@ -50,8 +50,12 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 		e.receiveWithoutSession(now, a)
 		return
 	}
-	if s.state == stateOpening || s.addr.Remote != a.Remote {
+	if s.state == stateOpening {
 		e.counters.Drops[DropStray]++
+		return
+	}
+	if s.addr.Remote != a.Remote {
+		s.receiveElsewhere(now, a)
 		return
 	}
 	e.lastHeard = s
@@ -62,6 +66,9 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 	}
 	if !s.admits(now, a) {
 		return
+	}
+	if s.state == stateClosing && a.header.Type == wire.TypeProbe {
+		s.echoWhileClosing(now, a, n)
 	}
 	if e.express.room == 0 || !s.receiveExpress(now, a, n) {
 		s.receive(now, a, n)

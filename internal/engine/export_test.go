@@ -21,6 +21,9 @@ func (s *Session) PeerID() wire.SessionID { return s.peerID }
 // Arrived counts the whole messages that the session has received.
 func (s *Session) Arrived() int { return int(s.in.complete) }
 
+// HoldsEnd reports whether the end of the stream has arrived, read or not.
+func (s *Session) HoldsEnd() bool { return s.in.ended }
+
 // Unacknowledged is the bytes in the send queue.
 func (s *Session) Unacknowledged() int { return s.out.queued() }
 

@@ -106,7 +106,7 @@ func (s *Session) acknowledged(now Time, d *wire.Data) {
 		o.limit = max(acked+position(d.Window), o.next)
 	}
 	if acked > o.acked {
-		s.life.futile = 0
+		s.life.futile, s.ending.movedAt = 0, now
 		s.path.noteDelivery(now)
 	} else if largest == f.largest && len(d.Ranges) == 0 {
 		return

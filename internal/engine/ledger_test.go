@@ -67,6 +67,8 @@ type message struct {
 
 // talk is one side of a session, as its program has used it.
 type talk struct {
+	// lingering is set while a stream's Close waits for it.
+	lingering        *engine.Mark
 	owner            *process
 	session          *engine.Session
 	remote           *site
@@ -97,7 +99,7 @@ func (p *process) talkOf(s *engine.Session) *talk {
 	if i := slices.Index(p.sessions, s); i >= 0 {
 		return p.talks[i]
 	}
-	remote := slices.IndexFunc(p.sites, func(site *site) bool { return site.Addr == s.Addr().Remote })
+	remote := slices.IndexFunc(p.sites, func(site *site) bool { return site.Addr.Addr() == s.Addr().Remote.Addr() })
 	t := &talk{owner: p, session: s, remote: p.sites[remote], startedAt: p.world.Now(), offset: p.random.IntN(1 << 20)}
 	t.readers.owner, t.writers.owner = p, p
 	s.Readers, s.Writers = &t.readers, &t.writers

@@ -63,9 +63,13 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 	} else if !quoted.Type.InSession() {
 		return
 	}
+	if f.Kind != packet.PortClosed {
+		s.life.trouble = f.Err
+	}
 	switch opening := s.state == stateOpening; {
 	case f.Kind == packet.Dropped:
-		s.life.trouble = f.Err
+	case s.validating(now):
+		// A NAT that has given the peer a new port may well reject the old one.
 	case opening && f.Kind == packet.PortClosed:
 		s.doubt(now, e.grace(shortGrace), ErrRefused, nothingListens)
 	case opening && f.Kind == packet.Unreachable:
@@ -80,8 +84,6 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 		// With a key, one report only starts probes. It takes another, about one of those.
 		l.hearsay = grace > 0 && (first || l.hearsay && wire.Expand(quoted.Number, s.last) <= l.doubtedAt)
 		e.shared.noteClosed(now, s.remotePort(), grace > 0 && !l.hearsay)
-	default:
-		s.life.trouble = f.Err
 	}
 }
 
@@ -92,7 +94,7 @@ func (s *Session) remotePort() remotePort { return remotePort{s.engine.config.Ne
 func (s *Session) heedClosedPort(now Time) {
 	l := &s.life
 	news := s.engine.shared.closedPort(s.remotePort())
-	if news.reportedAt <= l.heardAt {
+	if news.reportedAt <= l.heardAt || s.validating(now) {
 		return
 	}
 	if l.doubtEndsAt == Never {

@@ -1,9 +1,12 @@
 package engine_test
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/sim"
+	"github.com/srcp/srcp/internal/wire"
 )
 
 // chunks cuts writes into a stream's messages, none of which is empty.
@@ -30,6 +33,51 @@ func (p *process) streamFor(to *site) *talk {
 		t.accepted = true
 	}
 	return t
+}
+
+// rebind gives a dialler a new port, unless it is opening a stream: an opening does not follow.
+func (p *process) rebind() {
+	if !slices.ContainsFunc(p.talks, func(t *talk) bool { return !t.session.Ended() && t.peer() == nil }) {
+		old := p.site.Public()
+		p.logf("%v is seen at the next port", old)
+		p.site.Rebind(netip.AddrPortFrom(old.Addr(), old.Port()+1))
+	}
+}
+
+// checkDestination lets only probes go to an address that a stream has not moved to.
+func (s *schedule) checkDestination(d *sim.Datagram, h *wire.Header) {
+	if s.kind != wire.Stream || h.Type == wire.TypeProbe {
+		return
+	}
+	for _, p := range s.processes {
+		for _, session := range p.sessions {
+			// A packet may have been queued just before the move.
+			if session.PeerID() == h.Session && d.To.Port() > session.Remote().Port() {
+				s.failf("%v sent to %v before validating it", d.From, d.To)
+			}
+		}
+	}
+}
+
+func (p *process) closeStream(t *talk) {
+	if !t.session.Opened() || t.session.Stopped() {
+		t.session.Close()
+		return
+	}
+	mark := t.session.CloseStream()
+	t.ended, t.lingering = true, &mark
+}
+
+// checkLinger holds a Close that would now return nil to its promise.
+func (p *process) checkLinger(t *talk) {
+	if t.lingering == nil || !t.lingering.Held() {
+		return
+	}
+	// A session that has ended may have tired of repeating its status, which Close does not wait for.
+	if !t.lingering.Abandoned() && (t.held() < len(t.sent) || !t.session.Ended() && !t.peer().session.HoldsEnd()) {
+		p.failf("%v stopped lingering before its peer held everything", t)
+	}
+	t.lingering = nil
 }
 
 func (p *process) endStream() {

@@ -371,7 +371,7 @@ func (p *process) closeOne() {
 	if t := p.anyTalk(); t != nil && p.kind == wire.Stream {
 		p.logf("%v closes", t)
 		t.closed = true
-		t.session.Close()
+		p.closeStream(t)
 		t.writers.Raise()
 	}
 }

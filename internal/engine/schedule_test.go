@@ -232,6 +232,10 @@ func (s *schedule) lasting(choices ...time.Duration) time.Duration {
 }
 
 func (s *schedule) fault(site *site) {
+	if !site.config.Listen && s.oneIn(4) {
+		s.act(site, (*process).rebind)
+		return
+	}
 	switch s.random.IntN(13) {
 	case 0:
 		s.spoilLink(site)

@@ -58,6 +58,10 @@ type Session struct {
 	life       liveness
 	retries    retries
 	ending     ending
+	// migration is nil unless packets have come from another address.
+	migration *migration
+	// noHold starts as Config.NoHold.
+	noHold bool
 
 	// listedAsHeld is set while the session is in burst.held.
 	listedAsHeld bool
@@ -77,7 +81,7 @@ func (e *Engine) newSession(now Time, addr packet.Addr, id wire.SessionID) *Sess
 	start, first := position(origin), number(origin)
 	empty := buffer{pool: &e.pages, base: start}
 	s := &Session{
-		engine: e, addr: addr, id: id, last: first, deadline: Never,
+		engine: e, addr: addr, id: id, last: first, deadline: Never, noHold: e.config.NoHold,
 		out: sender{
 			buffer: empty, acked: start, next: start, end: start, submitted: start, unfilled: filled, limit: start + allowance,
 			maxMessage: e.config.MaxMessage, heldUntil: Never, retryAt: Never, abandoned: math.MaxInt64,

@@ -19,6 +19,9 @@ const bulkMemory, coldBulkPackets = 2 * time.Millisecond, 16
 // transmit sends what is due, at most one train, and reports whether the
 // session could send more at once. uncopied is what Fill was given, or nil.
 func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
+	if s.migration != nil {
+		s.migrateIfValid(now)
+	}
 	if s.ending.draining && s.state == stateOpen && s.proven && s.out.queued() == 0 {
 		s.startClosing(now, wire.StatusDone, "")
 	}
@@ -177,6 +180,9 @@ func (s *Session) noteSent(now Time, sent span, again bool, size int) {
 		s.counters.Retransmissions++
 		s.engine.health.Retransmissions++
 	} else {
+		if o.next == o.acked {
+			s.ending.movedAt = now
+		}
 		o.next = sent.end
 		o.hurry = o.hurry && o.next < o.end
 	}

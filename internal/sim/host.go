@@ -36,7 +36,9 @@ type Host struct {
 	// Inspect, if set, runs after each of the driver's calls to the engine.
 	Inspect func()
 
-	world        *World
+	world *World
+	// public is zero unless Rebind has set it.
+	public       netip.AddrPort
 	port         *port
 	stalledUntil engine.Time
 	inboxes      [packet.Media]inbox
@@ -169,7 +171,7 @@ func (h *Host) drain(medium packet.Medium) {
 		if d.bounced {
 			h.Engine.Fault(h.world.now, &packet.Fault{Remote: d.From, Quote: d.Data, Err: errPortClosed, Kind: packet.PortClosed})
 		} else {
-			addr := packet.Addr{Local: d.To.Addr(), Remote: d.From}
+			addr := packet.Addr{Local: h.Addr.Addr(), Remote: d.From}
 			h.in = packet.In{Addr: addr, Data: d.Data, Medium: medium, Congested: d.congested}
 			h.Engine.Receive(h.world.now, &h.in)
 		}

@@ -71,7 +71,7 @@ func (p *port) queue(to netip.AddrPort, lane packet.Lane, b []byte) {
 		return
 	}
 	d := p.host.world.datagram()
-	d.From, d.To, d.lane, d.Data = p.host.Addr, to, lane, append(d.Data[:0], b...)
+	d.From, d.To, d.lane, d.Data = p.host.Public(), to, lane, append(d.Data[:0], b...)
 	p.queued = append(p.queued, d)
 }
 
