@@ -87,6 +87,7 @@ func (s *Set) refresh(h *hop) (err error) {
 		h.trouble = s.diagnose(h)
 	}
 	h.refused = h.trouble != ""
+	s.socket.anySource = h.refused && s.config.Dialled
 	if failed == nil {
 		h.linkIndex, h.linkName = r.Link.Index, r.Link.Name
 	}
@@ -131,6 +132,9 @@ func (s *Set) refresh(h *hop) (err error) {
 func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
 	if s.config.Mode == UDP {
 		return udpRequested, nil
+	}
+	if s.connected.Load() != nil {
+		return handedOver, nil
 	}
 	if named := s.config.Interface; !r.Local && named != "" && named != r.Link.Name {
 		return fmt.Sprintf("the peer is reached through %s, not %s", r.Link.Name, named), nil

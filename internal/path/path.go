@@ -5,8 +5,8 @@
 // A Set has three groups of methods:
 //
 //   - Sending, the methods of packet.Network and of its Routes, with Watch,
-//     Unwatch, Doze, SetAlarm, Publish and BeginDraining. The owner calls these
-//     under one lock.
+//     Unwatch, Doze, SetAlarm, Publish, OfferPort and BeginDraining. The owner
+//     calls these under one lock.
 //   - Receiving: Poll and Drain, for one goroutine at a time, without that lock.
 //   - Wait, for one goroutine, at any time.
 //
@@ -64,6 +64,10 @@ type Handler interface {
 	Report(fault *packet.Fault)
 }
 
+// Owner calls f under the owner's lock, with the addresses of the open Routes. If the Set
+// is about to be closed, it reports false instead.
+type Owner func(f func(routes []packet.Addr)) bool
+
 const (
 	// socketBuffer is what each direction asks for: the largest window.
 	socketBuffer = 4 << 20
@@ -101,9 +105,13 @@ func listen(config Config) (*net.UDPConn, binding, error) {
 	if err != nil {
 		return nil, binding{}, err
 	}
+	return conn, bindingOf(conn, config), nil
+}
+
+func bindingOf(conn *net.UDPConn, config Config) binding {
 	bound, _ := conn.LocalAddr().(*net.UDPAddr)
 	local := netip.AddrPortFrom(bound.AddrPort().Addr().Unmap(), bound.AddrPort().Port())
-	return conn, binding{local, local.Addr() == netip.IPv6Unspecified() && config.Network == "udp"}, nil
+	return binding{local, local.Addr() == netip.IPv6Unspecified() && config.Network == "udp"}
 }
 
 // LocalAddr returns the address that the socket is bound to.

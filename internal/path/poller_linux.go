@@ -83,6 +83,13 @@ func (p *poller) arm() {
 	}
 }
 
+// addSource leaves the poller armed or disarmed, as it was.
+func (p *poller) addSource(fd int) {
+	if p.sources = append(p.sources, fd); p.listed > 0 {
+		p.arm()
+	}
+}
+
 // disarm takes the sources out of the set. Even a disabled entry would have the
 // kernel take the set's lock for every packet, on both the sender's core and ours.
 func (p *poller) disarm() {

@@ -101,6 +101,9 @@ func (s *Set) Weigh(packet.Inflow) {}
 // BeginDraining does nothing: no setting has been changed.
 func (s *Set) BeginDraining() {}
 
+// OfferPort does nothing: the port stays bound until the Set is closed.
+func (s *Set) OfferPort(Owner) {}
+
 // Poll finds nothing.
 func (s *Set) Poll(time.Duration) bool { return false }
 

@@ -96,6 +96,9 @@ func (r *route) Commit() packet.Medium {
 }
 
 func (r *route) Close() {
+	if c := r.set.connected.Load(); c != nil {
+		c.release(r.to)
+	}
 	if r.hop.users--; r.hop.users == 0 {
 		r.set.withdrawPetition(r.hop)
 		delete(r.set.hops, r.hop.hopKey)

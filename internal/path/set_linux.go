@@ -37,6 +37,9 @@ type Set struct {
 	// retired heads a list of the rings to daemons that have gone.
 	fast            atomic.Pointer[port]
 	daemon, retired atomic.Pointer[daemonPort]
+	// connected is nil until handOver, and offer until OfferPort.
+	connected atomic.Pointer[connectedSockets]
+	offer     *offer
 	// relay is nil if the mode rules the daemon out, and relayed is set once that
 	// has taken on a hop.
 	relay   *relay
@@ -64,7 +67,7 @@ type Set struct {
 // Open binds the socket, and attaches if the interface is already known. Nothing
 // is received before Start.
 func Open(config Config) (*Set, error) {
-	conn, bound, err := listen(config)
+	conn, bound, err := listenOrSucceed(config)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +125,11 @@ func (s *Set) Close() {
 		p.disclaimAll()
 	}
 	s.poller.close()
+	if c := s.connected.Load(); c != nil {
+		c.close()
+	}
 	s.socket.close()
+	s.offer.withdraw()
 	if p != nil {
 		if s.config.Dialled {
 			time.Sleep(lingerTime)
@@ -135,6 +142,9 @@ func (s *Set) Close() {
 // Poll delivers a batch or two if any are waiting, and reports whether it did.
 // It is for spinning on, with now read from a monotonic clock.
 func (s *Set) Poll(now time.Duration) (found bool) {
+	if c := s.connected.Load(); c != nil && c.receive(s.handler) > 0 {
+		return true
+	}
 	if p, d := s.fast.Load(), s.daemon.Load(); p != nil || d != nil {
 		unread := now - s.socketReadAt
 		quiet := unread < socketInterval || unread < silentInterval && now-s.socketBusyUntil > socketSilent
@@ -173,6 +183,10 @@ func (s *Set) Drain() {
 	// from keeping us here.
 	const leastCharge = 256
 	for left := s.socket.capacity / leastCharge; left > 0 && s.socket.receive(s.handler, false) == receiveSlots; left -= receiveSlots {
+	}
+	if c := s.connected.Load(); c != nil {
+		for left := s.socket.capacity / leastCharge; left > 0 && c.receive(s.handler) > 0; left -= receiveSlots {
+		}
 	}
 	if p := s.fast.Load(); p != nil {
 		p.attachment.drain()

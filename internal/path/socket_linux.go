@@ -19,6 +19,9 @@ type socket struct {
 	// local is zero on a wildcard socket, which must ask where each datagram arrived,
 	// and say where it is from.
 	local netip.Addr
+	// anySource is set while a dialled stream has lost its address. The kernel then
+	// chooses another, and the peer follows.
+	anySource bool
 	// capacity is the payload that the receive buffer holds.
 	capacity int
 	// segments is cleared if UDP_SEGMENT turns out not to work.

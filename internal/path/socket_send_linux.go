@@ -190,7 +190,7 @@ func (s *socket) address(slot int, t train) {
 	var data []byte
 	used := 0
 	switch local := t.to.Local; {
-	case s.local.IsValid() || !local.IsValid():
+	case s.local.IsValid() || !local.IsValid() || s.anySource:
 	case local.Is4():
 		data, used = e.appendControl(used, unix.IPPROTO_IP, unix.IP_PKTINFO, unix.SizeofInet4Pktinfo)
 		*(*[4]byte)(data[4:]) = local.As4()
