@@ -3,22 +3,31 @@ package srcp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
+	"syscall"
+	"time"
 
 	"github.com/srcp/srcp/internal/engine"
 )
 
 // Conn is a reliable stream of bytes in both directions, and a net.Conn. It is
-// safe for concurrent use. Errors that the peer causes are of type *PeerError.
+// safe for concurrent use. Its errors are *net.OpErrors that match the errno which
+// TCP would give. Those that the peer causes wrap a *PeerError.
 type Conn struct {
 	deadlines
 	session *engine.Session
 	remote  netip.AddrPort
 	readers signal
 	writers streamSignal
+	lingerer
+	keepAlive keepAlive
+	// readClosed is set by CloseRead.
+	readClosed bool
 	// writeMu keeps the bytes of one Write together. It comes before the node's lock.
 	writeMu sync.Mutex
 }
@@ -48,8 +57,8 @@ func (s *streamSignal) Raise() {
 }
 
 // newConn takes over one of the node's users.
-func newConn(n *node, s *engine.Session) *Conn {
-	c := &Conn{session: s, remote: s.Remote()}
+func newConn(n *node, s *engine.Session, dialled bool) *Conn {
+	c := &Conn{session: s, remote: s.Remote(), lingerer: lingerer{limit: -1, dialled: dialled}}
 	c.init(n, c.remote)
 	c.readers.node, c.writers.node = n, n
 	c.writers.outcome.node, c.writers.outcome.patient = n, true
@@ -61,7 +70,7 @@ func newConn(n *node, s *engine.Session) *Conn {
 
 // Read implements net.Conn. It returns io.EOF only if the peer ended its stream
 // and every byte has been read. After a failure it returns what had arrived,
-// and then a *PeerError.
+// and then the error.
 func (c *Conn) Read(buf []byte) (int, error) {
 	n, s, ctx := c.node, c.session, context.Background()
 	n.mu.Lock()
@@ -69,7 +78,10 @@ func (c *Conn) Read(buf []byte) (int, error) {
 	defer n.advance()
 	for {
 		if err := c.reading.check(ctx); err != nil || len(buf) == 0 {
-			return 0, err
+			return 0, c.opError("read", err)
+		}
+		if c.readClosed {
+			return 0, io.EOF
 		}
 		n.engine.Push()
 		switch read := s.Read(buf); {
@@ -78,9 +90,11 @@ func (c *Conn) Read(buf []byte) (int, error) {
 		case s.AtEnd():
 			return 0, io.EOF
 		case s.Stopped():
-			return 0, stoppedError(s)
+			return 0, c.opError("read", stoppedError(s))
 		}
+		c.blockedReads++
 		n.await(ctx, &c.readers, &c.reading)
+		c.blockedReads--
 	}
 }
 
@@ -91,6 +105,7 @@ func (c *Conn) Write(buf []byte) (written int, err error) {
 	n, ctx := c.node, context.Background()
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	c.blockedWrites++
 	// Enough chunks at a time to fill several trains, and few enough that the
 	// first leaves early.
 	var room [8][]byte
@@ -106,34 +121,50 @@ func (c *Conn) Write(buf []byte) (written int, err error) {
 			err = c.writing.check(ctx)
 		}
 	}
-	return written, err
+	c.blockedWrites--
+	c.timedOut = errors.Is(err, os.ErrDeadlineExceeded)
+	record := classifyTLS(buf)
+	if written > 0 {
+		c.wrote = record
+	}
+	// TCP takes one write after the peer has closed, and tls.Conn.Close counts on that.
+	if record == tlsAlert && errors.Is(err, ErrPeerClosed) {
+		return len(buf), nil
+	}
+	return written, c.opError("write", err)
 }
 
 // CloseWrite ends the stream that this side sends. The peer reads io.EOF after
 // the last byte, and may go on writing.
 func (c *Conn) CloseWrite() error {
-	return c.do(func() error {
-		if f := c.session.Failure(); f != nil {
-			return peerError(f)
-		}
+	return c.do("close", func() error {
 		c.session.End()
+		return peerError(c.session.Failure())
+	})
+}
+
+// CloseRead makes Read return io.EOF, and discards whatever the peer has sent or will
+// send. The peer is not told until Close, and then gets no receipt if anything was discarded.
+func (c *Conn) CloseRead() error {
+	return c.do("close", func() error {
+		c.readClosed = true
+		c.session.CloseRead()
 		return nil
 	})
 }
 
 // Flush waits until the peer's endpoint holds everything written so far, and the
-// end of the stream if CloseWrite was called. Call it before the process exits,
-// which would otherwise cut short the draining that follows Close.
+// end of the stream if CloseWrite was called.
 func (c *Conn) Flush(ctx context.Context) error {
-	return c.do(func() error { return c.node.flush(ctx, c.session, &c.waiting) })
+	return c.do("flush", func() error { return c.node.flush(ctx, c.session, &c.waiting) })
 }
 
 // SendReceipt tells the peer that this program has dealt with its whole stream,
 // without closing. Read must have returned io.EOF.
 func (c *Conn) SendReceipt() error {
-	return c.do(func() error {
+	return c.do("write", func() error {
 		if !c.session.AtEnd() {
-			return opError("write", c.remote, errors.New("a receipt is for a stream that has been read to its end"))
+			return errors.New("a receipt is for a stream that has been read to its end")
 		}
 		c.session.SendReceipt()
 		return nil
@@ -143,7 +174,7 @@ func (c *Conn) SendReceipt() error {
 // AwaitReceipt waits until the peer's program has dealt with everything written:
 // until it calls SendReceipt, or closes with nothing unread.
 func (c *Conn) AwaitReceipt(ctx context.Context) error {
-	return c.do(func() error {
+	return c.do("flush", func() error {
 		for !c.session.Receipt() {
 			if c.session.Stopped() && !c.waiting.closed {
 				return stoppedError(c.session)
@@ -157,38 +188,78 @@ func (c *Conn) AwaitReceipt(ctx context.Context) error {
 	})
 }
 
-// Close ends blocked calls and returns at once. What was written is still
-// delivered, for as long as the process lives; Done tells when that is over. If
-// received bytes are left unread, the peer's writes fail.
-func (c *Conn) Close() error {
-	return c.close(c.session.Close)
-}
-
 // Abort closes the stream and discards what is queued in both directions. The
 // peer's PeerError quotes the first 255 bytes of reason.
 func (c *Conn) Abort(reason string) error {
-	return c.close(func() { c.session.Abort(clock(), reason) })
-}
-
-func (c *Conn) close(end func()) error {
-	return c.do(func() error {
-		c.closeGates()
-		end()
-		c.node.release()
+	return c.close(func() error {
+		c.session.Abort(clock(), reason)
 		return nil
 	})
 }
 
-// do runs f under the lock, unless the stream is closed.
-func (c *Conn) do(f func() error) error {
+func (c *Conn) close(end func() error) error {
+	return c.do("close", func() error {
+		c.closeGates()
+		defer c.node.release()
+		return end()
+	})
+}
+
+// do runs f under the lock, unless the stream is closed. op names it in errors.
+func (c *Conn) do(op string, f func() error) error {
 	n := c.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if c.waiting.closed {
-		return opError("use", c.remote, net.ErrClosed)
+		return c.opError(op, net.ErrClosed)
 	}
 	defer n.advance()
-	return f()
+	return c.opError(op, f())
+}
+
+// opError gives an error the form that it has from a net.TCPConn. It needs the lock.
+func (c *Conn) opError(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	err = withoutOp(err)
+	if failure, ok := errors.AsType[*PeerError](err); ok {
+		failure.Peer = c.remote
+		// TCP reports a failure once, and a broken pipe to every Write after that.
+		if c.reported && op == "write" {
+			failure.errno = syscall.EPIPE
+		}
+		c.reported = true
+	} else if errors.Is(err, engine.ErrEnded) {
+		err = fmt.Errorf("%w: %w", err, syscall.EPIPE)
+	}
+	return &net.OpError{Op: op, Net: network, Source: c.localAddr(), Addr: c.RemoteAddr(), Err: err}
+}
+
+// SetDeadline sets the read and the write deadline.
+func (c *Conn) SetDeadline(t time.Time) error { return c.setError(c.deadlines.SetDeadline(t)) }
+
+// SetReadDeadline makes Read, blocked or future, fail after t with an error that matches
+// os.ErrDeadlineExceeded. The zero time removes it.
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.setError(c.deadlines.SetReadDeadline(t)) }
+
+// SetWriteDeadline does the same for Write. It does not limit Flush or Close.
+//
+// On an accepted stream that carries TLS, removing the deadline after the listener has
+// closed waits, as Close would, until the peer holds what was written.
+func (c *Conn) SetWriteDeadline(t time.Time) error {
+	err := c.deadlines.SetWriteDeadline(t)
+	if err == nil && t.IsZero() && !c.dialled {
+		c.finishTLSResponse()
+	}
+	return c.setError(err)
+}
+
+func (c *Conn) setError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &net.OpError{Op: "set", Net: network, Addr: c.LocalAddr(), Err: withoutOp(err)}
 }
 
 // Done returns a channel that is closed when nothing more can be sent or arrive:
@@ -205,14 +276,19 @@ func (c *Conn) Err() error {
 
 // LocalAddr returns this side's address, as a *net.UDPAddr.
 func (c *Conn) LocalAddr() net.Addr {
-	local := c.node.paths.LocalAddr()
 	c.node.mu.Lock()
 	defer c.node.mu.Unlock()
+	return c.localAddr()
+}
+
+func (c *Conn) localAddr() net.Addr {
+	local := c.node.paths.LocalAddr()
 	if addr := c.session.Addr().Local; addr.IsValid() {
 		local = netip.AddrPortFrom(addr, local.Port())
 	}
 	return net.UDPAddrFromAddrPort(local)
 }
 
-// RemoteAddr returns the peer's address, as a *net.UDPAddr.
+// RemoteAddr returns the peer's address, as a *net.UDPAddr. It stays the same if the
+// stream follows the peer to another, which Stats shows.
 func (c *Conn) RemoteAddr() net.Addr { return net.UDPAddrFromAddrPort(c.remote) }

@@ -6,18 +6,20 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/srcp/srcp/internal/engine"
 	"github.com/srcp/srcp/internal/wire"
 )
 
-// fallbackTime is how long a host's address may stay silent before Dial moves on
-// to its next.
-const fallbackTime = 2 * time.Second
+// attemptDelay is how long one of a host's addresses may stay silent before Dial tries
+// the next as well. It is what RFC 8305 recommends.
+const attemptDelay = 250 * time.Millisecond
 
-// Dial opens a stream to a listener at "host:port". It tries each of the host's
-// addresses in turn, until ctx ends. Once it has returned, ctx has no effect.
+// Dial opens a stream to a listener at "host:port". It races the host's addresses as in
+// RFC 8305, until ctx ends. Once it has returned, ctx has no effect. Its errors are
+// *net.OpErrors.
 func Dial(ctx context.Context, address string, config Config) (*Conn, error) {
 	return dial(ctx, address, &config, false)
 }
@@ -37,34 +39,38 @@ func dial(ctx context.Context, address string, config *Config, probe bool) (*Con
 	if err != nil {
 		return nil, opError("dial", netip.AddrPort{}, err)
 	}
-	n, err := newNode(cmp.Or(config.LocalAddr, ":0"), config, wire.Stream, false)
+	return dialPeers(ctx, interleave(peers), *config, probe)
+}
+
+func dialPeers(ctx context.Context, peers []netip.AddrPort, config Config, probe bool) (*Conn, error) {
+	if config.MaxPeers > 0 {
+		config.MaxPeers = max(config.MaxPeers, len(peers))
+	}
+	n, err := newNode(cmp.Or(config.LocalAddr, ":0"), &config, wire.Stream, false)
 	if err != nil {
-		return nil, err
+		return nil, opError("dial", peers[0], withoutOp(errors.Unwrap(err)))
 	}
 	n.mu.Lock()
-	var failure error
-	for i, peer := range peers {
-		s, err := n.open(ctx, peer, probe, i < len(peers)-1)
-		if err == nil {
-			defer n.mu.Unlock()
-			return newConn(n, s), nil
-		}
-		// An answer from a listener says more than another address's silence.
-		if failure == nil || errors.Is(err, ErrKey) || ctx.Err() != nil {
-			failure = err
-		}
-		if ctx.Err() != nil {
-			break
-		}
+	r := race{node: n, probe: probe, untried: peers}
+	s := r.run(ctx)
+	r.abortAllBut(s)
+	if s != nil {
+		defer n.mu.Unlock()
+		defer n.advance()
+		return newConn(n, s, true), nil
 	}
 	n.release()
 	n.mu.Unlock()
 	<-n.done
+	failure := &net.OpError{Op: "dial", Net: network, Addr: net.UDPAddrFromAddrPort(r.failedPeer), Err: r.failure}
+	if config.LocalAddr != "" {
+		failure.Source = net.UDPAddrFromAddrPort(n.paths.LocalAddr())
+	}
 	return nil, failure
 }
 
 func resolve(ctx context.Context, address string, config *Config) ([]netip.AddrPort, error) {
-	network, err := config.network("ip")
+	family, err := config.network("ip")
 	if err != nil {
 		return nil, err
 	}
@@ -80,45 +86,129 @@ func resolve(ctx context.Context, address string, config *Config) ([]netip.AddrP
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return []netip.AddrPort{netip.AddrPortFrom(addr, uint16(port))}, nil
 	}
-	addrs, err := net.DefaultResolver.LookupNetIP(ctx, network, cmp.Or(host, "localhost"))
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, family, cmp.Or(host, "localhost"))
+	if err == nil && len(addrs) == 0 {
+		err = &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	}
 	peers := make([]netip.AddrPort, len(addrs))
 	for i, addr := range addrs {
-		peers[i] = netip.AddrPortFrom(addr, uint16(port))
+		peers[i] = netip.AddrPortFrom(addr.Unmap(), uint16(port))
 	}
 	return peers, err
 }
 
-// open waits until the peer has accepted a session; if hurried, not for long.
-func (n *node) open(ctx context.Context, peer netip.AddrPort, probe, hurried bool) (*engine.Session, error) {
-	peer, err := n.paths.Canonical(peer)
-	if err != nil {
-		return nil, opError("dial", peer, err)
+// interleave drops repeats and makes the IP versions alternate, starting with the first
+// peer's, so that a broken version costs one attemptDelay.
+func interleave(peers []netip.AddrPort) (mixed []netip.AddrPort) {
+	var first, other []netip.AddrPort
+	for i, peer := range peers {
+		switch {
+		case slices.Contains(peers[:i], peer):
+		case peer.Addr().Is4() == peers[0].Addr().Is4():
+			first = append(first, peer)
+		default:
+			other = append(other, peer)
+		}
+	}
+	for i := range max(len(first), len(other)) {
+		if i < len(first) {
+			mixed = append(mixed, first[i])
+		}
+		if i < len(other) {
+			mixed = append(mixed, other[i])
+		}
+	}
+	return mixed
+}
+
+// race is one Dial's attempts. It needs its node's lock.
+type race struct {
+	node    *node
+	probe   bool
+	untried []netip.AddrPort
+	running []*engine.Session
+	// nextAt is when another attempt may begin.
+	nextAt engine.Time
+	// failure is the most telling so far.
+	failure    error
+	failedPeer netip.AddrPort
+}
+
+// run returns the first session that a peer accepts, or nil.
+func (r *race) run(ctx context.Context) *engine.Session {
+	first := r.untried[0]
+	for {
+		if s := r.winner(); s != nil {
+			return s
+		}
+		var limit gate
+		switch {
+		case len(r.untried)+len(r.running) == 0:
+			return nil
+		case ctx.Err() != nil:
+			r.failure, r.failedPeer = ctx.Err(), first
+			return nil
+		case len(r.untried) == 0:
+		case clock() >= r.nextAt:
+			r.begin()
+			continue
+		default:
+			limit.set(int64(r.nextAt))
+		}
+		r.node.await(ctx, &r.node.writers, &limit)
+	}
+}
+
+func (r *race) begin() {
+	open, now := r.node.engine.Probe, clock()
+	if !r.probe {
+		open = func(now engine.Time, to netip.AddrPort) (*engine.Session, error) {
+			return r.node.engine.Open(now, to, 0)
+		}
 	}
 	var s *engine.Session
-	if probe {
-		s, err = n.engine.Probe(clock(), peer)
-	} else {
-		s, err = n.engine.Open(clock(), peer, 0)
+	peer, err := r.node.paths.Canonical(r.untried[0])
+	if r.untried = r.untried[1:]; err == nil {
+		s, err = open(now, peer)
 	}
 	if err != nil {
-		return nil, opError("dial", peer, err)
+		r.fail(peer, err)
+		return
 	}
-	limit := gate{op: "dial", addr: peer}
-	if hurried {
-		limit.set(int64(clock().Add(fallbackTime)))
-	}
-	for !s.Opened() && !s.Ended() {
-		if err := limit.check(ctx); err != nil {
-			s.Abort(clock(), "the dial was given up")
-			if ctx.Err() != nil {
-				return nil, opError("dial", peer, ctx.Err())
-			}
-			return nil, err
+	r.running, r.nextAt = append(r.running, s), now.Add(attemptDelay)
+}
+
+// winner also takes note of the attempts that have failed.
+func (r *race) winner() (won *engine.Session) {
+	r.running = slices.DeleteFunc(r.running, func(s *engine.Session) bool {
+		switch {
+		case s.Opened(), s.Ended() && s.Failure() == nil:
+			won = cmp.Or(won, s)
+		case s.Ended():
+			r.fail(s.Remote(), peerError(s.Failure()))
+			return true
 		}
-		n.await(ctx, &n.writers, &limit)
+		return false
+	})
+	return won
+}
+
+func (r *race) fail(peer netip.AddrPort, err error) {
+	r.nextAt = 0
+	if r.failure == nil || weight(err) > weight(r.failure) {
+		r.failure, r.failedPeer = err, peer
 	}
-	if s.Opened() {
-		return s, nil
+}
+
+// weight ranks an answer from a listener above one from its host, and that above the rest.
+func weight(err error) int {
+	return slices.IndexFunc([]error{ErrPeerTimeout, ErrRefused, ErrKey}, func(cause error) bool { return errors.Is(err, cause) })
+}
+
+func (r *race) abortAllBut(winner *engine.Session) {
+	for _, s := range r.running {
+		if s != winner {
+			s.Abort(clock(), "the dial was given up")
+		}
 	}
-	return s, peerError(s.Failure())
 }

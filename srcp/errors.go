@@ -1,6 +1,7 @@
 package srcp
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +19,8 @@ var (
 	// the session down. So nothing was delivered. It also matches syscall.ECONNREFUSED.
 	ErrRefused = engine.ErrRefused
 	// ErrUnreachable means that a session could not be opened because there is no
-	// route or no such host, or a firewall rejects it.
+	// route or no such host, or a firewall rejects it. It also matches the kernel's
+	// errno, such as syscall.ENETUNREACH or syscall.EHOSTUNREACH.
 	ErrUnreachable = engine.ErrUnreachable
 	// ErrPeerTimeout means that the peer did not answer for Config.PeerTimeout.
 	// It also matches syscall.ETIMEDOUT.
@@ -27,8 +29,10 @@ var (
 	// matches syscall.ECONNRESET.
 	ErrReset = engine.ErrReset
 	// ErrPeerClosed means that the peer closed before reading all that was sent.
+	// It also matches syscall.EPIPE.
 	ErrPeerClosed = engine.ErrPeerClosed
-	// ErrAborted means that one side's program aborted the session.
+	// ErrAborted means that one side's program aborted the session. It also matches
+	// syscall.ECONNRESET.
 	ErrAborted = engine.ErrAborted
 	// ErrKey means that the two sides have different keys, or only one has a key.
 	ErrKey = engine.ErrKey
@@ -60,6 +64,9 @@ type PeerError struct {
 	// peer's program. All earlier ones reached its endpoint. A stream counts each
 	// Write, or each 32 KiB of a larger one, as a message.
 	Unconfirmed int
+
+	// errno is zero, or says more than the cause does.
+	errno syscall.Errno
 }
 
 // Error names the peer, the cause and the number of messages that are unconfirmed.
@@ -79,9 +86,34 @@ func (e *PeerError) Unwrap() error { return e.Err }
 
 // Is matches the errors that TCP gives in the same case.
 func (e *PeerError) Is(target error) bool {
-	return target == syscall.ECONNREFUSED && errors.Is(e.Err, ErrRefused) ||
-		target == syscall.ECONNRESET && errors.Is(e.Err, ErrReset) ||
-		target == syscall.ETIMEDOUT && e.Timeout()
+	errno, ok := target.(syscall.Errno)
+	// A TCP peer that closes with bytes unread sends a reset.
+	unread := errors.Is(e.Err, ErrPeerClosed) && e.Unconfirmed > 0
+	return ok && errno != 0 && (errno == e.errno || errno == e.causeErrno() || errno == syscall.ECONNRESET && unread)
+}
+
+// As finds the syscall.Errno that TCP gives in the same case.
+func (e *PeerError) As(target any) bool {
+	errno, ok := target.(*syscall.Errno)
+	found := cmp.Or(e.errno, e.causeErrno())
+	if ok = ok && found != 0; ok {
+		*errno = found
+	}
+	return ok
+}
+
+func (e *PeerError) causeErrno() syscall.Errno {
+	switch is := func(cause error) bool { return errors.Is(e.Err, cause) }; {
+	case is(ErrRefused):
+		return syscall.ECONNREFUSED
+	case is(ErrReset), is(ErrAborted), is(ErrProtocol):
+		return syscall.ECONNRESET
+	case is(ErrPeerClosed):
+		return syscall.EPIPE
+	case is(ErrPeerTimeout):
+		return syscall.ETIMEDOUT
+	}
+	return 0
 }
 
 // Timeout reports whether the cause is ErrPeerTimeout, as a net.Error does.
@@ -95,7 +127,8 @@ func peerError(f *engine.Failure) error {
 	if f == nil {
 		return nil
 	}
-	return &PeerError{Peer: f.Peer, Err: f.Cause, Detail: f.Detail, Unconfirmed: f.Unconfirmed}
+	errno, _ := errors.AsType[syscall.Errno](f.Trouble)
+	return &PeerError{Peer: f.Peer, Err: f.Cause, Detail: f.Detail, Unconfirmed: f.Unconfirmed, errno: errno}
 }
 
 // peerErrors returns a lone failure as a bare *PeerError, and several joined.
@@ -134,9 +167,20 @@ func (e *ShortBufferError) Error() string {
 // Unwrap returns io.ErrShortBuffer.
 func (e *ShortBufferError) Unwrap() error { return io.ErrShortBuffer }
 
+// network is the Net of a net.OpError.
+const network = "srcp"
+
+// withoutOp returns what a *net.OpError in err wraps, or else err, for another to wrap.
+func withoutOp(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Err
+	}
+	return err
+}
+
 // opError wraps an error as package net would, for code that looks for net.Error.
 func opError(op string, addr netip.AddrPort, err error) error {
-	wrapped := &net.OpError{Op: op, Net: "srcp", Err: err}
+	wrapped := &net.OpError{Op: op, Net: network, Err: err}
 	if addr.IsValid() {
 		wrapped.Addr = net.UDPAddrFromAddrPort(addr)
 	}

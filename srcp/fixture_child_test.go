@@ -47,6 +47,7 @@ var roles = map[string]func(address string) (line string, err error){
 		}
 		return c.LocalAddr().String(), c.Flush(context.Background())
 	},
+	"write-close-exit": writeCloseExit,
 	// An endpoint that sends a word, and prints its path.
 	"send": func(address string) (string, error) {
 		ep, err := srcp.Listen(":0", srcp.Config{})

@@ -55,7 +55,7 @@ func (g *gate) expired(now engine.Time) bool {
 
 func (g *gate) setDeadline(t time.Time) error {
 	if g.closed {
-		return opError("set deadline", g.addr, net.ErrClosed)
+		return opError("set", g.addr, net.ErrClosed)
 	}
 	var deadline engine.Time
 	if !t.IsZero() {

@@ -2,10 +2,12 @@ package srcp
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"time"
 
+	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/wire"
 )
 
@@ -26,7 +28,11 @@ var _ net.Listener = (*Listener)(nil)
 func ListenStream(address string, config Config) (*Listener, error) {
 	n, err := newNode(address, &config, wire.Stream, true)
 	if err != nil {
-		return nil, err
+		failure := &net.OpError{Op: "listen", Net: network, Err: withoutOp(errors.Unwrap(err))}
+		if bind, ok := errors.AsType[*net.OpError](err); ok {
+			failure.Addr = bind.Addr
+		}
+		return nil, failure
 	}
 	return &Listener{node: n, accepting: gate{op: "accept", addr: n.paths.LocalAddr()}}, nil
 }
@@ -49,17 +55,25 @@ func (l *Listener) AcceptConn(ctx context.Context) (*Conn, error) {
 	defer n.mu.Unlock()
 	for {
 		if err := l.accepting.check(ctx); err != nil {
-			return nil, err
+			return nil, opError("accept", l.AddrPort(), withoutOp(err))
 		}
 		if s := n.engine.Accept(); s != nil {
 			n.users++
-			return newConn(n, s), nil
+			return newConn(n, s, false), nil
 		}
 		if err := n.engine.PathError(); err != nil {
 			return nil, opError("accept", l.AddrPort(), turnedAwayError{err})
 		}
 		n.await(ctx, &n.readers, &l.accepting)
 	}
+}
+
+// SetDeadline makes Accept and AcceptConn, blocked or future, fail after t with an error
+// that matches os.ErrDeadlineExceeded. The zero time removes it.
+func (l *Listener) SetDeadline(t time.Time) error {
+	l.node.mu.Lock()
+	defer l.node.mu.Unlock()
+	return l.accepting.setDeadline(t)
 }
 
 // turnedAwayError concerns one peer. Servers such as net/http's stop at any error
@@ -71,7 +85,8 @@ func (e turnedAwayError) Unwrap() error { return e.error }
 func (turnedAwayError) Temporary() bool { return true }
 
 // Close refuses further streams and aborts those not yet accepted. Accepted ones
-// carry on, and the port stays bound until the last of them has ended.
+// carry on. On Linux a successor can listen at the port meanwhile, in any process of
+// the same user or of root. Elsewhere the port stays bound until they have ended.
 func (l *Listener) Close() error {
 	n := l.node
 	n.mu.Lock()
@@ -81,6 +96,9 @@ func (l *Listener) Close() error {
 	}
 	l.accepting.close()
 	n.engine.StopListening(clock())
+	if n.engine.Live() > 0 || n.users > 1 {
+		n.paths.OfferPort(n.withRoutes)
+	}
 	n.release()
 	last := n.users == 0
 	n.mu.Unlock()
@@ -91,6 +109,16 @@ func (l *Listener) Close() error {
 		}
 	}
 	return nil
+}
+
+// withRoutes is the node's path.Owner.
+func (n *node) withRoutes(f func([]packet.Addr)) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.stopped {
+		f(n.engine.Addrs())
+	}
+	return !n.stopped
 }
 
 // AddrPort returns the listener's address.

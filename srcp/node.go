@@ -87,12 +87,12 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
 	engineConfig.Port, engineConfig.Network = n.paths.LocalAddr().Port(), n.paths.Namespace()
-	network, handler := packet.Network(n.paths), path.Handler(n)
+	outlet, handler := packet.Network(n.paths), path.Handler(n)
 	if config.Tap != nil {
-		t := &tap{Network: network, Handler: handler, show: config.Tap, bound: n.paths.LocalAddr()}
-		network, handler = t, t
+		t := &tap{Network: outlet, Handler: handler, show: config.Tap, bound: n.paths.LocalAddr()}
+		outlet, handler = t, t
 	}
-	if n.engine, err = engine.New(engineConfig, network); err != nil {
+	if n.engine, err = engine.New(engineConfig, outlet); err != nil {
 		n.paths.Close()
 		return nil, fmt.Errorf("srcp: %w", err)
 	}

@@ -48,6 +48,10 @@ func explain(err error) string {
 	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok {
 		return fmt.Sprintf("cannot look up %q: %s", dnsErr.Name, dnsErr.Err)
 	}
+	// This trouble lies with the options rather than with the address.
+	if opErr, ok := errors.AsType[*net.OpError](err); ok && (opErr.Addr == nil || errors.Is(err, srcp.ErrNoPath)) {
+		return opErr.Err.Error()
+	}
 	return strings.TrimPrefix(err.Error(), "srcp: ")
 }
 

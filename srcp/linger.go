@@ -1,0 +1,176 @@
+package srcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/srcp/srcp/internal/engine"
+)
+
+const (
+	// cancelPatience replaces Config.PeerTimeout for a Close that interrupts a call or
+	// follows a Write that timed out. That is how programs give up on a peer, and net/http's
+	// caller waits meanwhile.
+	cancelPatience = 2 * time.Second
+	// lingerCheck is how often a lingering Close looks at a peer that takes nothing.
+	lingerCheck = 100 * time.Millisecond
+
+	// The lingerBudget holds at most lingerBurst, and earns one part in lingerRefill of the
+	// time that passes. So any run of calls to Close waits for under 2 s in all.
+	lingerBurst  = 1500 * time.Millisecond
+	lingerRefill = 8
+	// A wait of up to freeLinger, which is a LAN's round trip, costs nothing if it succeeds.
+	// A shorter one is not worth beginning, since Go's timers are no finer.
+	freeLinger = time.Millisecond
+)
+
+// lingerBudget rations the time that a process waits for peers which may be long dead.
+// net/http closes its idle connections one after another, so no fixed wait would do: one
+// that outlasts a loss would take minutes for a thousand dead hosts.
+type lingerBudget struct {
+	mu sync.Mutex
+	// spent is as of spentAt.
+	spent   time.Duration
+	spentAt engine.Time
+}
+
+var lingering lingerBudget
+
+// grant returns half of what is left.
+func (b *lingerBudget) grant(now engine.Time) time.Duration {
+	if half := (lingerBurst - b.charge(now, 0)) / 2; half >= freeLinger {
+		return half
+	}
+	return 0
+}
+
+// charge returns how much is spent.
+func (b *lingerBudget) charge(now engine.Time, waited time.Duration) time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	earned := max(0, now.Sub(b.spentAt)) / lingerRefill
+	b.spent, b.spentAt = max(0, min(lingerBurst, b.spent-earned+waited)), max(now, b.spentAt)
+	return b.spent
+}
+
+// lingerer is what a Conn knows of how to close. It belongs to the node's lock.
+type lingerer struct {
+	// limit is from SetLinger, and negative by default.
+	limit time.Duration
+	// blockedReads and blockedWrites count the calls in progress.
+	blockedReads, blockedWrites int
+	dialled                     bool
+	// wrote is what the last Write looked like.
+	wrote tlsRecord
+	// closing is set while Close waits.
+	closing bool
+	// timedOut is set if the last Write missed its deadline.
+	timedOut bool
+	// reported is set once a call has returned the stream's failure.
+	reported bool
+}
+
+// SetLinger sets what Close does about bytes that the peer does not hold yet, as for a
+// net.TCPConn. If sec is negative, the default, Close waits while the peer keeps taking
+// them. If it is zero, Close discards them and resets the stream. Otherwise Close waits
+// for up to sec seconds, whatever the peer does.
+func (c *Conn) SetLinger(sec int) error {
+	return c.do("set", func() error {
+		c.limit = time.Duration(max(-1, min(int64(sec), int64(century/time.Second)))) * time.Second
+		return nil
+	})
+}
+
+// Close ends blocked calls at once, and waits until the peer's endpoint holds all that
+// was written and the end of the stream. So a program may exit when it returns nil.
+// Deadlines do not limit it; SetLinger does. If received bytes are left unread, the
+// peer's writes fail.
+//
+// Close gives up, with an error, once the peer has taken nothing for Config.PeerTimeout. It
+// waits less if it interrupts a call, follows a Write that timed out, or has only the end to
+// deliver. Delivery then goes on
+// for as long as the process lives, and Done tells when that is over.
+//
+// A second Close waits for the first, and then returns net.ErrClosed.
+func (c *Conn) Close() error {
+	err := c.close(func() error {
+		if c.limit == 0 {
+			c.session.Abort(clock(), "the stream was closed with SetLinger(0)")
+			return nil
+		}
+		c.closing = true
+		defer c.writers.outcome.Raise()
+		defer func() { c.closing = false }()
+		return c.linger()
+	})
+	if errors.Is(err, net.ErrClosed) {
+		c.awaitOtherClose()
+	}
+	return err
+}
+
+// awaitOtherClose is for http.Server.Shutdown, which takes a connection to be finished
+// once it has closed it, though the connection's own goroutine may have been first.
+func (c *Conn) awaitOtherClose() {
+	c.node.mu.Lock()
+	defer c.node.mu.Unlock()
+	for unlimited := new(gate); c.closing; {
+		c.node.await(context.Background(), &c.writers.outcome, unlimited)
+	}
+}
+
+func (c *Conn) linger() error {
+	n, s := c.node, c.session
+	// The interrupted calls leave as soon as the lock is released.
+	cancelled, interrupted := c.timedOut || c.blockedWrites > 0 || c.dialled && c.blockedReads > 0, c.blockedReads > 0
+	mark, start := s.CloseStream(), clock()
+	onlyEnd := s.Unconfirmed() == 0 || s.Unconfirmed() == 1 && c.wrote == tlsAlert
+	patience := n.engine.PeerTimeout()
+	grant := lingering.grant(start)
+	n.advance()
+	for now := start; !mark.Held(); now = clock() {
+		left := grant - now.Sub(start)
+		switch {
+		case c.limit > 0:
+			left = c.limit - now.Sub(start)
+		case onlyEnd:
+		case cancelled || interrupted && s.Silent():
+			left = max(left, min(patience, cancelPatience)-s.Stalled(now))
+		default:
+			left = max(left, patience-s.Stalled(now))
+		}
+		if left <= 0 {
+			lingering.charge(now, min(now.Sub(start), grant+freeLinger))
+			return c.giveUp(onlyEnd)
+		}
+		var limit gate
+		limit.set(int64(now.Add(min(left, lingerCheck))))
+		n.await(context.Background(), &c.writers.signal, &limit)
+	}
+	if now := clock(); onlyEnd && now.Sub(start) > freeLinger {
+		lingering.charge(now, now.Sub(start))
+	}
+	// As with TCP, a failure is no news to Close, unless it cost bytes and nobody knows.
+	if onlyEnd || c.reported || !mark.Abandoned() {
+		return nil
+	}
+	return peerError(s.Failure())
+}
+
+func (c *Conn) giveUp(onlyEnd bool) error {
+	s := c.session
+	trouble := "has stopped reading"
+	if s.Silent() {
+		trouble = "does not answer"
+	} else if onlyEnd {
+		// There was no time to wait for the answer, and nothing suggests that it will not come.
+		s.RepeatClose(clock())
+		return nil
+	}
+	detail := fmt.Sprintf("Close gave up on a peer that %s; delivery goes on while this process lives (SetLinger waits longer)", trouble)
+	return &PeerError{Peer: c.remote, Err: ErrPeerTimeout, Detail: detail, Unconfirmed: s.Unconfirmed()}
+}

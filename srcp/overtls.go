@@ -1,0 +1,49 @@
+package srcp
+
+import "context"
+
+// A tls.Conn on top of a Conn closes in ways that are harmless only where a kernel goes
+// on delivering. To allow for them, a Conn looks at the form of what it is given to write.
+
+// tlsRecord is the form of one Write.
+type tlsRecord uint8
+
+const (
+	notTLS tlsRecord = iota
+	tlsData
+	// tlsAlert is what tls.Conn writes as it closes.
+	tlsAlert
+)
+
+func classifyTLS(b []byte) tlsRecord {
+	// TLS 1.3 disguises an alert as two bytes of data.
+	const header, version, alert, data, disguisedAlert = 5, 3, 21, 23, 24
+	switch {
+	case len(b) <= header || b[1] != version || int(b[3])<<8|int(b[4]) != len(b)-header:
+		return notTLS
+	case b[0] == alert, b[0] == data && len(b) == disguisedAlert:
+		return tlsAlert
+	case b[0] == data:
+		return tlsData
+	}
+	return notTLS
+}
+
+// finishTLSResponse keeps http.Server.Shutdown from cutting a response that ends while it
+// runs. The connection's goroutine marks it idle and then closes it, and tls.Conn answers
+// Shutdown's own Close without asking us. Our last chance to wait comes just before that,
+// when the goroutine removes the write deadline.
+func (c *Conn) finishTLSResponse() {
+	n, s := c.node, c.session
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if c.wrote == notTLS || n.engine.Listening() || c.limit == 0 {
+		return
+	}
+	defer n.advance()
+	for mark := s.Mark(); !mark.Passed() && !c.waiting.closed && s.Stalled(clock()) < n.engine.PeerTimeout(); {
+		var limit gate
+		limit.set(int64(clock().Add(lingerCheck)))
+		n.await(context.Background(), &c.writers.signal, &limit)
+	}
+}
