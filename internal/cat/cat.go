@@ -22,6 +22,8 @@ const (
 	// keepAlive finds a killed idle peer within 2 s, even with the second for
 	// which a keyed stream doubts the news.
 	keepAlive = 400 * time.Millisecond
+	// detachTime outlasts the farewell to a silent peer, and a slow driver.
+	detachTime = 5 * time.Second
 
 	// These three keep the process under 64 MiB. A quarter of maxMemory is for
 	// receive windows, each queued sender holds 64 KiB more, and heapLimit leaves
@@ -78,6 +80,7 @@ func (c *command) run(ctx context.Context) (err error) {
 	c.config.KeepAlive, c.config.MaxMemory, c.config.MaxPeers = keepAlive, maxMemory, maxSenders
 	debug.SetMemoryLimit(heapLimit)
 	c.input = newInput(c.noStdin)
+	defer awaitDetach()
 	if c.pcapFile != "" {
 		return c.communicateOnRecord(ctx)
 	}
@@ -92,6 +95,12 @@ func (c *command) communicate(ctx context.Context) error {
 		return c.serve(ctx)
 	}
 	return c.connect(ctx)
+}
+
+func awaitDetach() {
+	ctx, cancel := context.WithTimeout(context.Background(), detachTime)
+	defer cancel()
+	_ = srcp.AwaitDetach(ctx) // The kernel does the rest.
 }
 
 // note reports what only -v asks for.

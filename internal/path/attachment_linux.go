@@ -28,6 +28,19 @@ type attachment struct {
 	stopped    chan struct{}
 }
 
+// zeroCopyAttachments is a set, for the whole process.
+var zeroCopyAttachments sync.Map
+
+// Detaching reports whether a zero-copy attachment is left to users that are all draining.
+func Detaching() bool {
+	for key := range zeroCopyAttachments.Range {
+		if a, _ := key.(*attachment); a.suspension.idle() {
+			return true
+		}
+	}
+	return false
+}
+
 // asksToAttach reports whether the user has said anything about XDP.
 func (c *Config) asksToAttach() bool { return c.insistsOnProgram() || c.Interface != "" }
 
@@ -53,6 +66,9 @@ func openAttachment(namespace *netinfo.Namespace, link netinfo.Link, config *Con
 	if a.poller, err = newPoller(fds...); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	if s.ZeroCopy {
+		zeroCopyAttachments.Store(a, nil)
+	}
 	a.poller.arm()
 	go a.watch()
 	return a, nil
@@ -64,6 +80,7 @@ func (a *attachment) close() {
 	a.poller.close()
 	<-a.stopped
 	a.suspension.warnOfSettings(a.Close())
+	zeroCopyAttachments.Delete(a)
 }
 
 // attend adds delta to the attendants. The poller is armed whenever one leaves,

@@ -35,6 +35,9 @@ type Set struct {
 	stopped chan struct{}
 }
 
+// Detaching is false: nothing attaches.
+func Detaching() bool { return false }
+
 // Open binds the socket. Nothing is received before Start.
 func Open(config Config) (*Set, error) {
 	if config.Mode == XDP || config.Mode == Daemon {

@@ -197,6 +197,12 @@ func (s *suspension) activate(delta int) {
 	}
 }
 
+func (s *suspension) idle() bool {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	return s.active == 0
+}
+
 func (s *suspension) warnOfSettings(err error) {
 	if err != nil {
 		s.logger.Warn("srcp leaves a setting changed", "reason", err)
