@@ -91,7 +91,10 @@ func (e *Endpoint) FlushPeer(ctx context.Context, peer netip.AddrPort) error {
 		return e.waiting.check(ctx)
 	}
 	s, err := e.lookup(peer)
-	if s == nil {
+	if err == nil {
+		err = peerError(n.engine.Superseded(e.canonical))
+	}
+	if s == nil || err != nil {
 		return err
 	}
 	return n.flush(ctx, s, &e.waiting)

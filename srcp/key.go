@@ -17,14 +17,15 @@ import (
 )
 
 // Key is a secret of 32 random bytes, shared by all endpoints that may talk to
-// each other. Printing, logging or marshalling one shows a placeholder; Export
-// gives its text.
+// each other. Printing, logging or marshalling one shows "[srcp key]", or "[unset]"
+// if it is empty; Export gives its text.
 type Key []byte
 
 const (
 	keyPrefix  = "srcp-key-"
 	keyVersion = "1:"
 	hiddenKey  = "[srcp key]"
+	unsetKey   = "[unset]"
 	// maxKeyFile stops a wrong name, such as /dev/zero, from being read for ever.
 	maxKeyFile = 4096
 )
@@ -76,11 +77,18 @@ func ReadKeyFile(name string) (Key, error) {
 	return key, nil
 }
 
+func (k Key) placeholder() string {
+	if len(k) == 0 {
+		return unsetKey
+	}
+	return hiddenKey
+}
+
 // Format prints a placeholder, whatever the verb.
-func (Key) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hiddenKey) }
+func (k Key) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, k.placeholder()) }
 
 // LogValue returns a placeholder.
-func (Key) LogValue() slog.Value { return slog.StringValue(hiddenKey) }
+func (k Key) LogValue() slog.Value { return slog.StringValue(k.placeholder()) }
 
 // MarshalText returns a placeholder, so that a Config can be logged as JSON.
-func (Key) MarshalText() ([]byte, error) { return []byte(hiddenKey), nil }
+func (k Key) MarshalText() ([]byte, error) { return []byte(k.placeholder()), nil }

@@ -2,10 +2,8 @@ package srcp
 
 import (
 	"context"
-	"math"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 
 	"github.com/srcp/srcp/internal/engine"
@@ -52,12 +50,14 @@ type Message struct {
 }
 
 // RecvFrom waits for the next message from any peer and copies it to buf. If buf
-// is too small, the error is a *ShortBufferError and the message stays. Peers
+// is too small, the error is a *ShortBufferError, and the message is set aside for
+// a call with a larger one, or for Discard. That holds up only the same peer's later
+// messages, and a buffer of the same size does not get the error again. Peers
 // with messages waiting take turns. RecvFrom skips events, and never fails
 // because a peer does.
 //
-// Every receive that waits may use all of buf as scratch space, as an io.Reader may. So
-// beyond the message, or after an error, buf can hold part of any peer's large message.
+// No receive leaves part of another message in buf. But if buf is longer than 128 KiB,
+// one that waits may zero bytes beyond the message, or any if it fails.
 func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
 	node.mu.Lock()
@@ -74,9 +74,13 @@ func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 // recvFrom releases the lock.
 func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
-	defer node.mu.Unlock()
+	var preview engine.Preview
+	defer func() {
+		node.mu.Unlock()
+		preview.Erase(buf, n)
+	}()
 	for {
-		d, taken, err := e.next(context.Background(), len(buf), buf)
+		d, taken, err := e.next(context.Background(), len(buf), buf, &preview)
 		if err != nil {
 			return 0, netip.AddrPort{}, err
 		} else if taken {
@@ -132,22 +136,28 @@ func (e *Endpoint) TryRecv(buf []byte) (m Message, err error) {
 
 // RecvBatch waits as Recv does, and then fills msgs with as many messages as are
 // there and fit in buf, which they share. It returns their number. As with
-// RecvFrom, the rest of buf is scratch space.
+// RecvFrom, the rest of buf may be zeroed.
 func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (int, error) {
 	if len(msgs) == 0 {
 		return 0, nil
 	}
+	var preview engine.Preview
+	count, unused, err := e.recvBatch(ctx, buf, msgs, &preview)
+	preview.Erase(buf, len(buf)-unused)
+	return count, err
+}
+
+func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, preview *engine.Preview) (count, unused int, err error) {
 	n := e.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	d, taken, err := e.next(ctx, len(buf), buf)
+	d, taken, err := e.next(ctx, len(buf), buf, preview)
 	if err != nil {
-		return 0, err
+		return 0, len(buf), err
 	} else if taken {
 		e.describe(&msgs[0], d, buf[:d.Size:d.Size])
-		return 1, nil
+		return 1, len(buf) - d.Size, nil
 	}
-	count := 0
 	for more := true; more && d.Size <= len(buf); {
 		e.describe(&msgs[count], d, buf[:d.Size:d.Size])
 		n.take(d, buf)
@@ -162,7 +172,18 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 		d, more = n.engine.Peek()
 	}
 	n.advance()
-	return count, nil
+	return count, len(buf), nil
+}
+
+// Discard drops the message from a peer that a receive has found too long for its
+// buffer, so that the peer's next can be received. To the peer it counts as read.
+// Discard reports whether there was such a message.
+func (e *Endpoint) Discard(from netip.AddrPort) bool {
+	n := e.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	defer n.advance()
+	return e.resolve(from) == nil && n.engine.Discard(e.canonical)
 }
 
 // takeShort is the short way to fill msgs with small messages from one peer. It
@@ -179,54 +200,6 @@ func (e *Endpoint) takeShort(buf []byte, msgs []Message) (count, used int) {
 		used += size
 	}
 	return count, used
-}
-
-// Loan is a Message whose Data belongs to the endpoint.
-type Loan struct {
-	Message
-	inPlace engine.Loan
-	// joined holds a message that did not lie in one piece.
-	joined *[]byte
-}
-
-var joinBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
-// Borrow is Recv without a buffer: it lends a message of any size, and most
-// small ones without a copy. The Data is valid until Release, even past Close.
-// Any number of loans may be out; they hold up no peer.
-func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
-	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	d, _, err := e.next(ctx, math.MaxInt, nil)
-	if err != nil {
-		return loan, err
-	}
-	e.describe(&loan.Message, d, nil)
-	var lent bool
-	if loan.Data, loan.inPlace, lent = n.engine.Lend(d); !lent {
-		loan.joined, _ = joinBuffers.Get().(*[]byte)
-		*loan.joined = slices.Grow((*loan.joined)[:0], d.Size)
-		loan.Data = (*loan.joined)[:d.Size:d.Size]
-		n.take(d, loan.Data)
-	}
-	n.advance()
-	return loan, nil
-}
-
-// Release returns the Data for reuse. Releasing again does nothing, but a copy
-// of the Loan must not be released too. A loan that is never released is left to
-// the garbage collector.
-func (l *Loan) Release() {
-	if l.joined != nil {
-		joinBuffers.Put(l.joined)
-	} else if l.inPlace != (engine.Loan{}) {
-		n := l.Session.endpoint.node
-		n.mu.Lock()
-		n.engine.Repay(l.inPlace)
-		n.mu.Unlock()
-	}
-	l.Data, l.joined, l.inPlace = nil, nil, engine.Loan{}
 }
 
 var parcels = sync.Pool{New: func() any { return new(engine.Parcel) }}
@@ -249,15 +222,15 @@ func (n *node) take(d engine.Delivery, buf []byte) {
 }
 
 // next waits for a Delivery that fits in room bytes. Unless it has been taken into buf
-// already, the caller must take it and then advance the node.
-func (e *Endpoint) next(ctx context.Context, room int, buf []byte) (d engine.Delivery, taken bool, err error) {
+// already, the caller must take it and then advance the node. In the end it must
+// erase the preview from buf.
+func (e *Endpoint) next(ctx context.Context, room int, buf []byte, preview *engine.Preview) (d engine.Delivery, taken bool, err error) {
 	n := e.node
-	var preview engine.Preview
 	for {
 		if d, ok, err := e.peek(ctx, room); ok || err != nil {
 			return preview.Spare(d), false, err
 		}
-		n.engine.Preview(&preview, buf)
+		n.engine.Preview(preview, buf)
 		if d.Session, d.Size = n.awaitMessage(ctx, &n.readers, &e.reading, buf); d.Session != nil {
 			return d, true, nil
 		}
@@ -271,7 +244,8 @@ func (e *Endpoint) peek(ctx context.Context, room int) (d engine.Delivery, ok bo
 		return d, false, err
 	}
 	n.engine.Push()
-	if d, ok = n.engine.Peek(); ok && d.Size > room {
+	if d, ok = n.engine.PeekWithin(room); ok && d.Size > room {
+		n.engine.SetAside(clock(), d, room)
 		err = &ShortBufferError{Size: d.Size, From: d.Session.Remote()}
 	} else if ok {
 		return d, true, nil

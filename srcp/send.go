@@ -15,7 +15,12 @@ import (
 //
 // A nil error does not mean that the message has arrived. If the session fails,
 // the next SendTo to that peer sends nothing and returns a *PeerError, unless
-// Flush has reported it first.
+// Flush has reported it first, or the program has since received from a new session
+// with the peer. Flush and Close then still report it.
+//
+// If Config.MaxMemory has no room for a copy, a large message goes from msg as the
+// peer takes it. Should the deadline then pass in mid-message, with no room for the
+// rest, the session is aborted, and the error is a *PeerError too.
 func (e *Endpoint) SendTo(msg []byte, to netip.AddrPort) error {
 	return e.sendOne(context.Background(), msg, to, true)
 }
@@ -85,37 +90,114 @@ func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *ga
 	if len(msgs) == 1 && n.sendLone(s, msgs[0]) {
 		return 1, nil
 	}
-	for !s.Stopped() {
+	for sent < len(msgs) && err == nil && !s.Stopped() {
 		before := sent
-		for err = nil; sent < len(msgs) && err == nil; {
-			if sent += s.QueueShort(msgs[sent:]...); sent == len(msgs) {
-				break
-			}
-			if msg := msgs[sent]; len(msg) <= engine.LargeMessage {
-				err = s.Queue(msg)
-			} else {
-				err = n.queueLarge(s, msg)
-			}
-			if err == nil {
-				sent++
-			}
-			if s.Stopped() {
-				break
-			}
-		}
+		sent, err = n.queue(s, msgs, sent)
 		if sent > before {
 			n.submit(s)
 		}
-		if sent == len(msgs) {
-			return sent, nil
-		} else if err == nil {
-			break
+		if err == nil {
+			continue
 		}
-		if err = n.awaitRoom(ctx, s, g, err, block, sent > before); err != nil {
-			return sent, err
+		switch {
+		case !wantsRoom(err):
+			err = opError("write", s.Remote(), err)
+		case sent > before:
+			// The lock may have been released since.
+			err = g.check(ctx)
+		case !block:
+			// The caller may never block, and acknowledgements may be waiting.
+			n.advanceAt(clock())
+			err = ErrWouldBlock
+		default:
+			if err = n.sendInTurn(ctx, s, msgs[sent], g); err == nil {
+				if sent++; sent < len(msgs) {
+					err = g.check(ctx)
+				}
+			}
 		}
 	}
-	return sent, stoppedError(s)
+	if sent < len(msgs) && err == nil {
+		err = stoppedError(s)
+	}
+	return sent, err
+}
+
+func wantsRoom(err error) bool {
+	return errors.Is(err, engine.ErrFull) || errors.Is(err, engine.ErrNoMemory)
+}
+
+// queue adds msgs from sent on while there is room, and returns how far it got.
+func (n *node) queue(s *engine.Session, msgs [][]byte, sent int) (int, error) {
+	for sent < len(msgs) && !s.Stopped() {
+		if sent += s.QueueShort(msgs[sent:]...); sent == len(msgs) {
+			break
+		}
+		if err := n.queueOne(s, msgs[sent]); err != nil {
+			return sent, err
+		}
+		sent++
+	}
+	return sent, nil
+}
+
+func (n *node) queueOne(s *engine.Session, msg []byte) error {
+	if len(msg) <= engine.LargeMessage {
+		return s.Queue(msg)
+	}
+	return n.queueLarge(s, msg)
+}
+
+// sendInTurn sends a message for which there was no room. The session's blocked calls
+// go in order, or a busy goroutine could take every opening.
+func (n *node) sendInTurn(ctx context.Context, s *engine.Session, msg []byte, g *gate) error {
+	writers := n.writersOf(s)
+	ticket := writers.join()
+	defer writers.leave(ticket)
+	for !s.Stopped() {
+		if writers.line[0] == ticket {
+			switch err := n.queueOne(s, msg); {
+			case err == nil:
+				n.submit(s)
+				return nil
+			case !wantsRoom(err):
+				return opError("write", s.Remote(), err)
+			case errors.Is(err, engine.ErrNoMemory) && s.BeginPieces(len(msg)):
+				return n.sendPieces(ctx, s, msg, g)
+			}
+		}
+		n.await(ctx, writers, g)
+		if err := g.check(ctx); err != nil {
+			return err
+		}
+	}
+	return stoppedError(s)
+}
+
+// sendPieces waits with a message for whose copy there is no memory, and queues it as the peer takes it.
+func (n *node) sendPieces(ctx context.Context, s *engine.Session, rest []byte, g *gate) error {
+	defer n.advance()
+	for len(rest) > 0 {
+		err := g.check(ctx)
+		switch {
+		case err != nil && g.closed:
+			// The session is closing, and the peer drops the part that it has.
+			return err
+		case s.Stopped():
+			return stoppedError(s)
+		case err != nil && s.AbandonPieces(clock(), rest):
+			return nil
+		case err != nil:
+			return errors.Join(err, stoppedError(s))
+		}
+		if size := s.QueuePiece(rest); size > 0 {
+			rest = rest[size:]
+			n.work(clock(), s.Active)
+		} else {
+			n.await(ctx, n.writersOf(s), g)
+		}
+	}
+	return nil
 }
 
 func (n *node) sendLone(s *engine.Session, msg []byte) bool {
@@ -152,26 +234,6 @@ func (n *node) submit(s *engine.Session) {
 	if s.Submit(now); n.engine.Active() && !n.stopped {
 		n.engine.Resume(n.work(now, s.Active))
 	}
-}
-
-// awaitRoom follows a Queue that failed with cause, and returns nil if it is
-// worth trying again. If the lock was released since, cause may be out of date.
-func (n *node) awaitRoom(ctx context.Context, s *engine.Session, g *gate, cause error, block, stale bool) error {
-	full := errors.Is(cause, engine.ErrFull)
-	switch {
-	case !full && !errors.Is(cause, engine.ErrNoMemory):
-		return opError("write", s.Remote(), cause)
-	case stale:
-	case !block:
-		// The caller may never block, and acknowledgements may be waiting.
-		n.advanceAt(clock())
-		return ErrWouldBlock
-	case full:
-		n.await(ctx, n.writersOf(s), g)
-	default:
-		n.await(ctx, &n.writers, g)
-	}
-	return g.check(ctx)
 }
 
 // flush waits until the session's queue, as it is now, is acknowledged.

@@ -20,6 +20,10 @@ type signal struct {
 	sleepers []*sleeper
 	// patient sleepers neither spin nor hurry the background goroutine.
 	patient bool
+	// line is the sends that wait for room in the signal's session, oldest first, by the
+	// tickets that they drew.
+	line       []uint64
+	lastTicket uint64
 }
 
 // sleeper is a parked caller.
@@ -48,6 +52,20 @@ func (s *signal) Raise() {
 func (s *signal) count(sleepers int) {
 	if !s.patient {
 		s.node.parked += sleepers
+	}
+}
+
+// join returns a ticket for the end of the line.
+func (s *signal) join() uint64 {
+	s.lastTicket++
+	s.line = append(s.line, s.lastTicket)
+	return s.lastTicket
+}
+
+func (s *signal) leave(ticket uint64) {
+	i := slices.Index(s.line, ticket)
+	if s.line = slices.Delete(s.line, i, i+1); i == 0 && len(s.line) > 0 {
+		s.Raise()
 	}
 }
 

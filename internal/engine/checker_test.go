@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/srcp/srcp/internal/engine"
@@ -188,7 +189,7 @@ func (p *process) noteReport(t *talk) {
 func (p *process) checkAllReported(to *site) {
 	for _, t := range p.talks {
 		f := t.session.Failure()
-		if t.remote == to && f != nil && !f.Local && !p.reported[f] && !p.summing() {
+		if t.remote == to && f != nil && !f.Local && !p.reported[f] && !t.session.Superseded() && !p.summing() {
 			p.failf("%v is succeeded before its failure is reported", t)
 		}
 	}
@@ -225,6 +226,10 @@ func (p *process) caused(t *talk, f *engine.Failure) bool {
 	switch cause := f.Cause; {
 	case f.Local:
 		return t.aborted
+	case errors.Is(cause, engine.ErrAborted) && strings.Contains(f.Detail, "receiver's"):
+		return t.evictable(f.Detail) || peer != nil && peer.evictable(f.Detail)
+	case errors.Is(cause, engine.ErrAborted) && strings.Contains(f.Detail, "given up"):
+		return t.gaveUp || peer != nil && peer.gaveUp
 	case errors.Is(cause, engine.ErrAborted):
 		return t.aborted || peer == nil && wasDown || peer != nil && peer.aborted
 	case errors.Is(cause, engine.ErrPeerClosed):
@@ -243,8 +248,27 @@ func (p *process) caused(t *talk, f *engine.Failure) bool {
 	return false
 }
 
+// evictable reports whether the talk had cause to drop its peer for the sake of others.
+func (t *talk) evictable(reason string) bool {
+	if strings.Contains(reason, "too long") {
+		return t.tooLong != [2]int{}
+	}
+	peer := t.peer()
+	return peer.owner.gone || peer.session.Stopped() || t.owner.outage(t.owner.site, t.remote, t.startedAt) > t.owner.timeout/12
+}
+
+// checkStale follows a send that returned a failure.
+func (p *process) checkStale(to *site, f *engine.Failure) {
+	failed := slices.IndexFunc(p.talks, func(t *talk) bool { return t.session.Failure() == f })
+	for _, t := range p.talks[failed+1:] {
+		if failed >= 0 && t.remote == to && t.read > 0 && !t.session.Stopped() {
+			p.failf("%v has been heard from, yet a send to it got its predecessor's failure", t)
+		}
+	}
+}
+
 func (t *talk) oversized() bool {
-	return slices.ContainsFunc(t.sent, func(m message) bool { return len(m.bytes) > t.remote.config.MaxMessage })
+	return t.begun > t.remote.config.MaxMessage || slices.ContainsFunc(t.sent, func(m message) bool { return len(m.bytes) > t.remote.config.MaxMessage })
 }
 
 // outage is for how long two sites have been partitioned since a time.

@@ -1,27 +1,63 @@
 package engine
 
-import "github.com/srcp/srcp/internal/wire"
+import (
+	"time"
 
-// creditStep is the least new credit that is worth a packet.
-const creditStep = allowance / 4
+	"github.com/srcp/srcp/internal/wire"
+)
+
+const (
+	// creditStep is the least new credit that is worth a packet.
+	creditStep = allowance / 4
+	// A sender that has been silent for one or two of these periods is not about to
+	// fill the receive rings, and has no share of them.
+	sendingPeriod = 50 * time.Millisecond
+)
 
 // memory is what an engine's sessions share, beyond their allowances.
 type memory struct {
-	// sending is the bytes in all send queues.
-	sending int
-	// windows is what is left for widening credit, and messages for reserving
-	// whole messages. They are apart so that credit given to half-received
+	sendMemory
+	// reassembly is apart from windows, so that credit given to half-received
 	// messages can never keep one from being finished.
-	windows, messages int
-	// waiting is the sessions that need a reservation, in turn.
-	waiting queue[*Session]
-	// streaming counts the sessions whose peer has more to send.
-	streaming int
+	reassembly
+	// windows is what is left for widening credit. The last windowReserve bytes of it
+	// are for sessions that are being read.
+	windows, windowReserve int
+	streaming              senderCount
 }
 
 func newMemory(c Config) memory {
-	windows := c.MaxMemory / 4
-	return memory{windows: windows, messages: max(c.MaxMemory-windows, c.MaxMessage+wire.MaxRecordSize)}
+	m := memory{sendMemory: newSendMemory(c), windows: c.MaxMemory / 4, windowReserve: c.MaxMemory / 8}
+	if c.Kind == wire.Stream {
+		// Streams reassemble nothing.
+		m.windows, m.windowReserve = c.MaxMemory/2, c.MaxMemory/4
+	} else {
+		m.reassembly = newReassembly(c.MaxMemory-m.windows, c.MaxMessage)
+	}
+	return m
+}
+
+// senderCount counts the peers that have lately said that they have more to send.
+type senderCount struct {
+	period            Time
+	current, previous int
+}
+
+func (c *senderCount) advance(now Time) {
+	if period := now / Time(sendingPeriod); period == c.period+1 {
+		*c = senderCount{period: period, previous: c.current}
+	} else if period > c.period {
+		*c = senderCount{period: period}
+	}
+}
+
+func (c *senderCount) remove(period Time) {
+	switch period {
+	case c.period:
+		c.current--
+	case c.period - 1:
+		c.previous--
+	}
 }
 
 // credit is how far the peer may send.
@@ -33,19 +69,22 @@ type credit struct {
 	reviewAt position
 	// borrowed is the session's part of memory.windows.
 	borrowed int
-	// reserved is the message that has its part of memory.messages.
-	reserved span
-	waiting  bool
+	reservation
 	// streaming is set while the peer has more to send, and hungry from then
-	// until it yields.
+	// until it yields. It last said so in the senderCount's period streamedIn.
 	streaming, hungry bool
+	streamedIn        Time
 }
 
 // noteDemand takes the flags of the peer's newest packet, which ends at end.
-func (s *Session) noteDemand(flags wire.Flags, end position) {
+func (s *Session) noteDemand(now Time, flags wire.Flags, end position) {
 	c := &s.credit
-	s.setStreaming(flags&wire.More != 0)
-	c.hungry = c.hungry || c.streaming
+	if s.stopStreaming(); flags&wire.More != 0 {
+		count := &s.engine.memory.streaming
+		count.advance(now)
+		count.current++
+		c.streaming, c.hungry, c.streamedIn = true, true, count.period
+	}
 	if flags&wire.Yield != 0 && end == s.in.received {
 		c.hungry = false
 		c.limit = min(c.limit, end+allowance)
@@ -53,15 +92,10 @@ func (s *Session) noteDemand(flags wire.Flags, end position) {
 	}
 }
 
-func (s *Session) setStreaming(streaming bool) {
-	if s.credit.streaming == streaming {
-		return
-	}
-	s.credit.streaming = streaming
-	if streaming {
-		s.engine.memory.streaming++
-	} else {
-		s.engine.memory.streaming--
+func (s *Session) stopStreaming() {
+	if c := &s.credit; c.streaming {
+		c.streaming = false
+		s.engine.memory.streaming.remove(c.streamedIn)
 	}
 }
 
@@ -70,6 +104,9 @@ func (s *Session) consumed() {
 	c, r := &s.credit, &s.in
 	if c.reserved.size() > 0 && r.read >= c.reserved.end {
 		s.unreserve()
+	}
+	if s.peer.oversized.session == s {
+		s.engine.reinstate(s.peer)
 	}
 	if s.state != stateOpen {
 		s.borrow(r.parsed)
@@ -83,19 +120,20 @@ func (s *Session) consumed() {
 func (s *Session) reviewCredit(now Time) {
 	c, r, m := &s.credit, &s.in, &s.engine.memory
 	c.reviewAt = r.read + creditStep
-	want := s.covered()
-	if c.hungry {
-		// A quarter, so that whoever comes later still finds something.
-		want += position(min(maxWindow, (c.borrowed+m.windows)/4))
+	window := s.extraWindow()
+	want := r.read + allowance + window
+	if c.retryAt = 0; r.read == r.parsed && r.needed > max(want, c.limit, c.reserved.end) {
+		s.reserve(now)
 	}
-	if r.needed > max(want, c.limit) && r.read == r.parsed && !c.waiting {
-		c.waiting = true
-		m.waiting.push(s)
-		m.grant()
-		want = max(want, c.reserved.end)
+	if c.reserved.size() > 0 {
+		// Only a message that is sure to finish is followed by a window.
+		if want = max(want, c.reserved.end); r.read < r.parsed || c.reserved.end >= r.needed {
+			want = s.covered() + window
+		}
 	}
 	if want > r.received+allowance {
-		share := s.engine.network.Capacity() / max(1, m.streaming)
+		m.streaming.advance(now)
+		share := s.engine.network.Capacity() / max(1, m.streaming.current+m.streaming.previous)
 		want = min(want, r.received+position(max(allowance, share)))
 	}
 	c.limit = max(c.limit, want)
@@ -115,6 +153,20 @@ func (s *Session) reviewCredit(now Time) {
 	}
 }
 
+// extraWindow is the credit to give beyond the allowance. It is a fraction of what is
+// free, so that whoever comes later still finds something. Credit cannot be taken back,
+// so a session gets no more of the reserve than its application has read.
+func (s *Session) extraWindow() position {
+	c, m := &s.credit, &s.engine.memory
+	if !c.hungry {
+		return 0
+	}
+	// A sixty-fourth of the default reserve keeps a LAN busy, and lasts for many.
+	const commonShare, reserveShare = 4, 64
+	free, read := position(c.borrowed+m.windows), s.in.read-position(s.engine.config.Origin)
+	return min(maxWindow, max((free-position(m.windowReserve))/commonShare, min(read, free/reserveShare)))
+}
+
 // covered is the position up to which the session needs no borrowed memory.
 func (s *Session) covered() position {
 	covered := s.in.read + allowance
@@ -131,37 +183,13 @@ func (s *Session) borrow(limit position) {
 	s.credit.borrowed = borrowed
 }
 
-// grant reserves memory for the waiting messages, strictly in turn.
-func (m *memory) grant() {
-	for m.waiting.len() > 0 {
-		s := *m.waiting.at(0)
-		c, message := &s.credit, span{s.in.parsed, s.in.needed}
-		// The session may have found room in its window meanwhile, or ended.
-		if s.state == stateOpen && s.in.read == s.in.parsed && message.end > c.limit && c.reserved.size() == 0 {
-			if message.size() > m.messages {
-				return
-			}
-			m.messages -= message.size()
-			c.reserved = message
-			s.touch()
-		}
-		c.waiting = false
-		m.waiting.pop()
-	}
-}
-
-func (s *Session) unreserve() {
-	m := &s.engine.memory
-	m.messages += s.credit.reserved.size()
-	s.credit.reserved = span{}
-	m.grant()
-}
-
 // stopCredit keeps only the memory of messages that are whole.
 func (s *Session) stopCredit() {
-	s.setStreaming(false)
-	if s.credit.waiting || s.credit.reserved.end > s.in.parsed {
+	s.stopStreaming()
+	if c := &s.credit; c.reserved.size() > 0 && c.reserved.start >= s.in.parsed {
 		s.unreserve()
+	} else if c.waiting {
+		s.engine.memory.grant()
 	}
 	s.borrow(s.in.parsed)
 }

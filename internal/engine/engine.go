@@ -84,6 +84,7 @@ type Engine struct {
 	memory    memory
 	pages     pagePool
 	inbox     queue[*peer]
+	aside     setAside
 	express   express
 	shortcut  shortcut
 	arrivals  queue[*Session]

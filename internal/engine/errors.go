@@ -24,7 +24,7 @@ var (
 var (
 	// ErrFull lasts until the session's Writers signal.
 	ErrFull = errors.New("the peer's queue is full")
-	// ErrNoMemory lasts until the engine's Writers signal.
+	// ErrNoMemory does too.
 	ErrNoMemory     = errors.New("the endpoint's queues are full")
 	ErrTooManyPeers = errors.New("too many peers")
 	ErrEnded        = errors.New("the stream is closed for writing")

@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/srcp/srcp/internal/wire"
 )
@@ -19,7 +21,7 @@ func (s *Session) ID() wire.SessionID     { return s.id }
 func (s *Session) PeerID() wire.SessionID { return s.peerID }
 
 // Arrived counts the whole messages that the session has received.
-func (s *Session) Arrived() int { return int(s.in.complete) }
+func (s *Session) Arrived() int { return int(s.counters.MessagesReceived) }
 
 // HoldsEnd reports whether the end of the stream has arrived, read or not.
 func (s *Session) HoldsEnd() bool { return s.in.ended }
@@ -64,41 +66,69 @@ func (e *Engine) Held() int { return e.held }
 // When all have gone, that means that every pool is back at its start.
 func (e *Engine) Audit(sessions []*Session) error {
 	start := newMemory(e.config)
-	var sending, borrowed, reserved, streaming, unacknowledged, held, beyondIn, beyondOut int
+	want := start
+	var streaming, unacknowledged, held, holders, blocked, aside, beyondIn, beyondOut int
+	m := &e.memory
 	for _, s := range sessions {
-		sending += s.out.queued()
-		borrowed += s.credit.borrowed
-		reserved += s.credit.reserved.size()
-		streaming += count(s.credit.streaming)
+		c, charges := &s.credit, &s.out.charges
+		want.sending += s.out.queued() - charges.total
+		for class, size := range charges.reserve {
+			want.reserve[class] -= size
+		}
+		want.windows -= c.borrowed
+		*want.pool(c.isWhole) -= c.reserved.size()
+		streaming += count(c.streaming && c.streamedIn >= m.streaming.period-1)
 		unacknowledged += count(s.out.queued() > 0)
 		held += count(!s.retired)
+		holders += count(c.reserved.size() > 0)
+		blocked += count(charges.blocked > 0)
+		aside += count(s.peer.oversized.session == s)
 		beyondIn += max(0, s.in.queued()-allowance)
-		beyondOut += max(0, s.out.queued()-allowance-wire.MaxRecordSize)
-		if s.in.buffer.wasteful(s.in.queued()) || s.out.buffer.wasteful(s.out.queued()) {
-			return fmt.Errorf("pages are held for no bytes: %v", s)
-		}
-		if s.out.queued() > sendQueue+e.config.MaxMessage+wire.MaxRecordSize {
-			return fmt.Errorf("the send queue is beyond its bound: %v", s)
+		// QueueShort may fill the page at hand.
+		beyondOut += max(0, s.out.queued()-allowance-wire.MaxRecordSize-pageSize)
+		if err := s.audit(); err != nil {
+			return fmt.Errorf("%w: %v", err, s)
 		}
 	}
-	m := &e.memory
 	switch {
-	case m.sending != sending, m.windows != start.windows-borrowed, m.messages != start.messages-reserved,
-		m.streaming != streaming, len(e.unacknowledged) != unacknowledged:
-		return fmt.Errorf("the pools hold %+v of %+v; the sessions have %d queued, %d borrowed, %d reserved, %d streaming",
-			*m, start, sending, borrowed, reserved, streaming)
-	case m.windows < 0, m.messages < 0, beyondIn > start.windows+start.messages:
+	case m.sending != want.sending, m.reserve != want.reserve, m.windows != want.windows, m.shared != want.shared, m.whole != want.whole,
+		m.streaming.current+m.streaming.previous != streaming, len(e.unacknowledged) != unacknowledged,
+		len(m.holders) != holders, len(m.blocked) != blocked, len(e.aside.peers) != aside:
+		return fmt.Errorf("the pools hold %+v; by the sessions they should hold %+v, with %d streaming, %d holders, %d blocked and %d set aside",
+			*m, want, streaming, holders, blocked, aside)
+	case m.windows < 0, m.shared < 0, m.whole < 0, beyondIn > e.config.MaxMemory+e.config.MaxMessage+wire.MaxRecordSize:
 		return fmt.Errorf("receiving holds %d bytes beyond the allowances, and leaves %+v of %+v", beyondIn, *m, start)
-	case beyondOut > e.config.MaxMemory+e.config.MaxMessage+wire.MaxRecordSize:
+	case slices.Min(m.reserve[:]) < 0, beyondOut > e.config.MaxMemory+e.config.MaxMessage+wire.MaxRecordSize:
 		return fmt.Errorf("sending holds %d bytes beyond the allowances", beyondOut)
 	case e.arrivals.len() > e.config.MaxPeers:
 		return fmt.Errorf("%d streams wait to be accepted", e.arrivals.len())
 	case e.held < held, e.held > e.config.MaxPeers+1, len(e.timers) != len(e.sessions):
 		return fmt.Errorf("%d sessions are counted, %d held, %d live and %d timed", e.held, held, len(e.sessions), len(e.timers))
-	case e.held == 0 && (borrowed > 0 || reserved > 0 || m.waiting.len() > 0 || len(e.peers) > e.failures.Len()):
+	case e.held == 0 && (m.windows < start.windows || holders > 0 || m.priority != nil || m.waiting.len() > 0 || len(e.peers) > e.failures.Len()):
 		return fmt.Errorf("with no session left there are %d peers, and the pools hold %+v of %+v", len(e.peers), *m, start)
 	}
 	return nil
+}
+
+// audit checks that the session takes no more than its share.
+func (s *Session) audit() error {
+	c, r := &s.credit, &s.in
+	switch {
+	case r.buffer.wasteful(r.queued()) || s.out.buffer.wasteful(s.out.queued()):
+		return errors.New("pages are held for no bytes")
+	case s.out.queued() > sendQueue+s.engine.config.MaxMessage+wire.MaxRecordSize:
+		return errors.New("the send queue is beyond its bound")
+	case !c.isWhole && c.reserved.size() > 2*int(r.received-c.reserved.start)+2*allowance:
+		return errors.New("a sender holds far more memory than it has sent")
+	case s.out.charges.blocked > 0 && s.engine.memory.sending < s.threshold() && s.engine.memory.wakeBelow < s.threshold():
+		return errors.New("a writer would sleep on, though there is memory")
+	}
+	return nil
+}
+
+// Superseded reports whether a send may pass over the session's unreported Failure.
+func (s *Session) Superseded() bool {
+	return slices.Contains(s.peer.superseded, s) || s.out.messages == 0 && s.ending.unreported == nil
 }
 
 // wasteful reports whether the buffer has more pages than size bytes can touch.

@@ -48,7 +48,7 @@ func (s *Session) receiveExpress(now Time, a *arrival, n number) bool {
 	x, r := &s.engine.express, &s.in
 	d := &x.ack
 	if a.header.Type != wire.TypeData || n != r.newest+1 || s.state != stateOpen || !s.proven ||
-		r.read != r.received || r.ranges.len() > 0 || s.engine.inbox.len() > 0 ||
+		r.read != r.received || r.ranges.len() > 0 || s.engine.inbox.len() > 0 || s.peer.heldBack() ||
 		d.Parse(a.body()) != nil || d.Flags != 0 || d.Position != wire.Low(r.received) || !s.plausible(d) {
 		return false
 	}
@@ -88,7 +88,7 @@ func (s *Session) Lone(size int) bool {
 // else is done, so that a round trip waits for none of the bookkeeping. If it cannot,
 // it does nothing and reports false.
 func (s *Session) SendLone(now Time, msg []byte) bool {
-	if now < s.congestion.sendAt || s.path.route.Info() != s.path.info || !s.path.mayBypass(now) || s.refusal(len(msg)) != nil {
+	if now < s.congestion.sendAt || s.path.route.Info() != s.path.info || !s.path.mayBypass(now) || s.refusal(len(msg)) != nil || !s.hasRoom(len(msg)) {
 		return false
 	}
 	record := wire.MessageRecord(len(msg))
@@ -121,7 +121,7 @@ func (s *Session) catchUp() {
 	x.owed, x.ack.Payload = nil, nil
 	if s.state == stateOpen {
 		s.acknowledged(x.ackAt, &x.ack)
-		s.setStreaming(false)
+		s.stopStreaming()
 		s.consumed()
 		s.touch()
 	}

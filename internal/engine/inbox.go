@@ -43,6 +43,9 @@ func (s *Session) deliverable() {
 // next returns the oldest session with something to deliver, so that a peer's
 // messages never overtake its predecessor's.
 func (p *peer) next() *Session {
+	if p.paused != nil {
+		return nil
+	}
 	for _, s := range p.sessions {
 		if s.hasDelivery() {
 			return s

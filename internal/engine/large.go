@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/srcp/srcp/internal/wire"
@@ -19,10 +20,10 @@ const filled position = math.MaxInt64
 // is done. Meanwhile the session is full for a second Begin.
 func (s *Session) Begin(size int) error {
 	o := &s.out
-	if err := s.refusal(size); err != nil {
+	if o.unfilled != filled {
+		return cmp.Or(s.refusal(size), ErrFull)
+	} else if err := s.makeRoom(size); err != nil {
 		return err
-	} else if o.unfilled != filled {
-		return ErrFull
 	}
 	s.count()
 	s.enqueue(wire.MessageRecord(size), nil)

@@ -87,6 +87,11 @@ type talk struct {
 	accepted, ended, sawEnd, receipted bool
 	// These are the events delivered.
 	announced, dismissed bool
+	// begun is the longest message sent in pieces, and gaveUp is set if one was cut short.
+	begun  int
+	gaveUp bool
+	// tooLong is the last message that did not fit, and the room that there was.
+	tooLong [2]int
 	// judged is set once the session's end has been checked.
 	judged bool
 }

@@ -13,6 +13,8 @@ type Preview struct {
 	// start is the message's first byte.
 	start  position
 	copied span
+	// Any step, of this message or an earlier one, lies between these offsets in the buffer.
+	dirtyFrom, dirtyTo int
 }
 
 // arriving reports whether a large message that fits in room bytes is next to be read,
@@ -58,11 +60,26 @@ func (e *Engine) Preview(p *Preview, buf []byte) {
 	from := max(start, r.previewed)
 	if p.session != s || p.start != start || p.copied.end != from {
 		// It is another message, or another reader has taken a step of this one.
-		*p = Preview{s, start, span{from, from}}
+		p.session, p.start, p.copied = s, start, span{from, from}
 	}
 	r.previewed = min(r.received, from+LargeMessage)
 	p.copied.end = r.previewed
+	if from == r.previewed {
+		return
+	}
+	if p.dirtyTo == 0 || int(from-start) < p.dirtyFrom {
+		p.dirtyFrom = int(from - start)
+	}
+	p.dirtyTo = max(p.dirtyTo, int(r.previewed-start))
 	r.buffer.read(from, buf[from-start:r.previewed-start])
+}
+
+// Erase zeroes what previews have left in buf beyond its first used bytes. It may overlap
+// calls on the engine.
+func (p *Preview) Erase(buf []byte, used int) {
+	if used < p.dirtyTo {
+		clear(buf[max(used, p.dirtyFrom):p.dirtyTo])
+	}
 }
 
 // Spare returns d, with a note for Detach of what p holds of it.

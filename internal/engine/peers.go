@@ -20,9 +20,18 @@ type peer struct {
 	sessions []*Session
 	// failed are the sessions whose Failure is yet to be reported.
 	failed []*Session
-	// listed is set while the peer is in Engine.inbox.
-	listed bool
+	// successor is the newest session, unless one has failed since it began. Once the
+	// application has heard from it, the failed become superseded, and stop no send.
+	successor  *Session
+	superseded []*Session
+	// listed is set while the peer is in Engine.inbox or Engine.aside.
+	listed    bool
+	oversized oversized
+	paused    *Session
 }
+
+// heldBack reports whether the peer's messages must wait, though the inbox is empty.
+func (p *peer) heldBack() bool { return p.listed || p.paused != nil }
 
 func (p *peer) find(match func(*Session) bool) *Session {
 	if p != nil {
@@ -50,17 +59,46 @@ func (p *peer) opening() *Session {
 }
 
 // Lookup returns the session that takes messages for an address, or nil if one
-// must be opened. If an earlier session has failed, it returns that instead, once.
+// must be opened. If an earlier session has failed, it returns that instead, once;
+// but not if the application has since heard from a new session.
 func (e *Engine) Lookup(to netip.AddrPort) (*Session, *Failure) {
 	if s := e.lastSent; s != nil && s.addr.Remote == to {
 		return s, nil
 	}
 	p := e.peers[to]
 	if p != nil && len(p.failed) > 0 {
-		return nil, p.failed[0].Report()
+		if s := p.successor; s == nil || s.Stopped() || !s.introduced() {
+			return nil, p.failed[0].Report()
+		}
+		p.supersede()
 	}
 	e.lastSent = e.Current(to)
 	return e.lastSent, nil
+}
+
+// introduced reports whether the application has had a Delivery from a live session.
+func (s *Session) introduced() bool {
+	return s.in.taken > 0 || s.engine.config.Events && s.Opened() && !s.in.announce
+}
+
+func (p *peer) supersede() {
+	failed := p.failed
+	p.failed = nil
+	for _, s := range failed {
+		if s.out.messages > 0 {
+			p.superseded = append(p.superseded, s)
+		} else {
+			s.Report()
+		}
+	}
+}
+
+// Superseded reports a Failure at an address that Lookup has passed over, or returns nil.
+func (e *Engine) Superseded(to netip.AddrPort) *Failure {
+	if p := e.peers[to]; p != nil && len(p.superseded) > 0 {
+		return p.superseded[0].Report()
+	}
+	return nil
 }
 
 // Current is like Lookup, but leaves any Failure unreported.
@@ -73,10 +111,14 @@ func (s *Session) Report() *Failure {
 	if element := s.ending.unreported; element != nil {
 		s.ending.unreported = nil
 		s.engine.failures.Remove(element)
-		s.peer.failed = slices.DeleteFunc(s.peer.failed, func(other *Session) bool { return other == s })
+		s.peer.failed, s.peer.superseded = without(s.peer.failed, s), without(s.peer.superseded, s)
 		s.engine.forgetIfIdle(s.peer)
 	}
 	return s.ending.failure
+}
+
+func without(sessions []*Session, s *Session) []*Session {
+	return slices.DeleteFunc(sessions, func(other *Session) bool { return other == s })
 }
 
 // Failures reports the failures of sessions on which we sent something. The
@@ -110,7 +152,7 @@ func (s *Session) setFailure(f *Failure) {
 	}
 	e.lastSent = nil
 	s.ending.unreported = e.failures.PushBack(s)
-	s.peer.failed = append(s.peer.failed, s)
+	s.peer.failed, s.peer.successor = append(s.peer.failed, s), nil
 	if s.out.messages > 0 {
 		e.owed++
 	}
@@ -138,6 +180,7 @@ func (e *Engine) attach(s *Session) {
 		e.peers[p.addr] = p
 	}
 	s.peer, p.sessions = p, append(p.sessions, s)
+	p.successor = s
 }
 
 // retireIfDone forgets a session that has ended and has nothing left to deliver.
@@ -154,7 +197,7 @@ func (s *Session) retireIfDone() {
 	if s.Opened() {
 		e.lastMedium, e.lastReason = s.path.describe()
 	}
-	p.sessions = slices.DeleteFunc(p.sessions, func(other *Session) bool { return other == s })
+	p.sessions = without(p.sessions, s)
 	e.forgetIfIdle(p)
 	if e.peak >= crowd && e.held <= e.peak/8 {
 		e.shrink()
@@ -165,7 +208,7 @@ func (s *Session) retireIfDone() {
 }
 
 func (e *Engine) forgetIfIdle(p *peer) {
-	if len(p.sessions) == 0 && len(p.failed) == 0 {
+	if len(p.sessions) == 0 && len(p.failed) == 0 && len(p.superseded) == 0 {
 		delete(e.peers, p.addr)
 	}
 }

@@ -45,6 +45,8 @@ type process struct {
 	// previewed is the buffer that goes with preview.
 	preview   engine.Preview
 	previewed []byte
+	// shortfall is by how much the reader's buffer is shorter than the largest message.
+	shortfall int
 	// readingTime is what each read takes, and readAt when the next may start.
 	readingTime time.Duration
 	readAt      engine.Time
@@ -65,6 +67,8 @@ type write struct {
 	talk *talk
 	// blockedOn is nil unless it waits for room.
 	blockedOn *signal
+	// rest is what is left of a message that goes in pieces.
+	rest []byte
 }
 
 type flush struct {
@@ -163,6 +167,10 @@ func (p *process) write(w *write) bool {
 	if t.session.Stopped() {
 		p.noteReport(t)
 	}
+	if w.rest != nil && !p.writePieces(w) {
+		w.blockedOn = &t.writers
+		return false
+	}
 	for ; len(w.sizes) > 0 && !t.session.Stopped() && !t.closed; w.sizes = w.sizes[1:] {
 		msg := t.compose(w.sizes[0])
 		if p.kind == wire.Messages && p.engine.Current(w.to.Addr) == t.session && p.engine.Join(w.to.Addr, msg.bytes) {
@@ -170,11 +178,11 @@ func (p *process) write(w *write) bool {
 			continue
 		}
 		switch err := p.queue(t.session, msg.bytes); {
-		case errors.Is(err, engine.ErrFull):
+		case errors.Is(err, engine.ErrNoMemory) && p.kind == wire.Messages && t.session.BeginPieces(len(msg.bytes)):
+			w.rest, t.begun = msg.bytes, max(t.begun, len(msg.bytes))
+			return p.write(w)
+		case errors.Is(err, engine.ErrFull), errors.Is(err, engine.ErrNoMemory):
 			w.blockedOn = &t.writers
-			return false
-		case errors.Is(err, engine.ErrNoMemory):
-			w.blockedOn = &p.writers
 			return false
 		case err != nil:
 			p.checkRejection(t, len(msg.bytes), err)
@@ -184,6 +192,28 @@ func (p *process) write(w *write) bool {
 		t.record(msg)
 		p.submit(t.session)
 	}
+	return true
+}
+
+// writePieces reports whether it is done with the message. Sometimes its deadline passes.
+func (p *process) writePieces(w *write) bool {
+	t := w.talk
+	for len(w.rest) > 0 && !t.session.Stopped() && !t.closed {
+		size := t.session.QueuePiece(w.rest)
+		if size == 0 && !p.oneIn(32) {
+			return false
+		} else if size == 0 {
+			if t.gaveUp = !t.session.AbandonPieces(p.world.Now(), w.rest); t.gaveUp {
+				break
+			}
+			size = len(w.rest)
+		}
+		if w.rest = w.rest[size:]; len(w.rest) == 0 {
+			p.logf("%v has queued %d bytes in pieces", t, w.sizes[0])
+			t.record(t.compose(w.sizes[0]))
+		}
+	}
+	w.rest, w.sizes = nil, w.sizes[1:]
 	return true
 }
 
@@ -225,6 +255,7 @@ func (p *process) lookup(to *site, size int) *talk {
 	s, failure := p.engine.Lookup(to.Addr)
 	switch {
 	case failure != nil:
+		p.checkStale(to, failure)
 		p.noteReported(failure)
 		return nil
 	case s == nil:
@@ -249,8 +280,12 @@ func (p *process) open(to *site, size int) *talk {
 
 func (p *process) readMessages() {
 	p.engine.Push()
-	for d, ok := p.engine.Peek(); ok; d, ok = p.engine.Peek() {
+	for d, ok := p.engine.PeekWithin(p.room()); ok; d, ok = p.engine.PeekWithin(p.room()) {
 		t := p.talkOf(d.Session)
+		if d.Size > p.room() {
+			p.setAside(t, d)
+			continue
+		}
 		if d.Event != engine.EventMessage {
 			p.engine.Take(d, nil)
 			p.checkEvent(t, d.Event)
@@ -265,6 +300,33 @@ func (p *process) readMessages() {
 	}
 	if p.oneIn(2) {
 		p.engine.Expect(pick(p.schedule, 0, 100, 2000, p.largest))
+	}
+}
+
+// room is the size of the reader's buffer.
+func (p *process) room() int { return p.largest - p.shortfall }
+
+// shrinkBuffer has the reader use a buffer that is too small for a while.
+func (p *process) shrinkBuffer(d time.Duration) {
+	p.shortfall = p.world.Random.IntN(p.largest)
+	p.site.After(d, func() {
+		p.shortfall = 0
+		p.readers.Raise()
+	})
+}
+
+func (p *process) setAside(t *talk, d engine.Delivery) {
+	p.logf("%v has no room for %d bytes", t, d.Size)
+	report := [2]int{t.read, p.room()}
+	if t.tooLong == report {
+		p.failf("%v told the same reader twice of a message that is too long", t)
+	}
+	t.tooLong = report
+	if p.engine.SetAside(p.world.Now(), d, p.room()); p.oneIn(2) {
+		if !p.engine.Discard(t.remote.Addr) {
+			p.failf("%v cannot discard its message", t)
+		}
+		t.read++
 	}
 }
 

@@ -254,6 +254,9 @@ func (s *schedule) fault(site *site) {
 		s.act(site, func(p *process) { p.pauseReading(d) })
 	case 5:
 		s.act(site, func(p *process) { p.readingTime = upTo(s, 5*ms) })
+		if d := s.lasting(ms, 100*ms, s.timeout); s.oneIn(2) {
+			s.act(site, func(p *process) { p.shrinkBuffer(d) })
+		}
 	case 6:
 		s.act(site, (*process).abortOne)
 	case 7:

@@ -25,6 +25,9 @@ type sender struct {
 	// unfilled is the first byte that Fill has yet to supply. Both next and acked
 	// may be beyond it.
 	unfilled position
+	// missing is what QueuePiece has yet to add of a message.
+	missing int
+	charges charges
 	// abandoned is where acked stood when the session stopped.
 	abandoned position
 	// limit is the end of the peer's credit. After a Yield, only acknowledgements
@@ -68,7 +71,7 @@ func (o *sender) view(at position, uncopied []byte) []byte {
 // Queue adds a copy of msg, or nothing if it returns an error. Submit must
 // follow one or more of these. The session must not have been closed or Stopped.
 func (s *Session) Queue(msg []byte) error {
-	err := s.refusal(len(msg))
+	err := s.makeRoom(len(msg))
 	if err == nil {
 		s.count()
 		s.enqueue(wire.MessageRecord(len(msg)), msg)
@@ -81,21 +84,28 @@ func (s *Session) count() {
 	s.counters.MessagesSent++
 }
 
-// refusal returns nil if there is room for a message.
+// makeRoom returns nil if the message may be queued, as it then must be.
+func (s *Session) makeRoom(size int) error {
+	err := s.refusal(size)
+	if err == nil && !s.admit(size) {
+		s.awaitMemory()
+		return ErrNoMemory
+	}
+	return err
+}
+
+// refusal returns nil if only memory could keep a message from being queued.
 func (s *Session) refusal(size int) error {
 	o, e := &s.out, s.engine
-	switch queued := o.queued(); {
+	switch {
 	case size > e.config.MaxMessage:
 		return tooLarge(size, "this endpoint's", e.config.MaxMessage)
 	case size > o.maxMessage:
 		return tooLarge(size, "the peer's", o.maxMessage)
 	case o.ended:
 		return ErrEnded
-	case queued+size < allowance:
-	case queued >= sendQueue:
+	case o.queued() >= sendQueue, o.missing > 0:
 		return ErrFull
-	case e.memory.sending >= e.config.MaxMemory:
-		return ErrNoMemory
 	}
 	return nil
 }
@@ -118,11 +128,16 @@ func (s *Session) mark(r wire.Record, done *bool) {
 	}
 }
 
-func (s *Session) enqueue(r wire.Record, msg []byte) {
-	o, e := &s.out, s.engine
-	if o.queued() == 0 {
+// noteUnacknowledged comes before bytes are queued.
+func (s *Session) noteUnacknowledged() {
+	if o, e := &s.out, s.engine; o.queued() == 0 {
 		o.index, e.unacknowledged = len(e.unacknowledged), append(e.unacknowledged, s)
 	}
+}
+
+func (s *Session) enqueue(r wire.Record, msg []byte) {
+	o, e := &s.out, s.engine
+	s.noteUnacknowledged()
 	size := len(msg)
 	o.room = nil
 	if room := o.buffer.room(o.end); len(room) >= wire.MaxRecordSize+size {
@@ -147,7 +162,7 @@ func (s *Session) dequeue(acked position) {
 	if acked == o.acked {
 		return
 	}
-	e.memory.sending -= int(acked - o.acked)
+	s.refund(int(acked - o.acked))
 	o.acked = acked
 	o.buffer.keep(span{acked, o.end})
 	if o.queued() == 0 {
@@ -164,6 +179,7 @@ func (s *Session) dropQueue(now Time) {
 	o := &s.out
 	o.abandoned = min(o.abandoned, o.acked)
 	s.dequeue(o.end)
+	s.stopAwaitingMemory()
 	o.next, o.unfilled, o.lost, o.buffer.pages = o.end, filled, queue[span]{}, queue[*page]{}
 	o.stall.set(now, noObstacle, &s.counters)
 }

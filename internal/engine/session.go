@@ -147,7 +147,7 @@ func (s *Session) schedule() {
 		s.deadline = min(s.opening.retryAt, s.failureDeadline())
 	case stateOpen:
 		s.deadline = min(s.out.heldUntil, s.out.retryAt, s.flight.lossAt, s.acks.deadline(),
-			s.path.deadline(), s.pingDeadline(), s.failureDeadline())
+			s.path.deadline(), s.pingDeadline(), s.failureDeadline(), s.credit.deadline())
 		if s.out.jammed {
 			// What is overdue stays so until the Network has room.
 			s.deadline = s.out.retryAt
@@ -183,6 +183,9 @@ func (s *Session) expire(asOf Time) {
 	}
 	if s.path.check.dueAt <= asOf {
 		s.checkTimeout(asOf)
+	}
+	if s.credit.deadline() <= asOf {
+		s.engine.evictStalled(asOf)
 	}
 }
 
@@ -262,7 +265,7 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 		}
 		s.acknowledged(now, d)
 		s.in.newestData = n
-		s.noteDemand(d.Flags, end)
+		s.noteDemand(now, d.Flags, end)
 		if len(d.Payload) == 0 {
 			s.life.peerCrowded = d.Flags&wire.Crowded != 0
 		}

@@ -14,7 +14,7 @@ import (
 // message. It returns their number. It can pass the limits on memory by that page.
 func (s *Session) QueueShort(msgs ...[]byte) (count int) {
 	o, e := &s.out, s.engine
-	if o.queued() >= sendQueue || e.memory.sending >= e.config.MaxMemory {
+	if o.queued() >= sendQueue || !s.hasRoom(0) {
 		return 0
 	}
 	room, used := o.room, 0

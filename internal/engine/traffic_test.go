@@ -210,7 +210,7 @@ func TestStuckPeerHoldsUpNoOther(t *testing.T) {
 	stuck.deaf = true
 	a.pour(stuck, math.MaxInt, 32<<10)
 	r.pass(100 * ms)
-	if queued := a.only().SendQueue; queued < a.config.MaxMemory {
+	if queued := a.only().SendQueue; queued < a.config.MaxMemory/3 {
 		t.Fatalf("the stuck peer has only %d bytes queued", queued)
 	}
 	a.transfer(other, 4<<20, 100*ms)

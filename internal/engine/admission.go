@@ -1,0 +1,151 @@
+package engine
+
+// This file decides which bytes may join a send queue beyond the session's allowance.
+
+const (
+	// backlogShare is the dynamic threshold of a shared-buffer switch: a queue may grow to
+	// this many times what the shared pool has left.
+	backlogShare = 4
+	// flowingShare is the fraction of the flowing reserve that one session may take: a
+	// window that keeps a LAN busy, and leaves some after dozens of peers have frozen.
+	flowingShare = 16
+)
+
+// The reserves take an eighth of MaxMemory each. None is for a session with a backlog.
+const (
+	// flowing is for bytes that can leave now.
+	flowing = iota
+	// The rest are for a message that crosses the peer's credit. Until then a stuck peer
+	// looks like any other, so each range of sizes has its own.
+	upToQuarterMiB
+	upToWindow
+	beyondWindow
+	reserves
+)
+
+// sendMemory accounts for the send queues.
+type sendMemory struct {
+	// sending is the bytes in all of them that are not charged to a reserve. It may pass
+	// sendLimit by one message, and the allowances.
+	sending, sendLimit int
+	// reserve is what each has left.
+	reserve [reserves]int
+	// blocked is the sessions to wake once sending is below wakeBelow. Waking them for
+	// every acknowledgement would cost a healthy peer its speed.
+	blocked   []*Session
+	wakeBelow int
+}
+
+func newSendMemory(c Config) sendMemory {
+	m := sendMemory{sendLimit: c.MaxMemory - c.MaxMemory/2}
+	for i := range m.reserve {
+		m.reserve[i] = c.MaxMemory / 2 / reserves
+	}
+	return m
+}
+
+// MaxMemory is the Config's. It may overlap any call.
+func (e *Engine) MaxMemory() int { return e.config.MaxMemory }
+
+// charges is a session's part in sendMemory.
+type charges struct {
+	reserve [reserves]int
+	total   int
+	// blocked is the session's place in sendMemory.blocked, plus one.
+	blocked int
+}
+
+// threshold is the level of sendMemory.sending at which the session may queue no more.
+func (s *Session) threshold() int { return s.engine.memory.sendLimit - s.out.queued()/backlogShare }
+
+// backlogged reports whether queued bytes use up the peer's credit.
+func (o *sender) backlogged() bool { return o.queued() > 0 && o.end >= o.limit }
+
+// flowingRoom is how many more bytes could leave within a round trip or so, and have memory.
+func (s *Session) flowingRoom() int {
+	o := &s.out
+	free := s.engine.memory.reserve[flowing]
+	window := min(int(o.limit-o.acked), 2*s.congestion.window, allowance+(free+o.charges.reserve[flowing])/flowingShare)
+	return min(window-o.queued(), free)
+}
+
+// hasRoom reports whether size more bytes may be queued without a reserve.
+func (s *Session) hasRoom(size int) bool {
+	return s.out.queued()+size < allowance || s.engine.memory.sending < s.threshold()
+}
+
+// admit reports whether size more bytes may be queued. If so, they must be.
+func (s *Session) admit(size int) bool {
+	o, m := &s.out, &s.engine.memory
+	if s.hasRoom(size) {
+		return true
+	}
+	class := beyondWindow
+	switch {
+	case size <= s.flowingRoom():
+		class = flowing
+	case size < allowance || o.backlogged():
+		return false
+	case size <= 256<<10:
+		class = upToQuarterMiB
+	case size <= maxWindow:
+		class = upToWindow
+	}
+	if size > m.reserve[class] {
+		return false
+	}
+	s.charge(class, size)
+	return true
+}
+
+// charge moves bytes from the shared pool to a reserve, or back if negative.
+func (s *Session) charge(class, size int) {
+	c, m := &s.out.charges, &s.engine.memory
+	c.reserve[class] += size
+	c.total += size
+	m.reserve[class] -= size
+	m.sending -= size
+}
+
+// awaitMemory has the session's Writers raised once the shared pool has room for it.
+func (s *Session) awaitMemory() {
+	c, m := &s.out.charges, &s.engine.memory
+	if c.blocked == 0 {
+		m.blocked = append(m.blocked, s)
+		c.blocked = len(m.blocked)
+	}
+	m.wakeBelow = max(m.wakeBelow, s.threshold())
+}
+
+// refund takes back the memory of bytes that leave the queue. The session's Writers must be raised.
+func (s *Session) refund(size int) {
+	c, m := &s.out.charges, &s.engine.memory
+	m.sending -= size
+	for class := 0; c.total > 0 && class < reserves; class++ {
+		part := min(size, c.reserve[class])
+		s.charge(class, -part)
+		size -= part
+	}
+	if len(m.blocked) == 0 {
+		return
+	}
+	s.stopAwaitingMemory()
+	if m.sending < m.wakeBelow {
+		for _, other := range m.blocked {
+			other.out.charges.blocked = 0
+			raise(other.Writers)
+		}
+		clear(m.blocked)
+		m.blocked, m.wakeBelow = m.blocked[:0], 0
+	}
+}
+
+func (s *Session) stopAwaitingMemory() {
+	c, m := &s.out.charges, &s.engine.memory
+	if c.blocked > 0 {
+		last := len(m.blocked) - 1
+		moved := m.blocked[last]
+		m.blocked[c.blocked-1], moved.out.charges.blocked = moved, c.blocked
+		m.blocked[last], m.blocked, c.blocked = nil, m.blocked[:last], 0
+	}
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"math"
+	"net/netip"
+	"slices"
+)
+
+// This file takes a peer out of the inbox for a while, so that it holds up no other.
+
+// oversized is a peer's next message, once it has been too long for a reader.
+type oversized struct {
+	// session is set while the message is set aside.
+	session *Session
+	// told is about the message at start in last, which outlasts a recall.
+	last  *Session
+	start position
+	told  roomRange
+}
+
+// roomRange spans the sizes of buffer whose readers have been told of a message. Telling
+// one of another size serves a program that grows its buffer by steps, and cannot go on for ever.
+type roomRange struct{ least, most int }
+
+func (r roomRange) has(room int) bool { return r.least <= room && room <= r.most }
+
+// setAside is the peers with an oversized message, oldest first.
+type setAside struct {
+	peers []*peer
+	// told lies within all their ranges.
+	told roomRange
+}
+
+// PeekWithin is Peek for a reader with room bytes. If the Delivery's Size is more,
+// SetAside must follow instead of Take.
+func (e *Engine) PeekWithin(room int) (d Delivery, ok bool) {
+	if a := &e.aside; len(a.peers) > 0 && !a.told.has(room) {
+		e.recall(room)
+	}
+	return e.Peek()
+}
+
+// recall puts first in the inbox a message that fits room, or is news to such a reader.
+func (e *Engine) recall(room int) {
+	told := roomRange{0, math.MaxInt}
+	// The newest first, since the reader is likely to have come back for that.
+	for _, p := range slices.Backward(e.aside.peers) {
+		o := p.oversized.told
+		if !o.has(room) {
+			e.removeAside(p)
+			e.inbox.pushFront(p)
+			return
+		}
+		told = roomRange{max(told.least, o.least), min(told.most, o.most)}
+	}
+	e.aside.told = told
+}
+
+// SetAside keeps a message until a reader has more room, or Discard. Its peer's later
+// messages wait behind it, and other peers' do not.
+func (e *Engine) SetAside(now Time, d Delivery, room int) {
+	p, a := e.inbox.pop(), &e.aside
+	o := &p.oversized
+	if o.last != d.Session || o.start != d.start {
+		o.last, o.start, o.told = d.Session, d.start, roomRange{room, room}
+	}
+	o.session, o.told = d.Session, roomRange{min(o.told.least, room), max(o.told.most, room)}
+	a.peers, a.told = append(a.peers, p), roomRange{max(a.told.least, o.told.least), min(a.told.most, o.told.most)}
+	e.shortcut = shortcut{}
+	// Even a session that has ended keeps its place for such a message.
+	if len(a.peers) > max(1, e.config.MaxPeers/2) {
+		a.peers[0].oversized.session.evict(now, "a message was too long for the receiver's buffer, and such messages filled half of its Config.MaxPeers")
+	}
+}
+
+// Discard drops the peer's message that was set aside, and reports whether there was one.
+func (e *Engine) Discard(from netip.AddrPort) bool {
+	p := e.peers[from]
+	if p == nil || p.oversized.session == nil {
+		return false
+	}
+	s := p.oversized.session
+	start, size, _ := s.in.head()
+	s.in.taken++
+	s.consume(start + position(size))
+	s.retireIfDone()
+	return true
+}
+
+func (e *Engine) removeAside(p *peer) {
+	i := slices.Index(e.aside.peers, p)
+	e.aside.peers, p.oversized.session = slices.Delete(e.aside.peers, i, i+1), nil
+}
+
+// reinstate follows the end of a message that was set aside.
+func (e *Engine) reinstate(p *peer) {
+	e.removeAside(p)
+	p.oversized = oversized{}
+	e.inbox.push(p)
+	raise(e.Readers)
+}
+
+// Pause holds back the session's Deliveries, and so its successors', until Resume.
+func (s *Session) Pause() { s.peer.paused, s.engine.shortcut = s, shortcut{} }
+
+// Resume undoes Pause.
+func (s *Session) Resume() {
+	if p := s.peer; p.paused == s {
+		p.paused = nil
+		if next := p.next(); next != nil {
+			next.deliverable()
+		}
+	}
+}
+
+func (q *queue[T]) pushFront(item T) {
+	q.grow() // The free slot that this adds is as good as the one before the head.
+	q.head = (q.head - 1) & (len(q.slots) - 1)
+	*q.at(0) = item
+}
