@@ -14,6 +14,7 @@
 //
 // Between two endpoints, messages arrive whole, once and in order. A slow reader
 // slows its senders, holds up nobody else, and is never taken for dead.
+// [Endpoint.Serve] is a server's loop that no client can stop or hold up.
 //
 // # Failures
 //
@@ -22,7 +23,8 @@
 // the next send to it, or else Flush or Close, returns a [*PeerError], once,
 // with the number of messages that are unconfirmed. Those may have arrived, and
 // are never sent again. After that, a send opens a new session. Receiving, and
-// sending to others, carry on throughout.
+// sending to others, carry on throughout. So does replying to a peer that has
+// restarted.
 //
 // # Streams
 //

@@ -152,7 +152,7 @@ func stoppedError(s *engine.Session) error {
 }
 
 // ShortBufferError means that the next message does not fit the buffer. The
-// message stays, for a call with a larger one. It matches io.ErrShortBuffer.
+// message is set aside, for a call with a larger one or for Discard. It matches io.ErrShortBuffer.
 type ShortBufferError struct {
 	// Size is the message's.
 	Size int

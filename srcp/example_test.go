@@ -1,6 +1,7 @@
 package srcp_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,44 @@ func Example() {
 	// Output:
 	// hello true
 	// <nil> <nil>
+}
+
+func ExampleEndpoint_Serve() {
+	server, err := srcp.Listen("127.0.0.1:0", srcp.Config{})
+	check(err)
+	defer server.Close()
+	go server.Serve(context.Background(), func(m srcp.Message) []byte { return bytes.ToUpper(m.Data) })
+
+	client, err := srcp.Listen("127.0.0.1:0", srcp.Config{})
+	check(err)
+	defer client.Close()
+	check(client.SendTo([]byte("hello"), server.AddrPort()))
+	reply, err := client.Borrow(context.Background())
+	check(err)
+	defer reply.Release()
+	fmt.Println(string(reply.Data))
+	// Output: HELLO
+}
+
+func ExampleEndpoint_Discard() {
+	a, err := srcp.Listen("127.0.0.1:0", srcp.Config{})
+	check(err)
+	b, err := srcp.Listen("127.0.0.1:0", srcp.Config{})
+	check(err)
+
+	check(a.SendTo(make([]byte, 1025), b.AddrPort()))
+	check(a.SendTo([]byte("short"), b.AddrPort()))
+	buf := make([]byte, 1024)
+	n, _, err := b.RecvFrom(buf)
+	if long, ok := errors.AsType[*srcp.ShortBufferError](err); ok {
+		fmt.Println("dropping", long.Size, b.Discard(long.From))
+		n, _, err = b.RecvFrom(buf)
+	}
+	check(err)
+	fmt.Println(string(buf[:n]), a.Close(), b.Close())
+	// Output:
+	// dropping 1025 true
+	// short <nil> <nil>
 }
 
 func ExamplePeerError() {

@@ -8,20 +8,30 @@ import (
 	"testing"
 )
 
-func TestTheGuideCompiles(t *testing.T) {
-	guide, err := os.ReadFile("../docs/library.md")
-	must(t, err)
-	streams, err := os.ReadFile("../docs/streams.md")
-	must(t, err)
-	guide = append(guide, streams...)
-	// If the snippets were not found, these would be unused, which is an error.
-	source := `package guide; import ("context"; "errors"; "io"; "log"; "net/netip"; "time"; "github.com/srcp/srcp/srcp")` + "\n"
-	for _, snippet := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(guide, -1) {
-		source += string(snippet[1])
+// The documents' own text is compiled, and tried by testdata/guide_test.go.
+func TestTheDocumentedExamples(t *testing.T) {
+	t.Parallel()
+	var snippets string
+	for _, page := range []string{"../README.md", "../docs/library.md", "../docs/streams.md"} {
+		text, err := os.ReadFile(page)
+		must(t, err)
+		for _, snippet := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(text, -1) {
+			snippets += string(snippet[1])
+		}
 	}
-	name := filepath.Join(t.TempDir(), "guide.go")
-	must(t, os.WriteFile(name, []byte(source), 0o600))
-	if output, err := exec.Command("go", "build", name).CombinedOutput(); err != nil {
+	source := "package guide\n"
+	for _, path := range []string{"context", "errors", "fmt", "io", "log", "net", "net/http", "net/netip", "strconv", "syscall", "time", "github.com/srcp/srcp/srcp"} {
+		if regexp.MustCompile(`\b` + filepath.Base(path) + `\.[A-Z]`).MatchString(snippets) {
+			source += `import "` + path + "\"\n"
+		}
+	}
+	trials, err := os.ReadFile("testdata/guide_test.go")
+	must(t, err)
+	dir := t.TempDir()
+	guide, test := filepath.Join(dir, "guide.go"), filepath.Join(dir, "guide_test.go")
+	must(t, os.WriteFile(guide, []byte(source+snippets), 0o600))
+	must(t, os.WriteFile(test, trials, 0o600))
+	if output, err := exec.Command("go", "test", "-timeout=2m", guide, test).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 }

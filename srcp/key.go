@@ -17,7 +17,7 @@ import (
 )
 
 // Key is a secret of 32 random bytes, shared by all endpoints that may talk to
-// each other. Printing, logging or marshalling one shows "[srcp key]", or "[unset]"
+// each other. Printing, logging or marshalling one shows "[srcp key]", or "[no key]"
 // if it is empty; Export gives its text.
 type Key []byte
 
@@ -25,7 +25,7 @@ const (
 	keyPrefix  = "srcp-key-"
 	keyVersion = "1:"
 	hiddenKey  = "[srcp key]"
-	unsetKey   = "[unset]"
+	unsetKey   = "[no key]"
 	// maxKeyFile stops a wrong name, such as /dev/zero, from being read for ever.
 	maxKeyFile = 4096
 )

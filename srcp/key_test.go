@@ -75,6 +75,7 @@ func TestKeysNeverPrint(t *testing.T) {
 	}
 	first := printed(srcp.NewKey())
 	wantText(t, first, "[srcp key]")
+	wantEqual(t, "the output for no key", printed(nil), strings.ReplaceAll(first, "[srcp key]", "[no key]"))
 	wantEqual(t, "the output", printed(srcp.NewKey()), first)
 }
 

@@ -114,7 +114,7 @@ func TestLargeMessagesFromSeveralPeersStayApart(t *testing.T) {
 	}
 }
 
-func TestAPollingReaderCopiesALargeMessageAsItArrives(t *testing.T) {
+func TestAPollingReaderCopiesALargeMessageAsItArrivesAndLeavesNoTrace(t *testing.T) {
 	const size, passed = 1 << 20, 512 << 10
 	a, b := listen(t, srcp.Config{}), listen(t, srcp.Config{SpinTime: time.Second})
 	r, msg, buf := newRelay(t, b.AddrPort()), noise(size), make([]byte, size)
@@ -125,10 +125,12 @@ func TestAPollingReaderCopiesALargeMessageAsItArrives(t *testing.T) {
 		}
 	})
 	must(t, a.SendTo(msg, r.addr))
-	eventually(t, "the reader has the message's start", func() bool {
+	eventually(t, "the reader has copied the message's start, and erased it", func() bool {
+		buf[0] = 1
 		_, err := b.Recv(within(t, moment), buf)
 		wantError(t, err, context.DeadlineExceeded)
-		return bytes.Equal(buf[:1000], msg[:1000])
+		wantEqual(t, "bytes left behind", size-1-bytes.Count(buf[1:], []byte{0}), 0)
+		return buf[0] == 0
 	})
 	r.heal()
 	if m, err := b.Recv(patient(t), make([]byte, size)); err != nil || !bytes.Equal(m.Data, msg) {

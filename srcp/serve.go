@@ -18,6 +18,7 @@ import (
 // If a reply finds no room, it waits in the background, and that client's next requests wait
 // behind it. Once such replies exceed Config.MaxMemory, the client that has waited longest is
 // aborted. So is one whose reply cannot be sent, or still waits when Serve returns.
+// To learn of clients that fail, set Config.Events.
 func (e *Endpoint) Serve(ctx context.Context, handle func(Message) (reply []byte)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	late := lateReplies{room: e.node.engine.MaxMemory()}

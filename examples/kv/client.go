@@ -8,9 +8,13 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
+
+// patience is how long a reply may take. A server that has hung still answers pings.
+const patience = 5 * time.Second
 
 func client(address string) error {
 	server, err := netip.ParseAddrPort(address)
@@ -28,14 +32,18 @@ func client(address string) error {
 			err = printReply(ep)
 		}
 	}
-	return cmp.Or(err, commands.Err(), ep.Close())
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	return cmp.Or(err, commands.Err(), ep.Shutdown(ctx))
 }
 
 func printReply(ep *srcp.Endpoint) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
 	for buf := make([]byte, maxMessage); ; {
-		switch m, err := ep.Recv(context.Background(), buf); {
+		switch m, err := ep.Recv(ctx, buf); {
 		case err != nil:
-			return err
+			return fmt.Errorf("no reply: %w", err)
 		case m.Event == srcp.EventData:
 			fmt.Printf("%s\n", m.Data)
 			return nil

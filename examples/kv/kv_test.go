@@ -3,13 +3,17 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/srcp/srcp/srcp"
 )
 
 func TestMain(m *testing.M) {
@@ -77,5 +81,49 @@ func TestTheServerOutlivesItsClients(t *testing.T) {
 	server.expect("client closed")
 	if err := survivor.Wait(); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func listen(t *testing.T, address string) *srcp.Endpoint {
+	ep, err := srcp.Listen(address, srcp.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = ep.Shutdown(t.Context()) })
+	return ep
+}
+
+func TestBadClientsHoldUpNobody(t *testing.T) {
+	address := start(t, "serve", "127.0.0.1:0").expect("serving at ")
+	server, good, bad := netip.MustParseAddrPort(address), start(t, "client", address), listen(t, "127.0.0.1:0")
+	good.ask("set long "+strings.Repeat("x", 60_000), "ok")
+	if err := errors.Join(bad.SendTo(make([]byte, maxMessage+1), server), bad.Flush(t.Context())); !errors.Is(err, srcp.ErrTooLarge) {
+		t.Fatalf("an oversized request got %v", err)
+	}
+	// It reads none of 30 MB of replies.
+	for range 500 {
+		if err := bad.SendTo([]byte("get long"), server); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := bad.Flush(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for range 500 {
+		good.ask("set colour blue", "ok")
+	}
+}
+
+func TestTheClientGivesUp(t *testing.T) {
+	hung, absent := listen(t, "127.0.0.1:0"), listen(t, "127.0.0.1:0")
+	if err := absent.Close(); err != nil {
+		t.Fatal(err)
+	}
+	for server, want := range map[*srcp.Endpoint]string{hung: "no reply", absent: "refused"} {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "client", server.AddrPort().String())
+		cmd.Env, cmd.Stdin = append(os.Environ(), "KV_TEST_MAIN=1"), strings.NewReader("get colour\n")
+		if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+			t.Errorf("got %q and %v, want %q", output, err, want)
+		}
 	}
 }

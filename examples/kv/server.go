@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -27,25 +26,16 @@ func serve(address string) error {
 	fmt.Println("serving at", ep.AddrPort())
 
 	s := store{map[string]string{}, map[string]srcp.Session{}}
-	for buf := make([]byte, maxMessage); ; {
-		m, err := ep.Recv(context.Background(), buf)
-		if err != nil {
-			return err
-		}
+	return ep.Serve(context.Background(), func(m srcp.Message) (reply []byte) {
 		switch m.Event {
 		case srcp.EventData:
-			// A reply to the session cannot reach a new client at the same address.
-			// If the session has failed, an event follows.
-			err := m.Session.TrySend([]byte(s.execute(m.Session, string(m.Data))))
-			if errors.Is(err, srcp.ErrWouldBlock) || errors.Is(err, srcp.ErrTooLarge) {
-				m.Session.Abort("the client does not take its replies")
-				s.unlock(m.Session)
-			}
+			return []byte(s.execute(m.Session, string(m.Data)))
 		case srcp.EventClosed, srcp.EventFailed:
 			s.unlock(m.Session)
 			fmt.Println("client", m.Event, m.From)
 		}
-	}
+		return nil
+	})
 }
 
 func (s store) execute(client srcp.Session, command string) (reply string) {

@@ -6,12 +6,15 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"net/netip"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/srcp/srcp/srcp"
 )
 
 func TestMain(m *testing.M) {
@@ -85,4 +88,22 @@ func TestAStoppedSubscriberHoldsUpNobody(t *testing.T) {
 	stopped.signal(syscall.SIGCONT)
 	stopped.expect("received ")
 	stopped.expect("publish: srcp: peer " + address)
+}
+
+func TestASubscriberThatTalksAndNeverReadsHoldsUpNobody(t *testing.T) {
+	publisher := start(t, "serve", "127.0.0.1:0", "2")
+	address := publisher.expect("serving at ")
+	bad, err := srcp.Listen("127.0.0.1:0", srcp.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer bad.Shutdown(t.Context())
+	for range 2 {
+		if err := bad.SendTo([]byte("not the empty message"), netip.MustParseAddrPort(address)); err != nil {
+			t.Fatal(err)
+		}
+		publisher.expect("joined: ")
+	}
+	healthy := start(t, "subscribe", address)
+	healthy.expect(fmt.Sprint("received ", updates))
 }

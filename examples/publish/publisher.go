@@ -15,20 +15,24 @@ const (
 	updates    = 400
 	updateSize = 16 << 10
 	interval   = 10 * time.Millisecond
+	drainTime  = 10 * time.Second
 )
 
 func serve(address string, count int) error {
-	ep, err := srcp.Listen(address, srcp.Config{})
+	ep, err := srcp.Listen(address, srcp.Config{MaxMessage: updateSize})
 	if err != nil {
 		return err
 	}
 	fmt.Println("serving at", ep.AddrPort())
 	var subscribers []srcp.Session
 	for len(subscribers) < count {
-		m, err := ep.Recv(context.Background(), nil)
+		m, err := ep.Borrow(context.Background())
 		if err != nil {
 			return err
 		}
+		m.Release()
+		// One that has restarted, or asks twice, takes its own place.
+		subscribers = slices.DeleteFunc(subscribers, func(s srcp.Session) bool { return s.Peer() == m.From })
 		subscribers = append(subscribers, m.Session)
 		fmt.Println("joined:", m.From)
 	}
@@ -49,5 +53,8 @@ func serve(address string, count int) error {
 		time.Sleep(interval)
 	}
 	fmt.Println("published to", len(subscribers))
-	return ep.Close()
+	// Close would wait for ever for one that stopped reading near the end.
+	ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	return ep.Shutdown(ctx)
 }

@@ -14,7 +14,7 @@ func subscribe(address string) error {
 	if err != nil {
 		return err
 	}
-	ep, err := srcp.Listen(":0", srcp.Config{Events: true})
+	ep, err := srcp.Listen(":0", srcp.Config{Events: true, MaxMessage: updateSize})
 	if err != nil {
 		return err
 	}

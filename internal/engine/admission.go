@@ -53,6 +53,9 @@ type charges struct {
 	total   int
 	// blocked is the session's place in sendMemory.blocked, plus one.
 	blocked int
+	// limit is the peer's when bytes were last acknowledged, and ackedThen where acked
+	// stood when that was new.
+	limit, ackedThen position
 }
 
 // threshold is the level of sendMemory.sending at which the session may queue no more.
@@ -60,6 +63,13 @@ func (s *Session) threshold() int { return s.engine.memory.sendLimit - s.out.que
 
 // backlogged reports whether queued bytes use up the peer's credit.
 func (o *sender) backlogged() bool { return o.queued() > 0 && o.end >= o.limit }
+
+// windowIsClosing reports whether half of the peer's last window has gone with no sign of
+// reading. A peer that had read would have said so by then.
+func (o *sender) windowIsClosing() bool {
+	c := &o.charges
+	return o.limit == c.limit && o.limit-o.acked < o.acked-c.ackedThen
+}
 
 // flowingRoom is how many more bytes could leave within a round trip or so, and have memory.
 func (s *Session) flowingRoom() int {
@@ -84,7 +94,7 @@ func (s *Session) admit(size int) bool {
 	switch {
 	case size <= s.flowingRoom():
 		class = flowing
-	case size < allowance || o.backlogged():
+	case size < allowance || o.backlogged() || o.windowIsClosing():
 		return false
 	case size <= 256<<10:
 		class = upToQuarterMiB
@@ -120,6 +130,9 @@ func (s *Session) awaitMemory() {
 // refund takes back the memory of bytes that leave the queue. The session's Writers must be raised.
 func (s *Session) refund(size int) {
 	c, m := &s.out.charges, &s.engine.memory
+	if o := &s.out; o.limit != c.limit {
+		c.limit, c.ackedThen = o.limit, o.acked+position(size)
+	}
 	m.sending -= size
 	for class := 0; c.total > 0 && class < reserves; class++ {
 		part := min(size, c.reserve[class])

@@ -76,10 +76,14 @@ func (e *Engine) SetAside(now Time, d Delivery, room int) {
 // Discard drops the peer's message that was set aside, and reports whether there was one.
 func (e *Engine) Discard(from netip.AddrPort) bool {
 	p := e.peers[from]
-	if p == nil || p.oversized.session == nil {
+	return p != nil && p.discard()
+}
+
+func (p *peer) discard() bool {
+	s := p.oversized.session
+	if s == nil {
 		return false
 	}
-	s := p.oversized.session
 	start, size, _ := s.in.head()
 	s.in.taken++
 	s.consume(start + position(size))

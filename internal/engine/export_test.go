@@ -26,6 +26,10 @@ func (s *Session) Arrived() int { return int(s.counters.MessagesReceived) }
 // HoldsEnd reports whether the end of the stream has arrived, read or not.
 func (s *Session) HoldsEnd() bool { return s.in.ended }
 
+// Taken counts the messages that were read or discarded, and Evicted reports whether the rest were dropped.
+func (s *Session) Taken() int    { return int(s.in.taken) }
+func (s *Session) Evicted() bool { return int(s.in.complete) < s.Arrived() }
+
 // Unacknowledged is the bytes in the send queue.
 func (s *Session) Unacknowledged() int { return s.out.queued() }
 

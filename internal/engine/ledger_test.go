@@ -148,7 +148,7 @@ func (t *talk) record(m message) {
 func (t *talk) unread() bool {
 	arrived := t.session.Arrived()
 	if t.owner.kind == wire.Messages || arrived == 0 {
-		return t.read < arrived
+		return t.read < arrived && !t.session.Evicted()
 	}
 	size := 0
 	for _, m := range t.peer().sent[:arrived] {

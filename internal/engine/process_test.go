@@ -279,6 +279,7 @@ func (p *process) open(to *site, size int) *talk {
 }
 
 func (p *process) readMessages() {
+	p.noteDiscards()
 	p.engine.Push()
 	for d, ok := p.engine.PeekWithin(p.room()); ok; d, ok = p.engine.PeekWithin(p.room()) {
 		t := p.talkOf(d.Session)
@@ -327,6 +328,16 @@ func (p *process) setAside(t *talk, d engine.Delivery) {
 			p.failf("%v cannot discard its message", t)
 		}
 		t.read++
+	}
+	p.noteDiscards()
+}
+
+// noteDiscards allows for the message that was too long, if its session has stopped.
+func (p *process) noteDiscards() {
+	for _, t := range p.talks {
+		if t.tooLong[1] > 0 && t.tooLong[0] == t.read && t.session.Stopped() && t.session.Taken() == t.read+1 {
+			t.read++
+		}
 	}
 }
 

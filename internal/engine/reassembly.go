@@ -74,7 +74,7 @@ func (s *Session) reserve(now Time) {
 	if c.askedFor != r.needed {
 		c.askedFor, c.askedAt = r.needed, now
 	}
-	if s.fitsShared() || s.takePriority(now) {
+	if s.fitsShared(m.headroom) || s.takePriority(now) {
 		step := min(max(r.received-r.parsed, 2*allowance), maxWindow)
 		s.setReserved(span{r.parsed, min(r.needed, r.received+step)}, false)
 		return
@@ -92,15 +92,15 @@ func (s *Session) reserve(now Time) {
 // unreserved is how much of the arriving message has no memory yet.
 func (s *Session) unreserved() int { return int(s.in.needed-s.in.parsed) - s.credit.reserved.size() }
 
-// fitsShared has a message leave half its size free, for smaller ones.
-func (s *Session) fitsShared() bool {
-	m := &s.engine.memory
-	return s.unreserved()+int(s.in.needed-s.in.parsed)/2+m.headroom <= m.shared
+// fitsShared reports whether the rest of the message would leave so much free, and half
+// its own size besides, for smaller ones.
+func (s *Session) fitsShared(headroom int) bool {
+	return s.unreserved()+int(s.in.needed-s.in.parsed)/2+headroom <= s.engine.memory.shared
 }
 
 func (s *Session) takePriority(now Time) bool {
 	m := &s.engine.memory
-	if now.Sub(s.credit.askedAt) > priorityAge || s.unreserved() > m.shared {
+	if now.Sub(s.credit.askedAt) > priorityAge || !s.fitsShared(0) {
 		return false
 	}
 	if m.priority == nil || m.priority != s && now.Sub(m.prioritySince) > priorityTurn {
@@ -163,7 +163,7 @@ func (s *Session) unreserve() {
 	s.setReserved(span{}, false)
 	m.grant()
 	for i := range min(m.waiting.len(), wakeBatch) {
-		if other := *m.waiting.at(i); other.needsMemory() && (m.priority == nil || other.fitsShared()) {
+		if other := *m.waiting.at(i); other.needsMemory() && (other.fitsShared(m.headroom) || m.priority == nil && other.fitsShared(0)) {
 			other.touch()
 		}
 	}
@@ -202,6 +202,7 @@ func (s *Session) stallReason() string {
 	switch r := &s.in; {
 	case s.peer.oversized.session == s:
 		return "a message was too long for the receiver's buffer"
+	case s.Stopped():
 	case s.peer.paused == s && r.read < r.parsed:
 		return "replies were not being read"
 	case r.read == r.parsed && r.received < s.credit.advertised:
@@ -210,13 +211,17 @@ func (s *Session) stallReason() string {
 	return ""
 }
 
-// evict drops what the session has not delivered, and fails it.
+// evict fails the session and drops what it has not delivered, which the peer is told. If it
+// is too late for that, only a message that was set aside goes, since the reader knows of it.
 func (s *Session) evict(now Time, reason string) {
+	if s.Stopped() {
+		s.peer.discard()
+		return
+	}
 	r := &s.in
 	r.complete = r.taken
 	s.AbortAndReport(now, reason)
 	s.consume(r.parsed)
-	s.retireIfDone()
 }
 
 // AbortAndReport is an Abort that the application did not ask for, and must hear of.
