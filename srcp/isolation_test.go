@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -207,6 +208,18 @@ func TestCopiesOfALoanAreReleasedOnce(t *testing.T) {
 		}
 		wantEqual(t, "a held loan is intact", bytes.Equal(held.Data, want), true)
 	}
+}
+
+func TestALoanAllocatesNothing(t *testing.T) {
+	const runs = 200
+	a, b := pair(t, srcp.Config{})
+	deliver(t, a, b.AddrPort(), slices.Repeat([]string{"message"}, runs+1)...)
+	ctx := patient(t)
+	wantEqual(t, "allocations", testing.AllocsPerRun(runs, func() {
+		loan, err := b.Borrow(ctx)
+		must(t, err)
+		loan.Release()
+	}), 0)
 }
 
 func startServing(t *testing.T, config srcp.Config) netip.AddrPort {

@@ -26,7 +26,7 @@ const (
 	detachTime = 5 * time.Second
 
 	// These three keep the process under 64 MiB. A quarter of maxMemory is for
-	// receive windows, each queued sender holds 64 KiB more, and heapLimit leaves
+	// queued senders' windows, each of them holds 64 KiB more, and heapLimit leaves
 	// room for the program's text and AF_XDP's frames.
 	maxMemory  = 32 << 20
 	maxSenders = 256

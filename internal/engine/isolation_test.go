@@ -3,11 +3,13 @@ package engine_test
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/sim"
 	"github.com/srcp/srcp/internal/wire"
 )
 
@@ -160,14 +162,17 @@ func TestFrozenSendersDoNotSlowAHealthyPeer(t *testing.T) {
 }
 
 func TestSendersThatFreezeInTurnLeaveRoomForASmallerMessage(t *testing.T) {
+	const size = largestSize - 256<<10
 	r := newRig(t, 1)
 	sink := r.add(quartered)
+	// With the headers, that passes all but the end of each message.
+	sent := map[netip.AddrPort]int{}
+	r.Drop = func(d *sim.Datagram) bool {
+		sent[d.From] += len(d.Data)
+		return sent[d.From] > size
+	}
 	for range 16 {
-		sender := r.add()
-		s := sender.session(sink)
-		sender.post(sink, largestSize)
-		r.RunUntil(20*ms, func() bool { return s.Unacknowledged() < largestSize/16 })
-		sender.Do(func() { sender.Stall(time.Hour) })
+		r.crowd(1, sink, size)
 		r.pass(260 * ms)
 	}
 	if sink.audit(); sink.messages > 0 {
