@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 
 	"github.com/srcp/srcp/srcp"
 )
@@ -40,7 +41,12 @@ func ExampleEndpoint_Serve() {
 	server, err := srcp.Listen("127.0.0.1:0", srcp.Config{})
 	check(err)
 	defer server.Close()
-	go server.Serve(context.Background(), func(m srcp.Message) []byte { return bytes.ToUpper(m.Data) })
+	go func() {
+		err := server.Serve(context.Background(), func(m srcp.Message) []byte { return bytes.ToUpper(m.Data) })
+		if !errors.Is(err, net.ErrClosed) {
+			log.Print(err)
+		}
+	}()
 
 	client, err := srcp.Listen("127.0.0.1:0", srcp.Config{})
 	check(err)

@@ -97,7 +97,7 @@ func TestASubscriberThatTalksAndNeverReadsHoldsUpNobody(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer bad.Shutdown(t.Context())
+	t.Cleanup(func() { _ = bad.Shutdown(t.Context()) })
 	for range 2 {
 		if err := bad.SendTo([]byte("not the empty message"), netip.MustParseAddrPort(address)); err != nil {
 			t.Fatal(err)

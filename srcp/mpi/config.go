@@ -30,7 +30,7 @@ type Config struct {
 	StartTimeout time.Duration
 	// Network holds the path, the key and the like. Its MaxMessage, MaxPeers, NoDelay and Events
 	// are not used. KeepAlive defaults to half a second, or more in a job of over 10 ranks.
-	// With a MaxMemory of under 3 MiB for each rank, large messages may wait their turn.
+	// With a MaxMemory of under 2 MiB for each rank, large messages may wait their turn.
 	Network srcp.Config
 }
 
