@@ -207,8 +207,8 @@ func TestLimitsGiveClearRefusalsOnTheWire(t *testing.T) {
 		tooLarge := make([]byte, faultBulk+1)
 		must(t, k.a.SendTo(tooLarge, k.b.addr))
 		wantPeerError(t, k.a.Flush(patient(t)), srcp.ErrTooLarge, k.b.addr, 1)
-		must(t, faultPass(k.a, k.b, faultLone))
 		wantPeerError(t, k.b.SendTo(nil, k.a.addr), srcp.ErrTooLarge, k.a.addr, 0)
+		must(t, faultPass(k.a, k.b, faultLone))
 		k.onItsPath()
 		wantError(t, k.a.SendTo(tooLarge, k.b.addr), srcp.ErrTooLarge)
 
