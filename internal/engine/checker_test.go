@@ -240,7 +240,8 @@ func (p *process) caused(t *talk, f *engine.Failure) bool {
 		// Callers take a refusal to mean that nothing was delivered.
 		return peer == nil && (wasDown || remote.fullAt >= since)
 	case errors.Is(cause, engine.ErrReset):
-		return gone || peer == nil && (wasDown || cutOff > p.timeout/2)
+		// A refusal after the Accept counts as a reset, unless it is repeated.
+		return gone || peer == nil && remote.fullAt >= since || peer == nil && (wasDown || cutOff > p.timeout/2)
 	case errors.Is(cause, engine.ErrTimeout):
 		// A peer that has moved and then gone cannot say so.
 		return wasDown || cutOff > p.timeout/2 || (gone || peer == nil) && t.session.Remote() != remote.Public()

@@ -98,6 +98,9 @@ func (s *Session) lostRound(now Time) {
 	if l.futile++; l.futile == 1 {
 		l.futileSince = now
 	}
+	if l.futile == 2*hopefulRounds {
+		s.path.abandonSize(now)
+	}
 	if l.futile > hopefulRounds {
 		limit := s.engine.config.PeerTimeout / (2 * leastFutile)
 		s.congestion.sendAt = now.Add(s.backoff(l.futile-hopefulRounds, min(limit, maxRetry)))
@@ -108,8 +111,13 @@ func (s *Session) lostRound(now Time) {
 // answers will follow each one closely, and none is urgent.
 func (e *Engine) RollCall() uint64 { return e.keptAlive }
 
+// inGrace reports whether the peer is being asked to disprove bad news.
+func (s *Session) inGrace() bool {
+	return s.life.doubtEndsAt != Never && s.flight.lastSentAt < s.life.doubtEndsAt
+}
+
 func (s *Session) retryLimit() time.Duration {
-	if s.life.doubtEndsAt != Never {
+	if s.inGrace() {
 		// Enough tries within a grace to outlast heavy loss.
 		return shortGrace / 32
 	}

@@ -227,3 +227,14 @@ func TestManyQuietSessionsCostNoMoreOnTheFastPath(t *testing.T) {
 		t.Errorf("%d packets by the socket, and %d with a fast path", socket, fast)
 	}
 }
+
+func TestAResetEndsAKeyedSessionThatOneICMPErrorDidNot(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.pair(withKey(1))
+	s := a.session(b)
+	b.Stop()
+	a.post(b, 1)
+	r.pass(30 * us)
+	b.start()
+	r.until(time.Second+ms, "failure", s.Ended)
+}

@@ -30,7 +30,7 @@ func (s *Session) doubt(now Time, grace time.Duration, cause error, detail strin
 		s.end(now)
 		return
 	}
-	l.hearsay = l.hearsay && errors.Is(cause, l.suspicion)
+	l.hearsay = false
 	at := now.Add(grace) + 1
 	if at >= l.doubtEndsAt {
 		return
@@ -78,11 +78,11 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 		s.doubt(now, 0, ErrUnreachable, f.Err.Error())
 	case f.Kind == packet.PortClosed:
 		l, grace := &s.life, e.grace(longGrace)
-		first := l.doubtEndsAt == Never
+		unconfirmed := l.doubtEndsAt == Never || l.hearsay && wire.Expand(quoted.Number, s.last) <= l.doubtedAt
 		// It is no refusal: the peer may have acted on what it got.
 		s.doubt(now, grace, ErrReset, portClosed)
 		// With a key, one report only starts probes. It takes another, about one of those.
-		l.hearsay = grace > 0 && (first || l.hearsay && wire.Expand(quoted.Number, s.last) <= l.doubtedAt)
+		l.hearsay = grace > 0 && unconfirmed
 		e.shared.noteClosed(now, s.remotePort(), grace > 0 && !l.hearsay)
 	}
 }

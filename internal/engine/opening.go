@@ -216,6 +216,15 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
 	} else if trust == genuine {
 		grace = e.grace(shortGrace)
 	}
-	s.doubt(now, grace, cause, detail)
+	// After an Accept, this may be a late answer to an earlier Open, and our data may have been
+	// delivered. A refusal of the session itself goes on answering our pings.
+	switch l := &s.life; {
+	case s.state == stateOpening:
+		s.doubt(now, grace, cause, detail)
+	case l.doubtEndsAt == Never || l.hearsay:
+		s.doubt(now, max(grace, shortGrace), ErrReset, detail)
+	case now >= l.doubtEndsAt.Add(-shortGrace/2):
+		l.suspicion, l.evidence = cause, detail
+	}
 	return nil
 }

@@ -186,6 +186,15 @@ func (p *path) lost(now Time, size int) {
 	}
 }
 
+// abandonSize falls back to the smallest packets without waiting for probes, which under
+// heavy loss can take longer than the session has.
+func (p *path) abandonSize(now Time) {
+	if t := &p.trials[wire.QuestionSize]; p.size > minPacket {
+		t.size = p.size
+		p.verdict(now, wire.QuestionSize, false)
+	}
+}
+
 // verdict acts on a finished trial.
 func (p *path) verdict(now Time, q wire.Question, arrives bool) {
 	t := &p.trials[q]

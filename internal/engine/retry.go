@@ -40,7 +40,7 @@ func (s *Session) retryTime(now, sentAt Time) Time {
 	freeAt := sentAt.Add(min(max(interval, maxRetry), e.config.PeerTimeout/leastRetries))
 	switch {
 	// A peer must get its chance to disprove bad news.
-	case now >= freeAt, s.life.doubtEndsAt != Never, r.lossy && reserve == 0:
+	case now >= freeAt, s.inGrace(), r.lossy && reserve == 0:
 	case now < sentAt.Add(s.rtt.late):
 		return min(sentAt.Add(s.rtt.late), freeAt)
 	case e.shared.spend(now, reserve):

@@ -52,9 +52,9 @@ func (s *Session) transmitProbes(now Time) {
 		if now < t.dueAt {
 			continue
 		}
-		if t.silent > 0 {
-			// A peer that has been silent altogether is more likely busy, and pings see to that.
-			if wait := now.Sub(t.sentAt); t.silent > 1 && s.life.heardAt <= t.sentAt && wait < maxLaneRetry {
+		// A peer that has been silent altogether is more likely busy, and pings see to that.
+		if t.silent > 0 && s.life.heardAt <= t.sentAt {
+			if wait := now.Sub(t.sentAt); t.silent > 1 && wait < maxLaneRetry {
 				t.dueAt = now.Add(wait)
 				continue
 			}
