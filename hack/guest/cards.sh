@@ -99,6 +99,20 @@ restarts() {
   plain daemon
 }
 
+# A clean exit must restore the card even if it has to give up on telling the peer.
+deserted() {
+  set_mtu 9000
+  open_stream generic fast "srcpcat --path xdp" "srcpcat --path xdp"
+  kill -STOP "$receiver"
+  kill -TERM "$sender"
+  expect_exit 1 "$sender" "the sender"
+  kill -TERM "$receiver"
+  kill -CONT "$receiver"
+  expect_exit 1 "$receiver" "the receiver"
+  expect_cards_as_found
+  set_mtu 1500
+}
+
 # TCP uses IPv6, so that the counters of IPv4 are SRCP's alone.
 start_tcp() {
   start 2 nc.openbsd -dlnv 2001:db8::2 5000 >tcp-received 2>tcp.log
@@ -167,6 +181,7 @@ for way in udp xdp daemon; do check key $way; done
 for way in udp xdp daemon; do check loss $way; done
 for way in xdp daemon; do check jumbo $way; done
 check restarts
+check deserted
 check lives 20 driver
 check lives 4 generic
 ((failures == 0))
