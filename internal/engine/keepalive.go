@@ -7,9 +7,12 @@ import (
 )
 
 const (
-	// idlePing is how long a peer may be silent before a ping looks for its port. With
-	// the grace that the news then gets, a killed peer is noticed within 2 s.
-	idlePing, keyedIdlePing = 1300 * time.Millisecond, 850 * time.Millisecond
+	// idlePing is about how long a peer may be silent before a ping looks for its port. With a
+	// quarter more, and the grace that the news then gets, a killed peer is noticed within 2 s.
+	idlePing, keyedIdlePing = 1150 * time.Millisecond, 750 * time.Millisecond
+	// From batchedSessions on, a process sends all its idle pings at the same moments.
+	// Waking for each would cost several times as much as the ping.
+	batchedSessions = 8
 	// With more than fewSessions in the process, that time grows with their square, so that
 	// even a host on which every process talks to every other sends no more pings.
 	fewSessions = 100
@@ -44,11 +47,9 @@ func (s *Session) keepAliveTime() Time {
 	// Rounding down puts the keepalives of many sessions on shared wake-ups.
 	at, grid := l.kernelAt.Add(interval), Time(e.keepAliveGrid)
 	if e.config.IdlePings && l.keepAlive == 0 && !l.peerCrowded {
-		idleAt := max(l.heardAt, l.kernelAt).Add(s.idleInterval())
-		if s.id < s.peerID {
-			idleAt -= grid // One side's ping serves both, unless the two cross.
+		if idleAt := s.idlePingTime(); idleAt < at-3*grid {
+			return idleAt
 		}
-		at = min(at, idleAt)
 	}
 	if len(e.sessions) >= crowd {
 		// By asking first, in batches, a hub is not woken by each peer in turn.
@@ -57,16 +58,24 @@ func (s *Session) keepAliveTime() Time {
 	return at &^ grid
 }
 
-func (s *Session) idleInterval() time.Duration {
-	interval := idlePing
+func (s *Session) idlePingTime() Time {
+	l, interval := &s.life, idlePing
 	if s.cipher != nil {
 		interval = keyedIdlePing
 	}
+	quietSince, sessions := max(l.heardAt, l.kernelAt), s.engine.shared.sessions.Load()
 	// The margin is for a listener's streams that are on their way in or out.
-	if share := float64(s.engine.shared.sessions.Load()) / (1.1 * fewSessions); share > 1 {
-		return time.Duration(min(float64(interval)*share*share, float64(s.engine.config.KeepAlive)))
+	if share := float64(sessions) / (1.1 * fewSessions); share > 1 {
+		interval = time.Duration(min(float64(interval)*share*share, float64(time.Hour)))
+	} else if sessions >= batchedSessions && !l.peerPinged {
+		soonest := quietSince.Add(interval / 8)
+		return soonest - soonest%Time(interval) + Time(interval)
 	}
-	return interval
+	// One side's ping serves both. So wait for longer than a peer that batches, and break a tie by id.
+	if s.id < s.peerID {
+		return quietSince.Add(interval + interval*3/16)
+	}
+	return quietSince.Add(interval + interval/4)
 }
 
 // crowdFlag is for a packet without a payload.

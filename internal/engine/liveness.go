@@ -39,6 +39,8 @@ type liveness struct {
 	// keepAlive is from SetKeepAlive, and peerCrowded is the peer's last word on that flag.
 	keepAlive   time.Duration
 	peerCrowded bool
+	// peerPinged is set if the last keepalive was the peer's.
+	peerPinged bool
 	// deferredUntil is when to ask the retry budget again for an overdue ping.
 	deferredUntil Time
 	// kernelAt is when we last sent through the kernel, and bypassed is set if
@@ -160,7 +162,7 @@ func (s *Session) pingTimeout(asOf Time) {
 	if overdue {
 		l.timedOut(asOf)
 	} else if s.flight.packets.len() == 0 {
-		l.idle = true
+		l.idle, l.peerPinged = true, false
 		s.trim()
 	}
 	if l.unanswered > stallPings {

@@ -268,6 +268,7 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 		s.noteDemand(now, d.Flags, end)
 		if len(d.Payload) == 0 {
 			s.life.peerCrowded = d.Flags&wire.Crowded != 0
+			s.life.peerPinged = s.life.peerPinged || d.Flags&wire.AckNow != 0 && a.header.ViaKernel && n > number(s.engine.config.Origin)+1
 		}
 		if d.Flags&wire.Stalled != 0 {
 			s.path.doubtLane(now)
