@@ -81,7 +81,11 @@ func (s *Set) refresh(h *hop) (err error) {
 	if h.info != nil {
 		info.MaxSize = h.info.MaxSize
 	}
-	r, failed := s.host.namespace.Route(h.local, h.remote)
+	answers := s.host.lookUp(h.refreshedAt, h.hopKey)
+	if h.refused {
+		answers = newLookup(s.host.namespace, h.hopKey) // The kernel has just shown that it knows better.
+	}
+	r, failed := answers.route()
 	// IPv6 finds a route even from an address that has gone.
 	if h.trouble = ""; failed != nil || h.refused {
 		h.trouble = s.diagnose(h)
@@ -100,7 +104,7 @@ func (s *Set) refresh(h *hop) (err error) {
 		info.Reason = failed.Error()
 	default:
 		info.MaxSize = payloadSize(h.remote, r.MTU)
-		info.Reason, err = s.chooseMedium(h, r)
+		info.Reason, err = s.chooseMedium(h, r, answers)
 	}
 	if h.port != nil || h.daemon != nil {
 		if info.Medium = packet.XDP; h.daemon != nil {
@@ -119,7 +123,7 @@ func (s *Set) refresh(h *hop) (err error) {
 	}
 	// The port is steered for all peers, whatever keeps us from sending to this one.
 	if h.port == nil && !r.Local && (s.config.Mode == Auto || s.config.Mode == XDP) {
-		info.SocketOnly = portswitch.MayNeedIPsec(s.host.namespace, h.local, h.remote)
+		info.SocketOnly = answers.mayNeedIPsec()
 	}
 	if h.info == nil || *h.info != info {
 		h.info = &info
@@ -129,7 +133,7 @@ func (s *Set) refresh(h *hop) (err error) {
 }
 
 // chooseMedium gives h a fast path if it can have one, and says why or why not.
-func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
+func (s *Set) chooseMedium(h *hop, r netinfo.Route, answers *lookup) (reason string, err error) {
 	if s.config.Mode == UDP {
 		return udpRequested, nil
 	}
@@ -139,11 +143,11 @@ func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
 	if named := s.config.Interface; !r.Local && named != "" && named != r.Link.Name {
 		return fmt.Sprintf("the peer is reached through %s, not %s", r.Link.Name, named), nil
 	}
-	if obstacle := portswitch.Obstacle(s.host.namespace, r, h.local, h.remote); obstacle != "" {
+	if obstacle := answers.obstacle(); obstacle != "" {
 		return obstacle, nil
 	}
 	if s.relay == nil {
-		return s.throughPort(h, r)
+		return s.throughPort(h, r, answers)
 	}
 	p, absence := s.daemonPort(h.patience())
 	if h.lonely = p == nil && s.fast.Load() == nil; s.leavesAlone(r.Link) {
@@ -153,7 +157,7 @@ func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
 		return s.throughDaemon(h, r.Link, p)
 	}
 	// Where both fail, a daemon that is there is the likelier remedy.
-	switch reason, err = s.throughPort(h, r); {
+	switch reason, err = s.throughPort(h, r, answers); {
 	case err == nil, errors.Is(absence, ipc.ErrAbsent), portswitch.Suitable(r.Link) != nil:
 		return reason, err
 	case p != nil:
@@ -163,7 +167,7 @@ func (s *Set) chooseMedium(h *hop, r netinfo.Route) (reason string, err error) {
 }
 
 // throughPort is chooseMedium for AF_XDP in this process.
-func (s *Set) throughPort(h *hop, r netinfo.Route) (reason string, err error) {
+func (s *Set) throughPort(h *hop, r netinfo.Route, answers *lookup) (reason string, err error) {
 	carrier, err := portswitch.Carrier(s.host.namespace, r.Link)
 	if err != nil {
 		if s.fast.Load() != nil {
@@ -183,9 +187,12 @@ func (s *Set) throughPort(h *hop, r netinfo.Route) (reason string, err error) {
 	if err := p.claim(local, r.Link.Name, s.handler); err != nil {
 		return err.Error(), err
 	}
-	if h.template, err = portswitch.Headers(s.host.namespace, r, local, h.remote); err != nil {
+	flow, err := answers.flow()
+	if err != nil {
 		return err.Error(), nil
 	}
+	flow.SrcPort = local.Port()
+	h.template = frame.NewTemplate(flow)
 	h.port, h.fastSize, h.zeroCopy = p, a.MaxFrame-h.template.HeaderLen(), a.ZeroCopy
 	return a.String(), nil
 }

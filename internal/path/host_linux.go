@@ -28,6 +28,10 @@ type host struct {
 	// needs a privilege.
 	watchRoutes, watchIPsec func() error
 
+	// watching is set once both have. It only allows lookups to be shared.
+	watching atomic.Bool
+	lookups  lookups
+
 	// mu is held while attaching, which takes tens of milliseconds.
 	mu          sync.Mutex
 	attachments map[int]*attachment // by interface index
@@ -115,6 +119,7 @@ func (h *host) attach(link netinfo.Link, config *Config) (*attachment, error) {
 			a.close()
 			return nil, err
 		}
+		h.watching.Store(true)
 		h.attachments[link.Index] = a
 	}
 	a.suspension.activate(1)

@@ -99,11 +99,18 @@ func MayNeedIPsec(namespace *netinfo.Namespace, local, remote netip.Addr) bool {
 	return protected || err != nil && !errors.Is(err, os.ErrPermission)
 }
 
-// Headers prepares the frames from local to remote, on route r.
-func Headers(namespace *netinfo.Namespace, r netinfo.Route, local netip.AddrPort, remote netip.Addr) (frame.Template, error) {
+// Flow describes the frames from local to remote, on route r, but for their source port.
+func Flow(namespace *netinfo.Namespace, r netinfo.Route, local, remote netip.Addr) (frame.Flow, error) {
 	mac, known, _ := namespace.Neighbour(r.Link.Index, r.NextHop)
 	if !known {
-		return frame.Template{}, fmt.Errorf("the kernel has no Ethernet address for %v yet", r.NextHop)
+		return frame.Flow{}, fmt.Errorf("the kernel has no Ethernet address for %v yet", r.NextHop)
 	}
-	return frame.NewTemplate(frame.Flow{SrcMAC: r.Link.MAC, DstMAC: mac, Src: local.Addr(), Dst: remote, SrcPort: local.Port()}), nil
+	return frame.Flow{SrcMAC: r.Link.MAC, DstMAC: mac, Src: local, Dst: remote}, nil
+}
+
+// Headers prepares the frames from local to remote, on route r.
+func Headers(namespace *netinfo.Namespace, r netinfo.Route, local netip.AddrPort, remote netip.Addr) (frame.Template, error) {
+	flow, err := Flow(namespace, r, local.Addr(), remote)
+	flow.SrcPort = local.Port()
+	return frame.NewTemplate(flow), err
 }

@@ -1,0 +1,67 @@
+//go:build linux && !android && !srcp_portable
+
+package path
+
+import (
+	"sync"
+	"time"
+
+	"github.com/srcp/srcp/internal/frame"
+	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/portswitch"
+)
+
+// lookupAge bounds how long a shared lookup hides what the kernel does not announce.
+const lookupAge = 250 * time.Millisecond
+
+// lookup is the kernel's answers about one pair of addresses. Each question is asked at
+// most once, when it is first needed. All but route need that to have succeeded.
+type lookup struct {
+	route        func() (netinfo.Route, error)
+	obstacle     func() string
+	mayNeedIPsec func() bool
+	flow         func() (frame.Flow, error)
+}
+
+func newLookup(namespace *netinfo.Namespace, key hopKey) *lookup {
+	l := &lookup{
+		route:        sync.OnceValues(func() (netinfo.Route, error) { return namespace.Route(key.local, key.remote) }),
+		mayNeedIPsec: sync.OnceValue(func() bool { return portswitch.MayNeedIPsec(namespace, key.local, key.remote) }),
+	}
+	l.obstacle = sync.OnceValue(func() string {
+		r, _ := l.route()
+		return portswitch.Obstacle(namespace, r, key.local, key.remote)
+	})
+	l.flow = sync.OnceValues(func() (frame.Flow, error) {
+		r, _ := l.route()
+		return portswitch.Flow(namespace, r, key.local, key.remote)
+	})
+	return l
+}
+
+// lookups lets the Sets of a host share their answers. Otherwise one change to the network
+// would have each of thousands of streams ask the same questions.
+type lookups struct {
+	mu sync.Mutex
+	// byKey has those made in generation, from since on.
+	byKey      map[hopKey]*lookup
+	generation uint64
+	since      time.Time
+}
+
+// lookUp returns answers that are no older than the host's generation.
+func (h *host) lookUp(now time.Time, key hopKey) *lookup {
+	if !h.watching.Load() {
+		return newLookup(h.namespace, key)
+	}
+	c := &h.lookups
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if generation := h.generation.Load(); generation != c.generation || now.Sub(c.since) > lookupAge {
+		c.byKey, c.generation, c.since = map[hopKey]*lookup{}, generation, now
+	}
+	if c.byKey[key] == nil {
+		c.byKey[key] = newLookup(h.namespace, key)
+	}
+	return c.byKey[key]
+}
