@@ -29,8 +29,9 @@ func (j *job) greet(ctx context.Context, wiring rendezvous.Wiring) error {
 		}
 	}
 	// A higher rank that dies before its hello has no session to fail.
-	limited, cancel := context.WithTimeout(ctx, greetingTime)
+	limited, cancel := context.WithCancel(ctx)
 	defer cancel()
+	go j.cancelWhenGreetingsStop(limited, cancel)
 	stop := context.AfterFunc(limited, func() {
 		j.mu.Lock()
 		defer j.mu.Unlock()
@@ -51,6 +52,26 @@ func (j *job) greet(ctx context.Context, wiring rendezvous.Wiring) error {
 
 // greetingTime is longer than the others take to give up on a rank that they cannot reach.
 const greetingTime = srcp.DefaultPeerTimeout + 5*time.Second
+
+// cancelWhenGreetingsStop waits for greetingTime without a greeting. It counts ticks, which
+// a process that is stopped or starved misses, so that its own absence is nobody's silence.
+func (j *job) cancelWhenGreetingsStop(ctx context.Context, cancel func()) {
+	defer cancel()
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for silence, greeted := time.Duration(0), 0; silence < greetingTime; silence += time.Second {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		j.mu.Lock()
+		if j.greeted > greeted {
+			silence, greeted = 0, j.greeted
+		}
+		j.mu.Unlock()
+	}
+}
 
 const notARank = "this is a rank of a parallel job, to which you do not belong"
 
