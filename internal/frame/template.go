@@ -5,6 +5,10 @@ import (
 	"net/netip"
 )
 
+// bulkPayload is the least that gets a UDP checksum on IPv4. A receiver's GRO joins only
+// packets that have one, and a full packet is at least this long on all but odd paths.
+const bulkPayload = 1200
+
 // A Flow is what all frames from one port to one host have in common.
 type Flow struct {
 	SrcMAC, DstMAC [6]byte
@@ -19,9 +23,8 @@ type Flow struct {
 type Template struct {
 	header [HeaderLen6]byte
 	ipv6   bool
-	// fixedSum is the part of the checksum that is the same in every frame:
-	// of the IP header's on IPv4, and of UDP's on IPv6.
-	fixedSum uint32
+	// ipSum and udpSum are the parts of the checksums that are the same in every frame.
+	ipSum, udpSum uint32
 }
 
 // NewTemplate prepares the headers of a flow. Its frames are ECN-capable, have
@@ -51,7 +54,8 @@ func (t *Template) prepare4(src, dst [4]byte, srcPort uint16) {
 	copy(h[ipv4Src:], src[:])
 	copy(h[ipv4Dst:], dst[:])
 	binary.BigEndian.PutUint16(h[ipv4UDP+udpSrcPort:], srcPort)
-	t.fixedSum = uint32(sum(h[EthernetLen:ipv4UDP]))
+	t.ipSum = uint32(sum(h[EthernetLen:ipv4UDP]))
+	t.udpSum = uint32(sum(h[ipv4Src:HeaderLen4])) + protocolUDP
 }
 
 func (t *Template) prepare6(src, dst [16]byte, srcPort uint16) {
@@ -64,7 +68,7 @@ func (t *Template) prepare6(src, dst [16]byte, srcPort uint16) {
 	copy(h[ipv6Src:], src[:])
 	copy(h[ipv6Dst:], dst[:])
 	binary.BigEndian.PutUint16(h[ipv6UDP+udpSrcPort:], srcPort)
-	t.fixedSum = uint32(sum(h[ipv6Src:])) + protocolUDP
+	t.udpSum = uint32(sum(h[ipv6Src:])) + protocolUDP
 	t.ipv6 = true
 }
 
@@ -79,8 +83,8 @@ func (t *Template) HeaderLen() int {
 // Finish writes every header of a frame. The frame must be HeaderLen bytes of
 // room followed by the payload, already in place and short enough for UDP.
 //
-// On IPv4 the UDP checksum is left zero, meaning none, so the payload must
-// protect itself. IPv6 does not allow that, and there Finish reads the payload.
+// On IPv4 a short payload's UDP checksum is left zero, meaning none, so the payload
+// must protect itself. Otherwise Finish reads the payload.
 func (t *Template) Finish(frame []byte, dstPort uint16) {
 	if t.ipv6 {
 		t.finish6(frame, dstPort)
@@ -92,9 +96,12 @@ func (t *Template) Finish(frame []byte, dstPort uint16) {
 	copy16(h[:], t.header[:], HeaderLen4-16)
 	totalLen := uint16(len(frame) - EthernetLen)
 	binary.BigEndian.PutUint16(h[ipv4TotalLen:], totalLen)
-	binary.BigEndian.PutUint16(h[ipv4Checksum:], ^fold32(t.fixedSum+uint32(totalLen)))
+	binary.BigEndian.PutUint16(h[ipv4Checksum:], ^fold32(t.ipSum+uint32(totalLen)))
 	binary.BigEndian.PutUint16(h[ipv4UDP+udpDstPort:], dstPort)
 	binary.BigEndian.PutUint16(h[ipv4UDP+udpLength:], totalLen-ipv4Len)
+	if payload := frame[HeaderLen4:]; len(payload) >= bulkPayload {
+		binary.BigEndian.PutUint16(h[ipv4UDP+udpChecksum:], t.udpChecksum(payload, dstPort))
+	}
 }
 
 func (t *Template) finish6(frame []byte, dstPort uint16) {
@@ -104,15 +111,19 @@ func (t *Template) finish6(frame []byte, dstPort uint16) {
 	copy16(h[:], t.header[:], 32)
 	copy16(h[:], t.header[:], HeaderLen6-16)
 	length := uint16(len(frame) - ipv6UDP)
-	// The length counts twice: in the pseudo-header and in the UDP header.
-	checksum := ^fold32(t.fixedSum + 2*uint32(length) + uint32(dstPort) + uint32(sum(frame[HeaderLen6:])))
-	if checksum == 0 {
-		checksum = 0xffff // the same in ones' complement, and zero would mean none
-	}
 	binary.BigEndian.PutUint16(h[ipv6PayloadLen:], length)
 	binary.BigEndian.PutUint16(h[ipv6UDP+udpDstPort:], dstPort)
 	binary.BigEndian.PutUint16(h[ipv6UDP+udpLength:], length)
-	binary.BigEndian.PutUint16(h[ipv6UDP+udpChecksum:], checksum)
+	binary.BigEndian.PutUint16(h[ipv6UDP+udpChecksum:], t.udpChecksum(frame[HeaderLen6:], dstPort))
+}
+
+func (t *Template) udpChecksum(payload []byte, dstPort uint16) uint16 {
+	// The length counts twice: in the pseudo-header and in the UDP header.
+	checksum := ^fold32(t.udpSum + 2*uint32(udpLen+len(payload)) + uint32(dstPort) + uint32(sum(payload)))
+	if checksum == 0 {
+		return 0xffff // the same in ones' complement, and zero would mean none
+	}
+	return checksum
 }
 
 // copy16 compiles to one vector move, where a longer copy would call memmove.

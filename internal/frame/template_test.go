@@ -55,10 +55,10 @@ func TestGoldenFrames(t *testing.T) {
 	}
 }
 
-// udp6Sum is 0xffff if the checksum of an IPv6 frame is right.
-func udp6Sum(frame []byte) uint16 {
-	pseudo := binary.BigEndian.AppendUint16([]byte{0, protocolUDP}, uint16(len(frame)-ipv6UDP))
-	return slowSum(append(pseudo, frame[ipv6Src:]...))
+// udpSum is 0xffff if the UDP checksum is right. It takes the offsets of the IP addresses and of the UDP header.
+func udpSum(frame []byte, addresses, udp int) uint16 {
+	pseudo := binary.BigEndian.AppendUint16([]byte{0, protocolUDP}, uint16(len(frame)-udp))
+	return slowSum(append(pseudo, frame[addresses:]...))
 }
 
 func TestZeroChecksumIsSentAsOnes(t *testing.T) {
@@ -84,8 +84,11 @@ func TestBuiltFramesAreValidAndParseBack(t *testing.T) {
 		payload := bytes.Repeat(pattern, longest)[:rapid.IntRange(0, longest).Draw(t, "length")]
 
 		frame := build(Flow{Src: src.Addr(), Dst: dst.Addr(), SrcPort: src.Port()}, dst.Port(), payload)
-		if size == 4 && slowSum(frame[EthernetLen:ipv4UDP]) != 0xffff || size == 16 && udp6Sum(frame) != 0xffff {
+		if size == 4 && slowSum(frame[EthernetLen:ipv4UDP]) != 0xffff || size == 16 && udpSum(frame, ipv6Src, ipv6UDP) != 0xffff {
 			t.Fatal("wrong checksum")
+		}
+		if size == 4 && len(payload) >= bulkPayload && udpSum(frame, ipv4Src, ipv4UDP) != 0xffff {
+			t.Fatal("bulk lacks a right UDP checksum")
 		}
 		var d Datagram
 		if !Parse(frame, &d) || d.Src != src || d.Dst != dst || d.Congested || !bytes.Equal(d.Payload, payload) {
