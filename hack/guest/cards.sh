@@ -61,6 +61,10 @@ key() {
   (umask 077 && srcpcat --new-key >key)
   chown nobody key
   plain "$1" --key-file key
+  start 2 srcpcat --path udp --key-file key -d -l "$port" -v 2>receiver.log
+  await "the listener" says receiver.log listening
+  ! ip netns exec host1 srcpcat --path udp -d 192.0.2.2 "$port" 2>stranger.log || fail "a sender without the key got in"
+  expect_logged stranger.log "needs a key"
 }
 
 # Each lossy transfer has a port of its own, for which hack/kernels finds the bridge's count of drops.
@@ -83,6 +87,14 @@ jumbo() {
   daemon)
     through_daemons generic fast --path daemon
     expect_logged srcpd1.log MTU
+    ;;
+  auto-iface) transfer generic either srcpcat --iface eth0 ;;
+  successor)
+    start_daemon 2
+    stop_daemon 2 KILL
+    start_daemon 2
+    stop_daemon 2 TERM
+    through_daemons generic fast --path daemon
     ;;
   esac
   expect_cards_as_found
@@ -144,7 +156,7 @@ life() {
   flood=$! pid=([1]=$sender [2]=$receiver)
   exec {feed}>&-
   await "the flood" test -s rest
-  note "SIG$signal"
+  note "SIG$signal, $attachment"
   kill -"$signal" "${pid[3 - host]}"
   stop_daemon "$host" "$signal"
   expect_exit "${srcpcat_status[$signal]}" "${pid[3 - host]}" srcpcat
@@ -179,7 +191,7 @@ mkdir /run/host{1,2}
 for way in udp xdp daemon auto auto-iface auto-env auto-daemon; do check plain $way; done
 for way in udp xdp daemon; do check key $way; done
 for way in udp xdp daemon; do check loss $way; done
-for way in xdp daemon; do check jumbo $way; done
+for way in xdp daemon auto-iface successor; do check jumbo $way; done
 check restarts
 check deserted
 check lives 20 driver

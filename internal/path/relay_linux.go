@@ -70,10 +70,26 @@ func (r *relay) close() {
 func (r *relay) call() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.calling && time.Since(r.calledAt) >= refreshAge {
+	if !r.calling && time.Since(r.calledAt) >= refreshAge && !r.knownAbsentLocked() {
 		r.calling, r.calledAt = true, time.Now()
 		r.stopped.Go(r.run)
 	}
+}
+
+// absence is a call that found no daemon.
+type absence struct {
+	socket string
+	at     time.Time
+}
+
+// lastAbsence is the process's. It only spares calls, and orders nothing.
+var lastAbsence atomic.Pointer[absence]
+
+// knownAbsentLocked reports whether another relay has just learnt what this one learnt last
+// time. Without that, each of many idle streams would call again at every keepalive.
+func (r *relay) knownAbsentLocked() bool {
+	a := lastAbsence.Load()
+	return a != nil && a.socket == r.socket && time.Since(a.at) < lookupAge && errors.Is(r.trouble, ipc.ErrAbsent)
 }
 
 // postpone makes the next call wait, as if one had failed for the given reason.
@@ -94,6 +110,8 @@ func (r *relay) run() {
 			err = fmt.Errorf("srcpd at %s has gone", r.socket)
 		} else if errors.Is(err, ipc.ErrRefused) {
 			hadOne = false
+		} else if errors.Is(err, ipc.ErrAbsent) {
+			lastAbsence.Store(&absence{r.socket, time.Now()})
 		}
 		r.update(func() bool {
 			changed := r.trouble == nil || r.trouble.Error() != err.Error()
