@@ -156,7 +156,7 @@ func (c *Conn) CloseRead() error {
 // Flush waits until the peer's endpoint holds everything written so far, and the
 // end of the stream if CloseWrite was called.
 func (c *Conn) Flush(ctx context.Context) error {
-	return c.do("flush", func() error { return c.node.flush(ctx, c.session, &c.waiting) })
+	return c.awaitPeer(ctx, func() error { return c.node.flush(ctx, c.session, &c.waiting) })
 }
 
 // SendReceipt tells the peer that this program has dealt with its whole stream,
@@ -174,7 +174,7 @@ func (c *Conn) SendReceipt() error {
 // AwaitReceipt waits until the peer's program has dealt with everything written:
 // until it calls SendReceipt, or closes with nothing unread.
 func (c *Conn) AwaitReceipt(ctx context.Context) error {
-	return c.do("flush", func() error {
+	return c.awaitPeer(ctx, func() error {
 		for !c.session.Receipt() {
 			if c.session.Stopped() && !c.waiting.closed {
 				return stoppedError(c.session)
@@ -188,13 +188,36 @@ func (c *Conn) AwaitReceipt(ctx context.Context) error {
 	})
 }
 
+// awaitPeer notes a wait that ctx has ended, so that a Close which follows is brief too.
+func (c *Conn) awaitPeer(ctx context.Context, wait func() error) error {
+	return c.do("flush", func() error {
+		err := wait()
+		c.timedOut = err != nil && ctx.Err() != nil
+		return err
+	})
+}
+
 // Abort closes the stream and discards what is queued in both directions. The
-// peer's PeerError quotes the first 255 bytes of reason.
+// peer's PeerError quotes the first 255 bytes of reason. It also ends a Close that is waiting.
 func (c *Conn) Abort(reason string) error {
+	if c.abortClose(reason) {
+		return nil
+	}
 	return c.close(func() error {
 		c.session.Abort(clock(), reason)
 		return nil
 	})
+}
+
+func (c *Conn) abortClose(reason string) bool {
+	c.node.mu.Lock()
+	defer c.node.mu.Unlock()
+	closing := c.closing
+	if closing {
+		c.session.Abort(clock(), reason)
+		c.node.advance()
+	}
+	return closing
 }
 
 func (c *Conn) close(end func() error) error {

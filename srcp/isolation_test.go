@@ -257,3 +257,43 @@ func TestServeAbortsTheLongestStuckWhenRepliesFillItsMemory(t *testing.T) {
 	wantText(t, err.Error(), "replies were not being read")
 	roundTrips(t, listen(t, srcp.Config{}), server, 10, 1<<20)
 }
+
+func TestServeWaitsForClientsThatAreReading(t *testing.T) {
+	t.Parallel()
+	server := startServing(t, srcp.Config{MaxMemory: 4 << 20})
+	request := noise(3 << 20)
+	var echoes []call
+	for range 12 {
+		client := listen(t, srcp.Config{Events: true})
+		echoes = append(echoes, begin(func() error {
+			for err := client.SendTo(request, server); ; {
+				if err != nil {
+					return err
+				}
+				var m srcp.Loan
+				if m, err = client.Borrow(patient(t)); m.Err != nil || len(m.Data) == len(request) {
+					return m.Err
+				}
+			}
+		}))
+	}
+	for _, echo := range echoes {
+		must(t, echo.result(t))
+	}
+}
+
+func TestAnEchoServerAnswersNoEvent(t *testing.T) {
+	t.Parallel()
+	roundTrips(t, listen(t, srcp.Config{}), startServing(t, srcp.Config{Events: true}), 10, 0, 20)
+}
+
+func TestServeLeavesAFailureForCloseToReport(t *testing.T) {
+	t.Parallel()
+	client, server := pair(t, srcp.Config{})
+	deliver(t, server, client.AddrPort(), "never read")
+	deliver(t, client, server.AddrPort(), "request")
+	must(t, client.Close())
+	ctx, cancel := context.WithCancel(t.Context())
+	wantError(t, server.Serve(ctx, func(m srcp.Message) []byte { cancel(); return m.Data }), context.Canceled)
+	wantError(t, server.Close(), srcp.ErrPeerClosed)
+}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// cancelPatience replaces Config.PeerTimeout for a Close that interrupts a call or
-	// follows a Write that timed out. That is how programs give up on a peer, and net/http's
+	// cancelPatience replaces Config.PeerTimeout for a Close that interrupts a Write, or
+	// follows a call that timed out. That is how programs give up on a peer, and net/http's
 	// caller waits meanwhile.
 	cancelPatience = 2 * time.Second
 	// lingerCheck is how often a lingering Close looks at a peer that takes nothing.
@@ -68,7 +68,7 @@ type lingerer struct {
 	wrote tlsRecord
 	// closing is set while Close waits.
 	closing bool
-	// timedOut is set if the last Write missed its deadline.
+	// timedOut is set if the last Write missed its deadline, or a wait for the peer its context.
 	timedOut bool
 	// reported is set once a call has returned the stream's failure.
 	reported bool
@@ -86,14 +86,13 @@ func (c *Conn) SetLinger(sec int) error {
 }
 
 // Close ends blocked calls at once, and waits until the peer's endpoint holds all that
-// was written and the end of the stream. So a program may exit when it returns nil.
-// Deadlines do not limit it; SetLinger does. If received bytes are left unread, the
-// peer's writes fail.
+// was written and the end of the stream. When it returns nil the peer has every byte, and the
+// program may exit. Deadlines do not limit it; SetLinger and Abort do. If received bytes are
+// left unread, the peer's writes fail.
 //
 // Close gives up, with an error, once the peer has taken nothing for Config.PeerTimeout. It
-// waits less if it interrupts a call, follows a Write that timed out, or has only the end to
-// deliver. Delivery then goes on
-// for as long as the process lives, and Done tells when that is over.
+// waits less if it interrupts a Write, follows a call that timed out, or has only the end to
+// deliver. Delivery then goes on for as long as the process lives, and Done tells when that is over.
 //
 // A second Close waits for the first, and then returns net.ErrClosed.
 func (c *Conn) Close() error {
@@ -126,7 +125,7 @@ func (c *Conn) awaitOtherClose() {
 func (c *Conn) linger() error {
 	n, s := c.node, c.session
 	// The interrupted calls leave as soon as the lock is released.
-	cancelled, interrupted := c.timedOut || c.blockedWrites > 0 || c.dialled && c.blockedReads > 0, c.blockedReads > 0
+	cancelled, interrupted := c.timedOut || c.blockedWrites > 0, c.blockedReads > 0
 	mark, start := s.CloseStream(), clock()
 	onlyEnd := s.Unconfirmed() == 0 || s.Unconfirmed() == 1 && c.wrote == tlsAlert
 	patience := n.engine.PeerTimeout()

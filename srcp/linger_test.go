@@ -1,8 +1,10 @@
 package srcp_test
 
 import (
+	"context"
 	"errors"
 	"io"
+	"net"
 	"syscall"
 	"testing"
 	"time"
@@ -102,4 +104,37 @@ func TestCloseReadNeverHoldsUpThePeer(t *testing.T) {
 	write(t, client, string(noise(16<<20)))
 	must(t, errors.Join(client.Flush(patient(t)), server.Close()))
 	wantError(t, client.AwaitReceipt(patient(t)), srcp.ErrPeerClosed)
+}
+
+// stuckStream has written more than its peer takes, and would linger for an hour.
+func stuckStream(t *testing.T) (client, server *srcp.Conn, text string) {
+	client, server = streamPair(t, srcp.Config{PeerTimeout: time.Hour, MaxMemory: 1})
+	text = string(noise(100_000))
+	write(t, client, text)
+	return client, server, text
+}
+
+func TestAbortEndsALingeringClose(t *testing.T) {
+	client, _, _ := stuckStream(t)
+	closing := blocked(t, client.Close)
+	must(t, client.Abort("enough"))
+	wantError(t, closing.result(t), srcp.ErrAborted)
+}
+
+func TestCloseIsBriefAfterAWaitThatWasGivenUp(t *testing.T) {
+	t.Parallel()
+	client, _, _ := stuckStream(t)
+	wantError(t, client.AwaitReceipt(within(t, moment)), context.DeadlineExceeded)
+	wantError(t, begin(client.Close).result(t), srcp.ErrPeerTimeout)
+}
+
+func TestCloseBesideAReaderOutlastsAPause(t *testing.T) {
+	t.Parallel()
+	client, server, text := stuckStream(t)
+	reading := blocked(t, func() error { _, err := client.Read(make([]byte, 1)); return err })
+	closing := blocked(t, client.Close)
+	wantError(t, reading.result(t), net.ErrClosed)
+	time.Sleep(3 * time.Second)
+	readToEnd(t, server, text)
+	must(t, closing.result(t))
 }

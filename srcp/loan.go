@@ -53,6 +53,9 @@ func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
 		loan.Data = (*l.joined)[:d.Size:d.Size]
 		n.take(d, loan.Data)
 	}
+	if loan.Event != EventData {
+		loan.Data = nil
+	}
 	n.advance()
 	return loan, nil
 }

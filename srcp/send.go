@@ -118,7 +118,7 @@ func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *ga
 		}
 	}
 	if sent < len(msgs) && err == nil {
-		err = stoppedError(s)
+		err = refusedSend(ctx, s)
 	}
 	return sent, err
 }
@@ -171,7 +171,7 @@ func (n *node) sendInTurn(ctx context.Context, s *engine.Session, msg []byte, g 
 			return err
 		}
 	}
-	return stoppedError(s)
+	return refusedSend(ctx, s)
 }
 
 // sendPieces waits with a message for whose copy there is no memory, and queues it as the peer takes it.
@@ -184,11 +184,11 @@ func (n *node) sendPieces(ctx context.Context, s *engine.Session, rest []byte, g
 			// The session is closing, and the peer drops the part that it has.
 			return err
 		case s.Stopped():
-			return stoppedError(s)
+			return refusedSend(ctx, s)
 		case err != nil && s.AbandonPieces(clock(), rest):
 			return nil
 		case err != nil:
-			return errors.Join(err, stoppedError(s))
+			return errors.Join(err, refusedSend(ctx, s))
 		}
 		if size := s.QueuePiece(rest); size > 0 {
 			rest = rest[size:]
@@ -257,4 +257,12 @@ func (n *node) flushUntil(ctx context.Context, s *engine.Session, g *gate, reach
 		return peerError(s.Report())
 	}
 	return nil
+}
+
+// refusedSend is stoppedError, but does not count as the failure's report if the send is Serve's.
+func refusedSend(ctx context.Context, s *engine.Session) error {
+	if f := s.Failure(); f != nil && ctx.Value(replying{}) != nil {
+		return peerError(f)
+	}
+	return stoppedError(s)
 }

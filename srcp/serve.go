@@ -2,11 +2,13 @@ package srcp
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Serve calls handle for each message or event, one at a time, and sends what it returns to
@@ -16,21 +18,25 @@ import (
 //
 // No client can stop it or hold it up. Messages may be of any size up to Config.MaxMessage.
 // If a reply finds no room, it waits in the background, and that client's next requests wait
-// behind it. Once such replies exceed Config.MaxMemory, the client that has waited longest is
-// aborted. So is one whose reply cannot be sent, or still waits when Serve returns.
+// behind it. Once such replies exceed Config.MaxMemory, Serve waits while they leave at a good
+// rate, and otherwise aborts the slowest client. So it does one whose reply cannot be sent, or
+// still waits when Serve returns.
 // To learn of clients that fail, set Config.Events.
 func (e *Endpoint) Serve(ctx context.Context, handle func(Message) (reply []byte)) error {
-	ctx, cancel := context.WithCancel(ctx)
-	late := lateReplies{room: e.node.engine.MaxMemory()}
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, replying{}, true))
+	atOnce := context.WithoutCancel(ctx)
+	late := lateReplies{limit: e.node.engine.MaxMemory(), left: make(chan struct{}, 1)}
 	defer late.senders.Wait()
 	defer cancel()
 	for {
 		m, err := e.Borrow(ctx)
-		if err != nil {
+		if errors.Is(err, ErrNoPath) {
+			continue // One client was turned away, and has been told why.
+		} else if err != nil {
 			return err
 		}
 		if reply := handle(m.Message); reply != nil {
-			if err := m.Session.TrySend(reply); errors.Is(err, ErrWouldBlock) {
+			if err := m.Session.send(atOnce, reply, false); errors.Is(err, ErrWouldBlock) {
 				late.send(ctx, m.Session, reply)
 			} else {
 				m.Session.settleReply(err)
@@ -39,6 +45,10 @@ func (e *Endpoint) Serve(ctx context.Context, handle func(Message) (reply []byte
 		m.Release()
 	}
 }
+
+// replying marks the context of Serve's sends. The program does not see their errors, so
+// they leave a session's failure for Flush or Close to report.
+type replying struct{}
 
 // settleReply tells a client that would otherwise wait for ever why it gets no reply.
 func (s Session) settleReply(err error) {
@@ -56,29 +66,51 @@ func (s Session) locked(f func()) {
 	n.advance()
 }
 
+const (
+	// With no room left, late replies are watched for lateCheck at a time. If a lateShare of
+	// the limit leaves meanwhile, which by default is 10 MB/s, the link is the bottleneck.
+	lateCheck = 100 * time.Millisecond
+	lateShare = 256
+)
+
 var errRepliesUnread = errors.New("replies were not being read, and filled the server's Config.MaxMemory")
 
 // lateReplies is those that wait for room, at most one for each client.
 type lateReplies struct {
+	limit   int
 	senders sync.WaitGroup
+	// left tells that a reply has.
+	left chan struct{}
 
 	mu sync.Mutex
-	// waiting is the oldest first, and room what they leave of the limit.
+	// waiting is the oldest first, and size their sum.
 	waiting []*lateReply
-	room    int
+	size    int
 }
 
 type lateReply struct {
 	to   Session
 	size int
+	// acknowledged is the session's count at the last look, and moved its growth since the
+	// one before. They belong to Serve's goroutine.
+	acknowledged, moved int64
+}
+
+func (r *lateReply) look() {
+	r.to.locked(func() {
+		before := r.acknowledged
+		r.acknowledged = r.to.session.Acknowledged()
+		r.moved = r.acknowledged - before
+	})
 }
 
 func (l *lateReplies) send(ctx context.Context, to Session, reply []byte) {
-	r := &lateReply{to, len(reply)}
-	for _, oldest := range l.add(r) {
-		oldest.to.settleReply(errRepliesUnread)
-	}
 	to.locked(to.session.Pause)
+	l.makeRoom(ctx, len(reply))
+	r := &lateReply{to: to, size: len(reply)}
+	l.mu.Lock()
+	l.waiting, l.size = append(l.waiting, r), l.size+r.size
+	l.mu.Unlock()
 	reply = bytes.Clone(reply)
 	l.senders.Go(func() {
 		to.settleReply(to.Send(ctx, reply))
@@ -87,22 +119,71 @@ func (l *lateReplies) send(ctx context.Context, to Session, reply []byte) {
 	})
 }
 
-// add returns the replies that must give way.
-func (l *lateReplies) add(r *lateReply) (evicted []*lateReply) {
+// inTheWay returns the replies that wait, if they leave no room for size bytes.
+func (l *lateReplies) inTheWay(size int) []*lateReply {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.room -= r.size; l.room < 0 && len(l.waiting) > 0; l.waiting = slices.Delete(l.waiting, 0, 1) {
-		evicted = append(evicted, l.waiting[0])
-		l.room += l.waiting[0].size
+	if l.size+size <= l.limit {
+		return nil
 	}
-	l.waiting = append(l.waiting, r)
-	return evicted
+	return slices.Clone(l.waiting)
+}
+
+func (l *lateReplies) makeRoom(ctx context.Context, size int) {
+	for replies := l.inTheWay(size); len(replies) > 0 && ctx.Err() == nil; replies = l.inTheWay(size) {
+		// A client that has long been stuck is not worth watching.
+		victim := longStalled(replies)
+		if victim == nil {
+			victim = l.watch(ctx, replies)
+		}
+		if victim != nil {
+			victim.to.settleReply(errRepliesUnread)
+			l.remove(victim)
+		}
+	}
+}
+
+func longStalled(replies []*lateReply) *lateReply {
+	const long = 10 * lateCheck
+	var stalled time.Duration
+	oldest := replies[0]
+	if oldest.to.locked(func() { stalled = oldest.to.session.Stalled(clock()) }); stalled < long {
+		return nil
+	}
+	return oldest
+}
+
+// watch returns the slowest of replies, unless one leaves or they move at a good rate.
+func (l *lateReplies) watch(ctx context.Context, replies []*lateReply) (slowest *lateReply) {
+	for _, r := range replies {
+		r.look()
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-l.left:
+		return nil
+	case <-time.After(lateCheck):
+	}
+	var moved int64
+	for _, r := range replies {
+		r.look()
+		moved += r.moved
+	}
+	if moved > int64(l.limit/lateShare) {
+		return nil
+	}
+	return slices.MinFunc(replies, func(a, b *lateReply) int { return cmp.Compare(a.moved, b.moved) })
 }
 
 func (l *lateReplies) remove(r *lateReply) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if i := slices.Index(l.waiting, r); i >= 0 {
-		l.waiting, l.room = slices.Delete(l.waiting, i, i+1), l.room+r.size
+		l.waiting, l.size = slices.Delete(l.waiting, i, i+1), l.size-r.size
+		select {
+		case l.left <- struct{}{}:
+		default:
+		}
 	}
 }

@@ -104,13 +104,14 @@ func (r *relay) postpone(reason error) {
 func (r *relay) run() {
 	for wait, hadOne := minRedial, false; ; wait = min(2*wait, maxRedial) {
 		a, err := ipc.Attach(r.ctx, r.socket, r.udp)
-		if err == nil {
+		switch {
+		case err == nil:
 			wait, hadOne = minRedial, true
 			r.serve(newDaemonPort(a))
 			err = fmt.Errorf("srcpd at %s has gone", r.socket)
-		} else if errors.Is(err, ipc.ErrRefused) {
+		case errors.Is(err, ipc.ErrRefused):
 			hadOne = false
-		} else if errors.Is(err, ipc.ErrAbsent) {
+		case errors.Is(err, ipc.ErrAbsent):
 			lastAbsence.Store(&absence{r.socket, time.Now()})
 		}
 		r.update(func() bool {

@@ -25,7 +25,7 @@ const (
 	Stalled
 	// Yield gives back the credit that lies beyond the allowance.
 	Yield
-	// Crowded, on a packet without a payload, asks the peer not to send idle pings.
+	// Crowded asks the peer not to send idle pings. It counts only without a payload.
 	Crowded
 )
 
