@@ -80,6 +80,7 @@ func newNode(address string, config *Config, kind wire.Kind, listen bool) (*node
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
 	pathConfig.Dialled = !listen
+	engineConfig.EagerLane = pathConfig.Mode == path.XDP || pathConfig.Mode == path.Daemon
 	n := &node{done: make(chan struct{}), users: 1, alarmAt: engine.Never}
 	n.deadline.Store(int64(engine.Never))
 	n.spinner = spinner{time: min(cmp.Or(config.SpinTime, spin.Time), century), insistent: config.SpinTime != 0, limit: int32(runtime.GOMAXPROCS(0))}

@@ -26,6 +26,8 @@ type Config struct {
 	KeepAlive   time.Duration
 	// IdlePings also pings a peer after a second or so of silence, to notice one that was killed.
 	IdlePings bool
+	// EagerLane tries the direct lane from the start, without waiting for traffic that would repay it.
+	EagerLane bool
 	// Shared is the process's, or nil for an engine that is alone in it. Network tells
 	// apart engines for which the same address means different hosts.
 	Shared  *Shared

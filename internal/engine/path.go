@@ -128,7 +128,7 @@ func (s *Session) followRoute(now Time) {
 			p.trials[wire.QuestionSize].stop()
 		}
 	}
-	if !p.direct && !p.check.failed && now >= p.laneRetryAt && s.busyEnough(now) {
+	if !p.direct && !p.check.failed && now >= p.laneRetryAt && (s.engine.config.EagerLane || s.busyEnough(now)) {
 		p.trials[wire.QuestionLane].start(now, 0)
 	}
 }
