@@ -112,6 +112,7 @@ func (h *ackHost) start(ackEveryPacket bool) error {
 	return h.Start(engine.Config{
 		Listen: true, MaxMessage: srcp.DefaultMaxMessage, MaxPeers: srcp.DefaultMaxPeers, MaxMemory: srcp.DefaultMaxMemory,
 		PeerTimeout: srcp.DefaultPeerTimeout, KeepAlive: srcp.DefaultPeerTimeout / 3, AckEveryPacket: ackEveryPacket,
+		EagerLane: true, // The one probe of the lane belongs to the opening, which is not counted.
 	})
 }
 
