@@ -27,49 +27,49 @@ linters:
         leaves:
           files:
             - "**/{ring,bpf}/*.go"
-            - "**/internal/{cli,crc,ethtool,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
+            - "**/internal/**/{cli,crc,ethtool,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
             - "!$test"
           list-mode: lax
           deny: &project [{ pkg: github.com/srcp/srcp, desc: imports point one way; see docs/architecture.md }]
         rings:
-          files: ["**/{xsk,internal/ipc}/*.go", "!$test"]
+          files: ["**/{xsk,internal/daemon/ipc}/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
             - github.com/srcp/srcp/ring$
-            - github.com/srcp/srcp/internal/ethtool$
+            - github.com/srcp/srcp/internal/route/ethtool$
         format:
-          files: ["**/internal/wire/*.go", "!$test"]
+          files: ["**/internal/protocol/wire/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
-            - github.com/srcp/srcp/internal/crc$
+            - github.com/srcp/srcp/internal/protocol/crc$
         cryptography:
-          files: ["**/internal/seal/*.go", "!$test"]
+          files: ["**/internal/protocol/seal/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
-            - github.com/srcp/srcp/internal/wire$
+            - github.com/srcp/srcp/internal/protocol/wire$
         engine:
-          files: ["**/internal/engine/*.go", "!$test"]
+          files: ["**/internal/protocol/engine/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
-            - github.com/srcp/srcp/internal/packet$
-            - github.com/srcp/srcp/internal/printable$
-            - github.com/srcp/srcp/internal/seal$
-            - github.com/srcp/srcp/internal/wire$
+            - github.com/srcp/srcp/internal/protocol/packet$
+            - github.com/srcp/srcp/internal/protocol/printable$
+            - github.com/srcp/srcp/internal/protocol/seal$
+            - github.com/srcp/srcp/internal/protocol/wire$
         switch:
-          files: ["**/internal/portswitch/*.go", "!$test"]
+          files: ["**/internal/medium/xdp/portswitch/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
             - github.com/srcp/srcp/bpf$
             - github.com/srcp/srcp/xsk$
-            - github.com/srcp/srcp/internal/ethtool$
-            - github.com/srcp/srcp/internal/frame$
-            - github.com/srcp/srcp/internal/netinfo$
-            - github.com/srcp/srcp/internal/packet$
+            - github.com/srcp/srcp/internal/route/ethtool$
+            - github.com/srcp/srcp/internal/medium/xdp/frame$
+            - github.com/srcp/srcp/internal/route/netinfo$
+            - github.com/srcp/srcp/internal/protocol/packet$
         paths:
           files: ["**/internal/{path,daemon}/*.go", "!$test"]
           list-mode: lax
@@ -77,51 +77,51 @@ linters:
           allow:
             - github.com/srcp/srcp/bpf$
             - github.com/srcp/srcp/xsk$
-            - github.com/srcp/srcp/internal/frame$
-            - github.com/srcp/srcp/internal/ipc$
-            - github.com/srcp/srcp/internal/netinfo$
-            - github.com/srcp/srcp/internal/packet$
-            - github.com/srcp/srcp/internal/portswitch$
-            - github.com/srcp/srcp/internal/spin$
-            - github.com/srcp/srcp/internal/wire$
+            - github.com/srcp/srcp/internal/medium/xdp/frame$
+            - github.com/srcp/srcp/internal/daemon/ipc$
+            - github.com/srcp/srcp/internal/route/netinfo$
+            - github.com/srcp/srcp/internal/protocol/packet$
+            - github.com/srcp/srcp/internal/medium/xdp/portswitch$
+            - github.com/srcp/srcp/internal/driver/spin$
+            - github.com/srcp/srcp/internal/protocol/wire$
         library:
           files: ["**/srcp/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
-            - github.com/srcp/srcp/internal/engine$
-            - github.com/srcp/srcp/internal/ipc$
-            - github.com/srcp/srcp/internal/packet$
+            - github.com/srcp/srcp/internal/protocol/engine$
+            - github.com/srcp/srcp/internal/daemon/ipc$
+            - github.com/srcp/srcp/internal/protocol/packet$
             - github.com/srcp/srcp/internal/path$
-            - github.com/srcp/srcp/internal/portswitch$
-            - github.com/srcp/srcp/internal/seal$
-            - github.com/srcp/srcp/internal/spin$
-            - github.com/srcp/srcp/internal/wire$
+            - github.com/srcp/srcp/internal/medium/xdp/portswitch$
+            - github.com/srcp/srcp/internal/protocol/seal$
+            - github.com/srcp/srcp/internal/driver/spin$
+            - github.com/srcp/srcp/internal/protocol/wire$
         srcpd:
-          files: ["**/internal/srcpd/*.go", "!$test"]
+          files: ["**/internal/command/srcpd/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
             - github.com/srcp/srcp/bpf$
             - github.com/srcp/srcp/xsk$
-            - github.com/srcp/srcp/internal/cli$
+            - github.com/srcp/srcp/internal/command/cli$
             - github.com/srcp/srcp/internal/daemon$
-            - github.com/srcp/srcp/internal/frame$
-            - github.com/srcp/srcp/internal/ipc$
-            - github.com/srcp/srcp/internal/netinfo$
-            - github.com/srcp/srcp/internal/portswitch$
-            - github.com/srcp/srcp/internal/spin$
+            - github.com/srcp/srcp/internal/medium/xdp/frame$
+            - github.com/srcp/srcp/internal/daemon/ipc$
+            - github.com/srcp/srcp/internal/route/netinfo$
+            - github.com/srcp/srcp/internal/medium/xdp/portswitch$
+            - github.com/srcp/srcp/internal/driver/spin$
         public-api-only:
-          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/pcap,internal/rendezvous,internal/cat,internal/run,internal/farmcmd}/*.go", "!$test"]
+          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/pcap,internal/parallel/rendezvous,internal/command/cat,internal/command/run,internal/command/farmcmd}/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
             - github.com/srcp/srcp/srcp
-            - github.com/srcp/srcp/internal/cli$
-            - github.com/srcp/srcp/internal/launcher$
-            - github.com/srcp/srcp/internal/printable$
-            - github.com/srcp/srcp/internal/rendezvous$
-            - github.com/srcp/srcp/internal/schedule$
+            - github.com/srcp/srcp/internal/command/cli$
+            - github.com/srcp/srcp/internal/parallel/launcher$
+            - github.com/srcp/srcp/internal/protocol/printable$
+            - github.com/srcp/srcp/internal/parallel/rendezvous$
+            - github.com/srcp/srcp/internal/parallel/schedule$
         examples:
           files: ["**/examples/*/*.go", "!$test"]
           list-mode: lax

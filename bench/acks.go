@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
-	"github.com/srcp/srcp/internal/sim"
+	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/test/sim"
 	"github.com/srcp/srcp/srcp"
 )
 

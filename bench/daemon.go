@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/cli"
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/srcpd"
+	"github.com/srcp/srcp/internal/command/cli"
+	"github.com/srcp/srcp/internal/command/srcpd"
+	"github.com/srcp/srcp/internal/daemon/ipc"
 	"github.com/srcp/srcp/srcp"
 )
 

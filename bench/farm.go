@@ -5,9 +5,9 @@ package main
 import (
 	"fmt"
 
-	"github.com/srcp/srcp/internal/farmsim"
-	"github.com/srcp/srcp/internal/schedule"
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/parallel/schedule"
+	"github.com/srcp/srcp/internal/test/farmsim"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/srcp/srcp/internal/farmsim"
+	"github.com/srcp/srcp/internal/test/farmsim"
 	"github.com/srcp/srcp/srcp/farm"
 )
 

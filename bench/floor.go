@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/bpf"
-	"github.com/srcp/srcp/internal/frame"
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/portswitch"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/medium/xdp/frame"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/route/netinfo"
 	"github.com/srcp/srcp/xsk"
 )
 

@@ -18,7 +18,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/srcp/srcp/internal/cli"
+	"github.com/srcp/srcp/internal/command/cli"
 )
 
 // options are the command's flags.

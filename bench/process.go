@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 // patience is how much longer than its job a process may take.

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/srcp/srcp/internal/cli"
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/command/cli"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 // twoHosts is the real command, serving in one namespace for a client in another.

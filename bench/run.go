@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 const serverPort, clientPort = 7000, 7001

@@ -5,7 +5,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 // speedSuite is one pair, with a core at each end. Contenders that a target compares

@@ -2,7 +2,7 @@
 
 package main
 
-import "github.com/srcp/srcp/internal/testlan"
+import "github.com/srcp/srcp/internal/test/testlan"
 
 // lossSuite is a bridge that drops 1% of the frames each way, with offloads off.
 func lossSuite(r *run) {

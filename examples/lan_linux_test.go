@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 // mostThroughKernel allows for finding the other ranks, which is done over UDP. Each rank of

@@ -3,7 +3,7 @@ package srcp
 import (
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 // How soon after the last call the background goroutine takes over. Callers put its

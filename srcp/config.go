@@ -9,12 +9,12 @@ import (
 	"os"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
-	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
 	"github.com/srcp/srcp/internal/path"
-	"github.com/srcp/srcp/internal/portswitch"
-	"github.com/srcp/srcp/internal/seal"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/seal"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // Path is a way for packets to leave and reach this process. All share one wire

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 // Conn is a reliable stream of bytes in both directions, and a net.Conn. It is

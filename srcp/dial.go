@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // attemptDelay is how long one of a host's addresses may stay silent before Dial tries

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 func TestInterleave(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/srcp/srcp/internal/engine"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // Endpoint sends and receives messages, to and from any number of peers. It is

@@ -9,8 +9,8 @@ import (
 	"net/netip"
 	"syscall"
 
-	"github.com/srcp/srcp/internal/engine"
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
 // The causes of a PeerError, for errors.Is.

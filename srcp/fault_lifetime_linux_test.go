@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/testlan"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 

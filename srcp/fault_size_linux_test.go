@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 func init() {

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/srcp/srcp/internal/seal"
+	"github.com/srcp/srcp/internal/protocol/seal"
 )
 
 // Key is a secret of 32 random bytes, shared by all endpoints that may talk to

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/srcp/srcp/bpf"
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 const (

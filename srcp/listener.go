@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/srcp/srcp/internal/packet"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // portGrace is how long closing a Listener waits for streams that are already

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 // Loan is a Message whose Data belongs to the endpoint.

@@ -9,11 +9,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/driver/spin"
 	"github.com/srcp/srcp/internal/path"
-	"github.com/srcp/srcp/internal/spin"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 const (

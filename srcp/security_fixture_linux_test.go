@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/testlan"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 // Header sizes. These tests use IPv4, without options.

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/cat"
-	"github.com/srcp/srcp/internal/testlan"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/command/cat"
+	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/wire"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 // SendTo queues a copy of msg for a peer, all or nothing, and sends as much of

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 // Session is one conversation with a peer. A peer that restarts, or comes back

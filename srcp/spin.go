@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/driver/spin"
 	"github.com/srcp/srcp/internal/path"
-	"github.com/srcp/srcp/internal/spin"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 const (

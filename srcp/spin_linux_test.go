@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/spin"
+	"github.com/srcp/srcp/internal/driver/spin"
 )
 
 // How long a call really polls depends on what else wants its core, so this checks the decision.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
 // Stats is a snapshot of an endpoint, listener or stream. In JSON, durations are

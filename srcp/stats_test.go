@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/wire"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/srcp/srcp/internal/packet"
 	"github.com/srcp/srcp/internal/path"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // Packet is what Config.Tap is shown: one packet, also where the kernel moves a

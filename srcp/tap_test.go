@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/protocol/wire"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/srcp/srcp/internal/engine"
+	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
 // signal wakes the callers that wait for one condition, which they then check

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/ethtool"
+	"github.com/srcp/srcp/internal/route/ethtool"
 )
 
 // Permitted returns nil if the calling thread may create an AF_XDP socket, and

@@ -8,7 +8,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 func countKicks(s *Socket) *int {

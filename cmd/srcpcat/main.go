@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/srcp/srcp/internal/cat"
+	"github.com/srcp/srcp/internal/command/cat"
 )
 
 func main() { os.Exit(cat.Main(os.Args[1:])) }

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/srcp/srcp/internal/srcpd"
+	"github.com/srcp/srcp/internal/command/srcpd"
 )
 
 func main() { os.Exit(srcpd.Main(os.Args[1:])) }

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/srcp/srcp/internal/farmcmd"
+	"github.com/srcp/srcp/internal/command/farmcmd"
 )
 
 func main() { os.Exit(farmcmd.Main(os.Args[1:])) }

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/srcp/srcp/internal/run"
+	"github.com/srcp/srcp/internal/command/run"
 )
 
 func main() { os.Exit(run.Main(os.Args[1:])) }

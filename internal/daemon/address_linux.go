@@ -4,7 +4,7 @@ import (
 	"maps"
 	"net/netip"
 
-	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // addressSet holds the host's addresses. Only a link-local one has its Link set.

@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // lease is how long the kernel's word that a client owns its port is believed.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/daemon/ipc"
 )
 
 // lookUpQueue is how many look-ups may wait for one client.

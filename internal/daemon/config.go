@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
 )
 
 // DefaultMode keeps the socket to its user and group.

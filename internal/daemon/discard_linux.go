@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/daemon/ipc"
 )
 
 // lingerLimit is how long a close may take before it is interrupted.

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/daemon/ipc"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -20,11 +20,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/cli"
+	"github.com/srcp/srcp/internal/command/cli"
 	"github.com/srcp/srcp/internal/daemon"
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/spin"
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/driver/spin"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 

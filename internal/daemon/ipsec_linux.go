@@ -3,8 +3,8 @@ package daemon
 import (
 	"net/netip"
 
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // watchPolicies keeps d.policies up to date from now on.

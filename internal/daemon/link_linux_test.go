@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/srcp/srcp/bpf"
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 

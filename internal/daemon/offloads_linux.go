@@ -7,7 +7,7 @@ import (
 	"maps"
 	"os"
 
-	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
 )
 
 const offloadsVersion = 1

@@ -1,9 +1,9 @@
 package daemon
 
 import (
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/portswitch"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // outbound is the worker's side of a client's sending.

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 func with(t *testing.T, level, option int) func(fd int) {

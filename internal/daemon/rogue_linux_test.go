@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // rogue is a client that speaks the daemon's protocol by hand, to break its rules.

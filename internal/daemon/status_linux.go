@@ -4,7 +4,7 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/srcp/srcp/internal/ipc"
+	"github.com/srcp/srcp/internal/daemon/ipc"
 )
 
 // counters are a client's ipc.Counters. They are atomic so that Status can read

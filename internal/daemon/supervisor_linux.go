@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/bpf"
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/route/netinfo"
 	"github.com/srcp/srcp/xsk"
 )
 

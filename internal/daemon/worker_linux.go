@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/portswitch"
-	"github.com/srcp/srcp/internal/spin"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/driver/spin"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
 )
 
 const (

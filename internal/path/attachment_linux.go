@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // attachment is the port switch that a process's Sets share on one interface,

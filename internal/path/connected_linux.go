@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
 // connectedSockets receive for the streams of a Set that has handed its port over.

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/packet"
-	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"net/netip"
 	"sync/atomic"
 
-	"github.com/srcp/srcp/internal/ipc"
-	"github.com/srcp/srcp/internal/packet"
-	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
 // daemonPort is the rings of one attachment to srcpd.

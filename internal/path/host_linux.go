@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // lingerTime is how long a dialled stream's attachment outlasts it. Attaching

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/srcp/srcp/internal/frame"
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/internal/medium/xdp/frame"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // lookupAge bounds how long a shared lookup hides what the kernel does not announce.

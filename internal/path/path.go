@@ -24,9 +24,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/srcp/srcp/internal/packet"
-	"github.com/srcp/srcp/internal/portswitch"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // Mode is the user's choice of path.

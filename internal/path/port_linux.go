@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/bpf"
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/packet"
-	"github.com/srcp/srcp/internal/portswitch"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // A failed attachment can take two seconds, for which all of the Set's peers wait.

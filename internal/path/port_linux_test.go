@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/portswitch"
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 func TestAFailedAttachmentIsNotRetriedAtOnce(t *testing.T) {

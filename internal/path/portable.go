@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
 // Pollable reports whether Poll can find packets, so that spinning on it pays.

@@ -5,7 +5,7 @@ package path
 import (
 	"time"
 
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
 func TestScalesTellBulkFromOtherTraffic(t *testing.T) {

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/bpf"
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/packet"
-	"github.com/srcp/srcp/internal/portswitch"
-	"github.com/srcp/srcp/internal/testlan"
-	"github.com/srcp/srcp/internal/wire"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/route/netinfo"
+	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 func must(t *testing.T, err error) {

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/srcp/srcp/internal/netinfo"
-	"github.com/srcp/srcp/internal/packet"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // explainRefusals turns the socket's refusals into Faults. A refusal is also the

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/netinfo"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // zones translates between the zones of link-local addresses, which are interface

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/srcp/srcp/internal/schedule"
+	"github.com/srcp/srcp/internal/parallel/schedule"
 	"github.com/srcp/srcp/srcp"
 )
 

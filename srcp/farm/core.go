@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/srcp/srcp/internal/schedule"
+	"github.com/srcp/srcp/internal/parallel/schedule"
 	"github.com/srcp/srcp/srcp"
 )
 

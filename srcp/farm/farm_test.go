@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/schedule"
+	"github.com/srcp/srcp/internal/parallel/schedule"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/farm"
 )

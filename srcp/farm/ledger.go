@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/srcp/srcp/internal/schedule"
+	"github.com/srcp/srcp/internal/parallel/schedule"
 )
 
 // outcome is the results of a chunk: a part for each item, or one for all.

@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/srcp/srcp/internal/schedule"
+	"github.com/srcp/srcp/internal/parallel/schedule"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/srcp/srcp/internal/printable"
-	"github.com/srcp/srcp/internal/schedule"
+	"github.com/srcp/srcp/internal/parallel/schedule"
+	"github.com/srcp/srcp/internal/protocol/printable"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/srcp/srcp/internal/testjob"
+	"github.com/srcp/srcp/internal/test/testjob"
 	"github.com/srcp/srcp/srcp/mpi"
 )
 

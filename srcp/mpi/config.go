@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/srcp/srcp/internal/launcher"
+	"github.com/srcp/srcp/internal/parallel/launcher"
 	"github.com/srcp/srcp/srcp"
 )
 

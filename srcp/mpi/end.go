@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/srcp/srcp/internal/printable"
+	"github.com/srcp/srcp/internal/protocol/printable"
 	"github.com/srcp/srcp/srcp"
 )
 

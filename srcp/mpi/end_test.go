@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/srcp/srcp/internal/testjob"
+	"github.com/srcp/srcp/internal/test/testjob"
 	"github.com/srcp/srcp/srcp/mpi"
 )
 

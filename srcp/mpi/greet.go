@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/srcp/srcp/internal/rendezvous"
+	"github.com/srcp/srcp/internal/parallel/rendezvous"
 	"github.com/srcp/srcp/srcp"
 )
 

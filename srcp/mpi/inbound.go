@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/srcp/srcp/internal/printable"
+	"github.com/srcp/srcp/internal/protocol/printable"
 	"github.com/srcp/srcp/srcp"
 )
 

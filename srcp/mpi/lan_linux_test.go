@@ -7,7 +7,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/srcp/srcp/internal/testlan"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/mpi"
 )

@@ -7,7 +7,7 @@ import (
 	"github.com/srcp/srcp/srcp/mpi"
 )
 
-// internal/conformance checks the arithmetic ones against Open MPI.
+// internal/test/conformance checks the arithmetic ones against Open MPI.
 func TestLogicalOps(t *testing.T) {
 	reduce := func(c *mpi.Comm) error {
 		mine, all, some := []bool{true, c.Rank() == 0, false}, make([]bool, 3), make([]bool, 3)

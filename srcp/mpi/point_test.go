@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/testjob"
+	"github.com/srcp/srcp/internal/test/testjob"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/mpi"
 )

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/internal/testjob"
+	"github.com/srcp/srcp/internal/test/testjob"
 	"github.com/srcp/srcp/srcp/mpi"
 )
 

@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/srcp/srcp/internal/launcher"
-	"github.com/srcp/srcp/internal/rendezvous"
+	"github.com/srcp/srcp/internal/parallel/launcher"
+	"github.com/srcp/srcp/internal/parallel/rendezvous"
 	"github.com/srcp/srcp/srcp"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/srcp/srcp/internal/launcher"
+	"github.com/srcp/srcp/internal/parallel/launcher"
 	"github.com/srcp/srcp/srcp/mpi"
 )
 

@@ -16,7 +16,7 @@ import (
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/srcp/srcp/internal/launcher"
+	"github.com/srcp/srcp/internal/parallel/launcher"
 )
 
 const maxGraphFile = 4 << 20

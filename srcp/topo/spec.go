@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/srcp/srcp/internal/launcher"
+	"github.com/srcp/srcp/internal/parallel/launcher"
 )
 
 type kind string

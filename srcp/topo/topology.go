@@ -5,7 +5,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/srcp/srcp/internal/launcher"
+	"github.com/srcp/srcp/internal/parallel/launcher"
 	"github.com/srcp/srcp/srcp/mpi"
 )
 

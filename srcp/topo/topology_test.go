@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/srcp/srcp/internal/testjob"
+	"github.com/srcp/srcp/internal/test/testjob"
 	"github.com/srcp/srcp/srcp/mpi"
 	"github.com/srcp/srcp/srcp/topo"
 )

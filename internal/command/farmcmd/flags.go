@@ -1,0 +1,107 @@
+package farmcmd
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/srcp/srcp/internal/parallel/schedule"
+	"github.com/srcp/srcp/srcp"
+)
+
+const (
+	defaultPort = "7200"
+	maxWorkers  = 4096
+	// These are package farm's limits, repeated so that passing one is a wrong call.
+	maxChunk           = 1 << 20
+	maxJobs            = 1024
+	minSpeed, maxSpeed = 1e-9, 1e9
+)
+
+// flagSet has flags that check their values as they are parsed.
+type flagSet struct{ *pflag.FlagSet }
+
+func newFlagSet() *flagSet {
+	flags := pflag.NewFlagSet("srcpfarm", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	return &flagSet{flags}
+}
+
+// integer is always decimal: pflag's own would take 010 for eight.
+func (f *flagSet) integer(value *int, name string, least, most int) {
+	f.Func(name, "", func(text string) (err error) {
+		if *value, err = strconv.Atoi(text); err != nil || *value < least || *value > most {
+			return fmt.Errorf("it must be a whole number from %d to %d", least, most)
+		}
+		return nil
+	})
+}
+
+func (f *flagSet) number(value *float64, name string, least, most float64) {
+	f.Func(name, "", func(text string) (err error) {
+		*value, err = parseNumber(text, least, most)
+		return err
+	})
+}
+
+func parseNumber(text string, least, most float64) (float64, error) {
+	if n, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil && n >= least && n <= most {
+		return n, nil
+	}
+	return 0, fmt.Errorf("%q is not a number from %g to %g", text, least, most)
+}
+
+// filename refuses an empty one, so that an unset shell variable cannot turn off a key or a journal.
+func (f *flagSet) filename(value *string, name string) {
+	f.Func(name, "", func(text string) error {
+		if *value = text; text == "" {
+			return errors.New("it needs the name of a file")
+		}
+		return nil
+	})
+}
+
+func (f *flagSet) schedule(value *schedule.Schedule) {
+	*value = schedule.All[0]
+	f.Func("schedule", "", func(text string) (err error) {
+		*value, err = schedule.Named(text)
+		return err
+	})
+}
+
+func (f *flagSet) refuseArguments() error {
+	if f.NArg() > 0 {
+		return fmt.Errorf("%q is not a flag, and only work takes arguments", f.Arg(0))
+	}
+	return nil
+}
+
+// network is the flags that serve and work share.
+type network struct {
+	path    srcp.Path
+	keyFile string
+}
+
+func (n *network) declare(flags *flagSet) {
+	flags.filename(&n.keyFile, "key-file")
+	flags.Func("path", "", func(text string) (err error) {
+		n.path, err = srcp.ParsePath(text)
+		return err
+	})
+}
+
+func (n *network) config() (config srcp.Config, err error) {
+	if config.Path = n.path; n.keyFile != "" {
+		config.Key, err = srcp.ReadKeyFile(n.keyFile)
+	}
+	return config, err
+}
+
+func isPort(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return err == nil
+}

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+// acknowledger decides when an acknowledgement needs a packet of its own.
+type acknowledger struct {
+	// largest is the highest packet that called for an acknowledgement.
+	largest   number
+	largestAt Time
+	// reported is what the peer is told instead. It infers loss from this, so
+	// it stays behind from gapAt, when a packet number was skipped, until the
+	// driver has looked in every medium for the missing packet.
+	reported   number
+	reportedAt Time
+	gapAt      Time
+
+	// group counts the packets since the last acknowledgement.
+	group int
+	dueAt Time
+	// urgent stops dueAt from moving later. viaKernel is set by a ping that came
+	// through the kernel, whose answer must not depend on the fast path.
+	urgent, viaKernel bool
+	marks             uint8
+}
+
+// note takes a data packet, before Session.heard does.
+func (k *acknowledger) note(now Time, n number, skipped bool, d *wire.Data, a *arrival) {
+	asked := d.Flags&wire.AckNow != 0
+	if len(d.Payload) == 0 && !asked {
+		return
+	}
+	if a.Congested {
+		k.marks++
+	}
+	if n > k.largest {
+		k.largest, k.largestAt = n, now
+		if !skipped && k.gapAt == Never {
+			k.reported, k.reportedAt = n, now
+		}
+	}
+	k.group++
+	k.viaKernel = k.viaKernel || len(d.Payload) == 0 && a.header.ViaKernel
+	k.urgent = k.urgent || asked || a.Congested || k.group >= ackGroup
+	if k.urgent {
+		k.dueAt = now
+	} else {
+		k.dueAt = now.Add(ackDelay)
+	}
+}
+
+// settleGap ends the wait for a skipped packet. If it left a hole, the peer is
+// told at once.
+func (k *acknowledger) settleGap(now Time, hole bool) {
+	k.gapAt = Never
+	if k.reported == k.largest {
+		return
+	}
+	k.reported, k.reportedAt = k.largest, k.largestAt
+	if hole {
+		k.dueAt, k.urgent = now, true
+	}
+}
+
+func (k *acknowledger) due(now Time) bool { return k.dueAt <= now && k.gapAt == Never }
+
+func (k *acknowledger) deadline() Time {
+	if k.gapAt != Never {
+		return k.gapAt + 1
+	}
+	return k.dueAt
+}
+
+// sent notes a packet that carried the acknowledgement.
+func (k *acknowledger) sent(lane packet.Lane) {
+	if k.reported != k.largest || k.viaKernel && lane != packet.Kernel {
+		return
+	}
+	k.group, k.dueAt, k.urgent, k.viaKernel = 0, Never, false, false
+}

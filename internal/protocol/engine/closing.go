@@ -1,0 +1,231 @@
+package engine
+
+import (
+	"container/list"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/printable"
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+const (
+	// closeLinger bounds the wait for the reply to a status. Nothing of ours is
+	// at stake by then; the repeats only spare the peer an error.
+	closeLinger = time.Second
+	// closeRetry gives about thirty tries in that time.
+	closeRetry = 40 * time.Millisecond
+)
+
+// ending is how a session stops.
+type ending struct {
+	// draining is set once the application has closed the session.
+	draining bool
+	status   wire.Status
+	reason   string
+	tries    int
+	sentAt   Time
+	retryAt  Time
+	giveUpAt Time
+	// movedAt is when the peer last took bytes, or was sent some after it had taken all.
+	movedAt Time
+
+	failure *Failure
+	// unreported is the session's place in Engine.failures.
+	unreported *list.Element
+}
+
+// Close gives up whatever is unread, sends what is queued, and then ends the
+// session.
+func (s *Session) Close() {
+	s.ending.draining = true
+	s.discardUnread()
+	s.Hurry()
+}
+
+// Abort ends the session now and gives the peer the reason.
+func (s *Session) Abort(now Time, reason string) {
+	s.engine.catchUp()
+	s.discardUnread()
+	if s.state >= stateClosing {
+		return
+	}
+	s.ending.failure = s.failure(ErrAborted, printable.Line(reason), s.out.confirmed)
+	s.ending.failure.Local = true
+	s.startClosing(now, wire.StatusAborted, reason)
+}
+
+// Close closes every session and refuses new ones.
+func (e *Engine) Close() {
+	e.catchUp()
+	e.config.Listen = false
+	for _, s := range e.all() {
+		s.Close()
+	}
+}
+
+// Abandon ends every session at once. Each peer is told once, and each session
+// with messages unconfirmed leaves a Failure to report.
+func (e *Engine) Abandon(now Time, reason string) {
+	e.catchUp()
+	for _, s := range e.all() {
+		if s.state < stateClosing {
+			if s.out.messages > s.out.confirmed {
+				s.setFailure(s.failure(ErrAborted, reason, s.out.confirmed))
+			}
+			s.startClosing(now, wire.StatusAborted, reason)
+		}
+		if s.state == stateClosing {
+			s.sendClose(now, s.ending.status, s.ending.reason)
+			s.end(now)
+		}
+	}
+}
+
+// reject ends a session whose peer sent what we cannot take.
+func (s *Session) reject(now Time, status wire.Status, cause error, detail string) {
+	s.setFailure(s.failure(cause, "the peer sent "+detail, s.out.confirmed))
+	s.startClosing(now, status, detail)
+}
+
+func (s *Session) startClosing(now Time, status wire.Status, reason string) {
+	if s.state == stateOpening {
+		s.end(now)
+		return
+	}
+	s.state, s.engine.lastSent = stateClosing, nil
+	s.ending.status = status
+	s.ending.reason = strings.ToValidUTF8(reason[:min(len(reason), wire.MaxReason)], "")
+	s.ending.retryAt, s.ending.giveUpAt = now, now.Add(closeLinger)
+	s.stopTraffic(now)
+	s.touch()
+}
+
+func (s *Session) transmitClosing(now Time) {
+	c := &s.ending
+	switch {
+	case now < c.retryAt:
+	case now >= c.giveUpAt && c.tries >= leastPings:
+		s.end(now)
+	default:
+		if c.tries > 0 {
+			if c.retryAt = s.retryTime(now, c.sentAt); c.retryAt > now {
+				return
+			}
+		}
+		s.sendClose(now, c.status, c.reason)
+		c.sentAt, c.retryAt = now, now.Add(s.backoff(c.tries, closeRetry))
+		c.tries++
+	}
+}
+
+func (s *Session) sendClose(now Time, status wire.Status, reason string) {
+	taken := s.in.complete
+	if s.in.discarding {
+		taken = s.in.taken
+	}
+	c := wire.Close{Status: status, Taken: wire.Low(s.engine.config.Origin + taken), Reason: []byte(reason)}
+	encoded := c.Append(nil)
+	if b := s.begin(now, wire.TypeClose, packet.Kernel, len(encoded)); b != nil {
+		copy(b[wire.HeaderSize:], encoded)
+		s.finish(b)
+	}
+}
+
+func (s *Session) receiveClose(now Time, body []byte) error {
+	var c wire.Close
+	if err := c.Parse(body); err != nil {
+		return err
+	}
+	origin := s.engine.config.Origin
+	taken := wire.Expand(c.Taken, origin+s.out.confirmed) - origin
+	if taken < 0 || taken > s.out.messages || c.Status == wire.StatusReply && s.state != stateClosing {
+		return ErrProtocol
+	}
+	if c.Status != wire.StatusReply {
+		s.sendClose(now, wire.StatusReply, "")
+	}
+	if f := s.closeFailure(&c, taken); f != nil && s.ending.failure == nil {
+		s.setFailure(f)
+	}
+	if c.Status == wire.StatusDone {
+		s.in.ended = true
+		s.in.receipt = s.in.receipt || taken == s.out.messages
+	}
+	if s.ending.failure == nil {
+		s.out.confirmed = taken
+	}
+	switch {
+	case c.Status != wire.StatusDone || !s.in.discarding || s.in.taken == s.in.complete:
+		s.end(now)
+	case s.state == stateOpen:
+		// Only our count tells the peer that its messages went unread, and a reset
+		// would not. So the reply is repeated like a status, until the peer has gone.
+		s.startClosing(now, wire.StatusReply, "")
+	}
+	return nil
+}
+
+// closeFailure returns what the peer's status means for us, or nil if all is well.
+func (s *Session) closeFailure(c *wire.Close, taken int64) *Failure {
+	reason := printable.Line(string(c.Reason))
+	switch c.Status {
+	case wire.StatusDone, wire.StatusReply:
+		if taken == s.out.messages {
+			return nil
+		}
+		return s.failure(ErrPeerClosed, "it had not read everything", taken)
+	case wire.StatusTooLarge:
+		return s.failure(ErrTooLarge, "the peer refused "+reason, taken)
+	case wire.StatusViolation:
+		return s.failure(ErrProtocol, "the peer refused "+reason, taken)
+	default:
+		return s.failure(ErrAborted, "the peer says: "+reason, taken)
+	}
+}
+
+func (s *Session) failure(cause error, detail string, confirmed int64) *Failure {
+	f := &Failure{Peer: s.addr.Remote, Cause: cause, Detail: detail, Unconfirmed: int(s.out.messages - confirmed)}
+	if errors.Is(cause, ErrUnreachable) || errors.Is(cause, ErrTimeout) {
+		f.Trouble = s.life.trouble
+	}
+	return f
+}
+
+// fail ends the session without a word to the peer.
+func (s *Session) fail(now Time, cause error, detail string) {
+	// A side that is closing with everything acknowledged has nothing to lose.
+	settled := s.state == stateClosing || s.ending.draining && s.out.confirmed == s.out.messages
+	if !settled {
+		s.setFailure(s.failure(cause, detail, s.out.confirmed))
+	}
+	s.end(now)
+}
+
+// stopTraffic frees what only sending and receiving needed.
+func (s *Session) stopTraffic(now Time) {
+	s.dropQueue(now)
+	s.flight = flight{}
+	s.dropPartial()
+	s.progress()
+	s.deliverable()
+}
+
+// end takes the session off the network.
+func (s *Session) end(now Time) {
+	e := s.engine
+	s.state = stateEnded
+	s.in.farewell = e.config.Events && !s.in.discarding
+	if s.path.route != nil {
+		s.path.route.Close()
+	}
+	s.path.route, s.cipher, s.opening = nil, nil, nil
+	delete(e.sessions, s.id)
+	e.shared.sessions.Add(-1)
+	e.timers.remove(s)
+	e.lastSent, e.lastHeard = nil, nil
+	s.stopTraffic(now)
+	s.retireIfDone()
+}

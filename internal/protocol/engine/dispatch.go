@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+// arrival is one received packet.
+type arrival struct {
+	*packet.In
+	header wire.Header
+	bytes  []byte
+}
+
+func (a *arrival) body() []byte { return a.header.Body(a.bytes) }
+
+// Receive takes one datagram, which it may overwrite.
+func (e *Engine) Receive(now Time, in *packet.In) {
+	a := arrival{In: in}
+	e.answered = false
+	e.noteAbsence(now)
+	for rest := in.Data; ; {
+		if a.header.Parse(rest) != nil || a.header.Length > len(rest) {
+			e.counters.Drops[DropCorrupt]++
+			return
+		}
+		e.catchUp()
+		a.bytes, rest = rest[:a.header.Length], rest[a.header.Length:]
+		if a.header.Type.InSession() {
+			e.receiveInSession(now, &a)
+		} else {
+			e.receiveOutOfSession(now, &a)
+		}
+		// One answer is enough for a stranger. Each has headers that the packets
+		// of a datagram share, so more would amplify a flood.
+		if len(rest) == 0 || e.answered {
+			return
+		}
+	}
+}
+
+func (e *Engine) receiveInSession(now Time, a *arrival) {
+	s := e.lastHeard
+	if s == nil || s.id != a.header.Session {
+		s = e.sessions[a.header.Session]
+	}
+	if s == nil {
+		e.receiveWithoutSession(now, a)
+		return
+	}
+	if s.state == stateOpening {
+		e.counters.Drops[DropStray]++
+		return
+	}
+	if s.addr.Remote != a.Remote {
+		s.receiveElsewhere(now, a)
+		return
+	}
+	e.lastHeard = s
+	n := wire.Expand(a.header.Number, s.in.newest)
+	if !unseal(s.cipher, a, n) {
+		s.counters.Drops[DropCorrupt]++
+		return
+	}
+	if !s.admits(now, a) {
+		return
+	}
+	if s.state == stateClosing && a.header.Type == wire.TypeProbe {
+		s.echoWhileClosing(now, a, n)
+	}
+	if e.express.room == 0 || !s.receiveExpress(now, a, n) {
+		s.receive(now, a, n)
+	}
+}
+
+// receiveWithoutSession takes a packet that confirms an offer, or is for a
+// session that we have forgotten.
+func (e *Engine) receiveWithoutSession(now Time, a *arrival) {
+	if o := e.offers.byID[a.header.Session]; o != nil {
+		e.confirm(now, o, a)
+		return
+	}
+	if !a.header.Keyed && !wire.ChecksumOK(a.bytes) {
+		e.counters.Drops[DropCorrupt]++
+		return
+	}
+	e.counters.Drops[DropStray]++
+	if !a.header.ViaKernel {
+		// It may have passed no firewall, and an answer would open a stateful one.
+		return
+	}
+	// The reset is signed only if the packet was, so it is never the longer.
+	e.sendControl(a.Addr, wire.Header{Type: wire.TypeReset, Keyed: a.header.Keyed, Session: a.header.Session}, nil)
+}
+
+// trust is how far a packet outside any session can be believed.
+type trust uint8
+
+const (
+	// damaged packets are dropped.
+	damaged trust = iota
+	// foreign packets do not fit our key, or our lack of one. Anyone could have
+	// made them.
+	foreign
+	// genuine packets are signed with our key, or intact if we have none.
+	genuine
+)
+
+func (e *Engine) judge(a *arrival) trust {
+	key := e.config.Key
+	switch {
+	case !a.header.Keyed && !wire.ChecksumOK(a.bytes):
+		return damaged
+	case a.header.Keyed != (key != nil), key != nil && !key.Signed(a.bytes):
+		return foreign
+	}
+	return genuine
+}
+
+func (e *Engine) receiveOutOfSession(now Time, a *arrival) {
+	trust := e.judge(a)
+	// The bit is what shows these packets to the host's firewall.
+	if trust == damaged || !a.header.ViaKernel {
+		e.counters.Drops[DropCorrupt]++
+		return
+	}
+	e.counters.Received[a.Medium].count(len(a.bytes))
+	var err error
+	switch kind := a.header.Type; {
+	case kind == wire.TypeOpen:
+		err = e.receiveOpen(now, a, trust)
+	case kind == wire.TypeReset:
+		e.receiveReset(now, a, trust)
+	case trust == foreign && a.header.Keyed:
+		e.counters.Drops[DropCorrupt]++
+	case kind == wire.TypeRefuse:
+		err = e.receiveRefuse(now, a, trust)
+	case trust == foreign:
+		e.counters.Drops[DropCorrupt]++
+	case kind == wire.TypeAccept:
+		err = e.receiveAccept(now, a)
+	case kind == wire.TypeRetry:
+		err = e.receiveRetry(now, a)
+	}
+	if err != nil && trust == genuine {
+		e.counters.Drops[DropImpossible]++
+	} else if err != nil {
+		e.counters.Drops[DropCorrupt]++
+	}
+}
+
+// sendControl sends a packet that belongs to no session. It is signed if the
+// header asks for that and we have a key.
+func (e *Engine) sendControl(to packet.Addr, h wire.Header, body []byte) {
+	h.ViaKernel, h.Keyed = true, h.Keyed && e.config.Key != nil
+	h.Length = wire.HeaderSize + len(body) + h.TrailerSize()
+	e.control = slices.Grow(e.control[:0], h.Length)[:h.Length]
+	h.Put(e.control)
+	copy(h.Body(e.control), body)
+	if h.Keyed {
+		e.config.Key.Sign(e.control)
+	} else {
+		wire.PutChecksum(e.control)
+	}
+	e.network.Send(to, e.control)
+	e.counters.Sent[packet.Socket].count(h.Length)
+	e.unflushed, e.answered = true, true
+}

@@ -1,0 +1,223 @@
+// Package engine is the SRCP protocol: sessions, acknowledgements, loss
+// recovery, and flow and congestion control. It has no I/O, clock or goroutine
+// of its own, and is not safe for concurrent use.
+//
+// Its driver repeats these steps:
+//
+//  1. Pass in what has arrived, with Receive and Fault.
+//  2. Once the Deadline has passed: read the clock, pass in everything that
+//     arrived before that reading on every medium, and call Expire with it. So
+//     a packet that waits in one medium is never taken for lost.
+//  3. Call Transmit, and also after any call on the application's behalf that
+//     leaves the engine Active.
+package engine
+
+import (
+	"cmp"
+	"container/list"
+	"fmt"
+	"hash"
+	"io"
+	"math"
+	"math/bits"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+// congestedRetry is how soon to try again when the Network has no room: about
+// the time that a full transmit ring takes to make some.
+const congestedRetry = 50 * time.Microsecond
+
+// Signal wakes whoever waits for a condition that may now hold. It is raised
+// from inside the engine, and must not call back.
+type Signal interface{ Raise() }
+
+func raise(s Signal) {
+	if s != nil {
+		s.Raise()
+	}
+}
+
+// Engine is the protocol state of one endpoint.
+type Engine struct {
+	// Readers is raised when Peek or Accept has something new, and Writers when
+	// any session's queue shrinks or any session ends.
+	Readers, Writers Signal
+
+	config  Config
+	network packet.Network
+	shared  *Shared
+	random  *rand.ChaCha8
+	cookies hash.Hash
+
+	sessions map[wire.SessionID]*Session // the live ones, by our id
+	peers    map[netip.AddrPort]*peer
+	// held counts sessions against MaxPeers: the live ones, and those that ended
+	// with something unread. peak is the most since the tables last shrank.
+	held, peak int
+	offers     offerTable
+	// lastSent and lastHeard spare a run of calls for one peer the look-up.
+	lastSent, lastHeard *Session
+
+	timers   timers
+	presence presence
+	// keepAliveGrid is one less than a power of two, a small part of any keepalive interval.
+	keepAliveGrid time.Duration
+	// bulkWarmUntil is bulkMemory after any session's last train.
+	bulkWarmUntil Time
+	// answers counts the acknowledgements that earn retries.
+	answers uint64
+	// keptAlive counts the answers to a hub's keepalives, for RollCall.
+	keptAlive uint64
+	// active is the sessions that may have something to send, served in turn.
+	active queue[*Session]
+	// unflushed is set while the Network has packets queued, and flushAt if it
+	// could not send them all, as it has failed to since jammedAt.
+	unflushed         bool
+	flushAt, jammedAt Time
+
+	burst     burst
+	memory    memory
+	pages     pagePool
+	inbox     queue[*peer]
+	aside     setAside
+	express   express
+	shortcut  shortcut
+	arrivals  queue[*Session]
+	pathError error
+	// unacknowledged is the sessions with bytes queued or in flight.
+	unacknowledged []*Session
+	failures       list.List // of *Session, oldest first
+	// owed is zero if Failures has nothing to report.
+	owed int
+	// forgotten sums up the failures that were pushed out of that list.
+	forgotten *Failure
+	// counters covers retired sessions and packets outside any.
+	counters Counters
+	health   packet.Health
+	inflow   packet.Inflow
+	// lastMedium and lastReason describe the last retired session that had opened.
+	lastMedium packet.Medium
+	lastReason string
+
+	// Scratch space, kept so that nothing is allocated per packet.
+	incoming, outgoing wire.Data
+	control            []byte
+	// answered is set once the datagram at hand has drawn a packet outside a session.
+	answered bool
+}
+
+// New returns an engine with no sessions.
+func New(config Config, network packet.Network) (*Engine, error) {
+	var seed [32]byte
+	if _, err := io.ReadFull(config.Random, seed[:]); err != nil {
+		return nil, fmt.Errorf("reading random bytes: %w", err)
+	}
+	if config.Kind == wire.Stream {
+		config.MaxMessage = MaxChunk
+	}
+	e := &Engine{
+		config:   config,
+		network:  network,
+		random:   rand.NewChaCha8(seed),
+		sessions: map[wire.SessionID]*Session{},
+		peers:    map[netip.AddrPort]*peer{},
+		offers:   newOfferTable(config.PeerTimeout),
+		flushAt:  Never,
+		presence: presence{promised: Never, backAt: math.MinInt64},
+		shared:   cmp.Or(config.Shared, new(Shared)),
+		jammedAt: Never,
+		memory:   newMemory(config),
+	}
+	e.keepAliveGrid = 1<<bits.Len64(uint64(min(config.KeepAlive, busyPing)/32)) - 1
+	e.cookies = newCookieMAC(e.random)
+	return e, nil
+}
+
+// Deadline is when Expire is next needed. It is up to date after Transmit.
+func (e *Engine) Deadline() Time {
+	e.presence.promised = min(e.timers.next(), e.offers.deadline(), e.flushAt)
+	return e.presence.promised
+}
+
+// Expire runs the timers due at asOf. The caller must have passed in every
+// packet that arrived before then.
+func (e *Engine) Expire(asOf Time) {
+	e.catchUp()
+	e.noteAbsence(asOf)
+	for e.timers.next() <= asOf {
+		s := e.timers[0]
+		s.deadline = Never
+		s.touch()
+		s.expire(asOf)
+	}
+	e.offers.expire(asOf)
+}
+
+// Active reports whether Transmit has anything to do.
+func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed || e.express.owed != nil }
+
+// Idle reports whether neither Push nor Transmit has anything to do.
+func (e *Engine) Idle() bool { return e.burst.length == 0 && !e.Active() }
+
+// Transmit sends all that may be sent now.
+func (e *Engine) Transmit(now Time) {
+	for e.TransmitSome(now) {
+	}
+}
+
+// TransmitSome sends a train or two from each session in turn, and reports whether
+// there is more that may be sent now. A driver that does its other work between calls
+// keeps bulk from holding anything up.
+func (e *Engine) TransmitSome(now Time) (more bool) {
+	e.catchUp()
+	e.noteAbsence(now)
+	// The second round is for what a full train leaves of a message.
+	for range 2 {
+		for range e.active.len() {
+			s := e.active.pop()
+			more := s.state != stateEnded && s.transmit(now, nil)
+			s.active = false
+			if s.schedule(); more {
+				s.touch()
+			}
+		}
+	}
+	if e.unflushed {
+		e.flush(now)
+	}
+	return e.active.len() > 0
+}
+
+// flush sends what the Network has queued, so no later packet shares its batch.
+func (e *Engine) flush(now Time) {
+	faults, again := e.network.Flush()
+	e.unflushed, e.flushAt = again, Never
+	if again {
+		// A ring that stays full is tried less and less often.
+		e.jammedAt = min(e.jammedAt, now)
+		e.flushAt = now.Add(min(congestedRetry+now.Sub(e.jammedAt)/4, maxRetry))
+	} else {
+		e.jammedAt = Never
+	}
+	for i := range faults {
+		e.Fault(now, &faults[i])
+	}
+}
+
+// Live is the number of sessions that have not ended.
+func (e *Engine) Live() int { return len(e.sessions) }
+
+// newID returns an id that no session or offer has.
+func (e *Engine) newID() wire.SessionID {
+	for {
+		id := wire.SessionID(e.random.Uint64())
+		if e.sessions[id] == nil && e.offers.byID[id] == nil {
+			return id
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+const (
+	// idlePing is about how long a peer may be silent before a ping looks for its port. With a
+	// quarter more, and the grace that the news then gets, a killed peer is noticed within 2 s.
+	idlePing, keyedIdlePing = 1150 * time.Millisecond, 750 * time.Millisecond
+	// From batchedSessions on, a process sends all its idle pings at the same moments.
+	// Waking for each would cost several times as much as the ping.
+	batchedSessions = 8
+	// With more than fewSessions in the process, that time grows with their square, so that
+	// even a host on which every process talks to every other sends no more pings.
+	fewSessions = 100
+	// A process with more than manySessions asks its peers to spare it their idle pings.
+	manySessions = 1000
+	// keepAlivePerSession holds a process to 2,000 keepalives a second. It stretches their
+	// interval at most 2.5 times: by default to 25 s, within conntrack's 30 s.
+	keepAlivePerSession = 500 * time.Microsecond
+)
+
+// SetKeepAlive replaces Config.KeepAlive and Config.IdlePings for this session. The
+// interval is at most a third of Config.PeerTimeout. Zero undoes it.
+func (s *Session) SetKeepAlive(interval time.Duration) {
+	s.life.keepAlive = min(interval, s.engine.config.PeerTimeout/3)
+	if s.state != stateEnded {
+		s.touch()
+	}
+}
+
+// keepAliveTime is when a session with nothing in flight pings its peer.
+func (s *Session) keepAliveTime() Time {
+	e, l := s.engine, &s.life
+	interval := e.config.KeepAlive
+	if l.keepAlive > 0 {
+		interval = l.keepAlive
+	} else if e.config.IdlePings {
+		interval = max(interval, min(time.Duration(e.shared.sessions.Load())*keepAlivePerSession, interval*5/2))
+	}
+	if l.bypassed || s.mayYield() {
+		interval = min(interval, busyPing)
+	}
+	// Rounding down puts the keepalives of many sessions on shared wake-ups.
+	at, grid := l.kernelAt.Add(interval), Time(e.keepAliveGrid)
+	if e.config.IdlePings && l.keepAlive == 0 && !l.peerCrowded {
+		if idleAt := s.idlePingTime(); idleAt < at-3*grid {
+			return idleAt
+		}
+	}
+	if len(e.sessions) >= crowd {
+		// By asking first, in batches, a hub is not woken by each peer in turn.
+		at -= 2 * grid
+	}
+	return at &^ grid
+}
+
+func (s *Session) idlePingTime() Time {
+	l, interval := &s.life, idlePing
+	if s.cipher != nil {
+		interval = keyedIdlePing
+	}
+	quietSince, sessions := max(l.heardAt, l.kernelAt), s.engine.shared.sessions.Load()
+	// The margin is for a listener's streams that are on their way in or out.
+	if share := float64(sessions) / (1.1 * fewSessions); share > 1 {
+		interval = time.Duration(min(float64(interval)*share*share, float64(time.Hour)))
+	} else if sessions >= batchedSessions && !l.peerPinged {
+		soonest := quietSince.Add(interval / 8)
+		return soonest - soonest%Time(interval) + Time(interval)
+	}
+	// One side's ping serves both. So wait for longer than a peer that batches, and break a tie by id.
+	if s.id < s.peerID {
+		return quietSince.Add(interval + interval*3/16)
+	}
+	return quietSince.Add(interval + interval/4)
+}
+
+// crowdFlag is for a packet without a payload.
+func (e *Engine) crowdFlag() wire.Flags {
+	if e.shared.sessions.Load() > manySessions {
+		return wire.Crowded
+	}
+	return 0
+}

@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+const (
+	// validationRounds of probes must be echoed. Each serial has only 15 random bits, which
+	// a peer that forges a victim's address could guess in the end.
+	validationRounds = 2
+	// validationRetry is the least time between unanswered probes, and between new candidates.
+	validationRetry = 10 * time.Millisecond
+	// oldPathGrace is the least time that the old address gets to show that it still works.
+	oldPathGrace = 50 * time.Millisecond
+	// candidateLife is how long a candidate lasts without a packet. It outlasts maxRetry.
+	candidateLife = time.Second
+)
+
+// migration validates an address from which the peer's packets have begun to come, as
+// in RFC 9000, section 8.2. Until it succeeds, those packets draw at most one probe each,
+// which is no longer than they are, and are otherwise dropped.
+type migration struct {
+	candidate packet.Addr
+	// newest is the session's when the validation began. Any later packet from the old
+	// address ends it, so a copy of a packet cannot draw a session away from its sender.
+	newest number
+	// highest is the last packet from a candidate, which a replay cannot exceed.
+	highest                      number
+	startedAt, heardAt, probedAt Time
+	// serial is that of the probe that awaits its echo, or zero. Echoes of previous may still come.
+	serial, previous uint16
+	rounds           int
+	// done is set once a message session's route leads to the candidate, to tell it why it fails.
+	done bool
+}
+
+// validating reports whether the peer may have moved.
+func (s *Session) validating(now Time) bool {
+	m := s.migration
+	return m != nil && m.newest == s.in.newest && now.Sub(m.heardAt) < candidateLife
+}
+
+// receiveElsewhere takes a packet for the session that is not from the peer's address.
+func (s *Session) receiveElsewhere(now Time, a *arrival) {
+	s.engine.counters.Drops[DropStray]++
+	m, n := s.migration, wire.Expand(a.header.Number, s.in.newest)
+	// A packet that bypassed the firewall gets no answer, which would open a stateful one.
+	if !a.header.ViaKernel || a.Medium != packet.Socket || n <= s.in.newest || !unseal(s.cipher, a, n) {
+		return
+	}
+	validating := s.validating(now)
+	switch {
+	case validating && n <= m.highest:
+		return
+	case validating && m.candidate.Remote == a.Remote:
+	case m != nil && now.Sub(m.startedAt) < validationRetry:
+		return
+	default:
+		if m == nil {
+			m = new(migration)
+			s.migration = m
+		}
+		*m = migration{candidate: a.Addr, newest: s.in.newest, startedAt: now, probedAt: now.Add(-validationRetry)}
+		s.life.pingNow, s.life.viaKernel = true, true
+	}
+	m.highest, m.heardAt = n, now
+	if a.header.Type == wire.TypeEcho {
+		m.takeEcho(now, a.body())
+	}
+	switch {
+	case m.rounds < validationRounds && now.Sub(m.probedAt) >= validationRetry:
+		s.probeCandidate(now)
+	case m.rounds == validationRounds && s.state == stateClosing && a.header.Type == wire.TypeClose:
+		s.receive(now, a, n)
+	}
+	s.touch()
+}
+
+func (m *migration) takeEcho(now Time, body []byte) {
+	var echo wire.Probe
+	if echo.Parse(body) != nil || echo.Question != wire.QuestionSize || echo.Trial&checkSerial == 0 || m.serial == 0 {
+		return
+	}
+	switch echo.Trial {
+	case m.serial:
+		m.rounds, m.probedAt = m.rounds+1, now.Add(-validationRetry)
+	case m.previous:
+		return
+	default:
+		// A guess costs all that was gained.
+		m.rounds = 0
+	}
+	m.previous, m.serial = m.serial, 0
+}
+
+// probeCandidate asks the size question, so that it cannot be mistaken for a kernel check.
+func (s *Session) probeCandidate(now Time) {
+	e, m := s.engine, s.migration
+	if m.probedAt = now; m.serial == 0 {
+		m.serial = checkSerial | uint16(e.random.Uint64())
+	}
+	h := s.header(wire.TypeProbe, packet.Kernel, s.overhead()+wire.ProbeSize)
+	e.control = slices.Grow(e.control[:0], h.Length)[:h.Length]
+	h.Put(e.control)
+	probe := wire.Probe{Question: wire.QuestionSize, Trial: m.serial}
+	probe.Append(body(e.control))
+	if s.last++; s.cipher == nil {
+		wire.PutChecksum(e.control)
+	} else {
+		s.seal(e.control, s.last)
+	}
+	e.network.Send(m.candidate, e.control)
+	s.counters.Sent[packet.Socket].count(h.Length)
+	e.unflushed, e.answered = true, true
+}
+
+// echoWhileClosing lets the peer validate our new address, and so take our Close.
+func (s *Session) echoWhileClosing(now Time, a *arrival, n number) {
+	var p wire.Probe
+	if n > s.in.newest && p.Parse(a.body()) == nil && p.Trial&checkSerial != 0 {
+		s.sendProbe(now, wire.TypeEcho, packet.Kernel, 0, wire.Probe{Question: p.Question, Trial: p.Trial})
+	}
+}
+
+// migrateIfValid needs no timer: the unanswered packets to the old address keep it running.
+func (s *Session) migrateIfValid(now Time) {
+	m := s.migration
+	if !s.validating(now) || m.rounds < validationRounds || m.done ||
+		now.Sub(m.startedAt) < max(oldPathGrace, 3*s.rtt.patience()) {
+		return
+	}
+	route, err := s.engine.network.Route(m.candidate)
+	if err != nil {
+		s.life.trouble, s.migration = err, nil
+		return
+	}
+	s.path.route.Close()
+	s.path.route, m.done = route, true
+	if s.engine.config.Kind == wire.Stream {
+		s.follow(now, m.candidate)
+	} else if s.state == stateOpen {
+		// The program knows its peers by address, so the session cannot go on under another.
+		change := fmt.Sprintf("address changed from %v to %v, as when a NAT forgets a mapping: send again, or use a stream, which follows", s.addr.Remote, m.candidate.Remote)
+		s.setFailure(s.failure(ErrReset, "the peer's "+change, s.out.confirmed))
+		s.startClosing(now, wire.StatusAborted, "your "+change)
+	}
+}
+
+// follow moves a stream to its peer's new address.
+func (s *Session) follow(now Time, to packet.Addr) {
+	e, old, p := s.engine, s.peer, &s.path
+	if to.Remote.Addr() != s.addr.Remote.Addr() {
+		// Only a new port is likely to be on the same path.
+		s.rtt, s.congestion = roundTrip{}, congestion{window: initialWindow, slowStart: true, recovery: s.last}
+		p.size, p.sizeRetryAt, p.interrupted = min(p.size, basePacket), now, false
+		p.trials[wire.QuestionSize].stop()
+	}
+	old.sessions = slices.DeleteFunc(old.sessions, func(other *Session) bool { return other == s })
+	e.forgetIfIdle(old)
+	s.addr, s.migration, e.lastSent = to, nil, nil
+	e.attach(s)
+
+	p.info = p.route.Info()
+	p.size = min(p.size, p.ceiling())
+	p.direct, p.laneRetry, p.laneRetryAt = false, 0, now
+	p.trials[wire.QuestionLane].stop()
+	p.check = kernelCheck{passedAt: now, dueAt: Never}
+	// The ping's answer shows what was lost meanwhile.
+	l := &s.life
+	l.answered(s.last + 1)
+	l.heardAt, l.trouble, l.pingNow = now, nil, true
+	s.settleRetries(now)
+}
+
+// Addrs returns the addresses of the sessions that have a Route.
+func (e *Engine) Addrs() (addrs []packet.Addr) {
+	for _, s := range e.timers {
+		if s.path.route != nil {
+			addrs = append(addrs, s.addr)
+		}
+	}
+	return addrs
+}

@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"net/netip"
+
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+// This file is the short way in and out for small messages: one in a burst has some
+// 70 ns in all. Each function either does just what the general one would, or
+// does nothing.
+
+// QueueShort is Queue for as many of msgs as are short and fit the page of the last
+// message. It returns their number. It can pass the limits on memory by that page.
+func (s *Session) QueueShort(msgs ...[]byte) (count int) {
+	o, e := &s.out, s.engine
+	if o.queued() >= sendQueue || !s.hasRoom(0) {
+		return 0
+	}
+	room, used := o.room, 0
+	for _, msg := range msgs {
+		if len(msg) > wire.MaxShortMessage || used+len(msg) >= len(room) {
+			break
+		}
+		room[used] = byte(wire.MessageRecord(len(msg)))
+		used += 1 + copy(room[used+1:], msg)
+		count++
+	}
+	o.room = room[used:]
+	o.end += position(used)
+	e.memory.sending += used
+	o.messages += int64(count)
+	s.counters.MessagesSent += uint64(count)
+	return count
+}
+
+// Join is Lookup, Queue and SubmitBlind in one.
+func (e *Engine) Join(to netip.AddrPort, msg []byte) bool {
+	s := e.lastSent
+	if s == nil || s.addr.Remote != to || !s.mayJoin() || s.QueueShort(msg) == 0 {
+		return false
+	}
+	e.burst.blind++
+	return true
+}
+
+// SubmitBlind is Submit for a caller that has not read the clock, when the messages
+// can simply join others that are held.
+func (s *Session) SubmitBlind() bool {
+	if !s.mayJoin() {
+		return false
+	}
+	s.engine.burst.blind++
+	return true
+}
+
+func (s *Session) mayJoin() bool {
+	o, b := &s.out, &s.engine.burst
+	return b.blind < b.blindLimit && o.heldUntil != Never && !s.trainIsReady()
+}
+
+// passSmall is passRecords for the short messages that are whole in the present page.
+func (s *Session) passSmall() {
+	r := &s.in
+	if r.parsed == r.received || r.ended || s.engine.config.MaxMessage < wire.MaxShortMessage {
+		return
+	}
+	view := r.buffer.view(r.parsed)
+	view = view[:min(len(view), int(r.received-r.parsed))]
+	var at, count int
+	for ; at < len(view); count++ {
+		size, short := wire.ShortMessageSize(view[at])
+		if !short || at+1+size > len(view) {
+			break
+		}
+		at += 1 + size
+	}
+	r.parsed += position(at)
+	r.complete += int64(count)
+	s.counters.MessagesReceived += uint64(count)
+}
+
+// shortcut is the bytes that follow the last message taken, as far as nothing but
+// reading falls due in them. It is empty after any other reading.
+type shortcut struct {
+	session *Session
+	bytes   []byte
+}
+
+// openShortcut follows the taking of one of the session's messages.
+func (s *Session) openShortcut() {
+	r := &s.in
+	end := r.parsed
+	if r.read < s.credit.reviewAt {
+		end = min(end, s.credit.reviewAt)
+	}
+	if r.read < end && s.state == stateOpen && s.credit.reserved.size() == 0 && len(s.peer.sessions) == 1 {
+		view := r.buffer.view(r.read)
+		s.engine.shortcut = shortcut{s, view[:min(len(view), int(end-r.read))]}
+	}
+}
+
+// TakeShort is Peek and Take for a short message that follows another from the only
+// peer that has any waiting. It returns no session if it did nothing.
+func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
+	rest := e.shortcut.bytes
+	if len(rest) == 0 || e.inbox.len() != 1 {
+		return nil, 0
+	}
+	// The last message is left to Take, which frees pages and reviews credit.
+	size, short := wire.ShortMessageSize(rest[0])
+	if !short || 1+size >= len(rest) || size > len(buf) {
+		return nil, 0
+	}
+	s, e.shortcut.bytes = e.shortcut.session, rest[1+size:]
+	s.in.read += position(1 + size)
+	s.in.taken++
+	return s, copy(buf, rest[1:1+size])
+}

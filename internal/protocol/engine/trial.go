@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+// trial finds out whether a certain kind of packet, the subject, reaches the
+// peer. Silence proves nothing, since the peer may be slow or the network down.
+// So from the second round on, a small witness follows the subject through the
+// kernel, and only an echo that has seen the witness alone counts as a miss.
+type trial struct {
+	serial uint16
+	// size is the subject's, or zero for the smallest.
+	size          int
+	sentAt, dueAt Time
+	// silent counts the rounds since an echo.
+	silent, misses int
+}
+
+// echo is the answering side of a trial.
+type echo struct {
+	// seen is the last trial whose subject arrived, and asked the last heard of.
+	seen, asked uint16
+	due         bool
+}
+
+func (t *trial) running() bool { return t.dueAt != Never }
+
+func (t *trial) stop() { t.dueAt = Never }
+
+// start does nothing to a running trial.
+func (t *trial) start(now Time, size int) {
+	if !t.running() {
+		// Zero is what the peer has seen before any trial.
+		*t = trial{serial: max(1, (t.serial+1)%checkSerial), size: size, dueAt: now}
+	}
+}
+
+func (s *Session) transmitEchoes(now Time) {
+	for q := range wire.Questions {
+		if e := &s.path.echoes[q]; e.due {
+			e.due = false
+			s.sendProbe(now, wire.TypeEcho, packet.Kernel, 0, wire.Probe{Question: q, Subject: e.seen == e.asked, Trial: e.asked})
+		}
+	}
+}
+
+func (s *Session) transmitProbes(now Time) {
+	for q := range wire.Questions {
+		t := &s.path.trials[q]
+		if now < t.dueAt {
+			continue
+		}
+		// A peer that has been silent altogether is more likely busy, and pings see to that.
+		if t.silent > 0 && s.life.heardAt <= t.sentAt {
+			if wait := now.Sub(t.sentAt); t.silent > 1 && wait < maxLaneRetry {
+				t.dueAt = now.Add(wait)
+				continue
+			}
+			if t.dueAt = s.retryTime(now, t.sentAt); t.dueAt > now {
+				continue
+			}
+		}
+		subject := wire.Probe{Question: q, Subject: true, Trial: t.serial}
+		if q == wire.QuestionSize {
+			// It travels alone, because a virtual link lets a batch past its MTU.
+			s.engine.flush(now)
+			s.sendProbe(now, wire.TypeProbe, s.path.lane(now), t.size, subject)
+			s.engine.flush(now)
+		} else {
+			s.sendProbe(now, wire.TypeProbe, packet.Direct, 0, subject)
+		}
+		if t.silent+t.misses > 0 {
+			s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: q, Trial: t.serial})
+		}
+		t.sentAt, t.dueAt = now, now.Add(s.backoff(t.silent, maxLaneRetry))
+		t.silent++
+	}
+}
+
+// sendProbe pads the packet to size. Without room to send, it counts as lost.
+func (s *Session) sendProbe(now Time, kind wire.Type, lane packet.Lane, size int, p wire.Probe) {
+	if b := s.begin(now, kind, lane, max(wire.ProbeSize, size-s.overhead())); b != nil {
+		clear(b[wire.HeaderSize:])
+		p.Append(body(b))
+		s.finish(b)
+	}
+}
+
+func (s *Session) receiveProbe(now Time, a *arrival) error {
+	var p wire.Probe
+	if err := p.Parse(a.body()); err != nil || s.state != stateOpen {
+		return err
+	}
+	if a.header.Type == wire.TypeProbe {
+		e := &s.path.echoes[p.Question]
+		e.asked, e.due = p.Trial, true
+		if p.Subject {
+			e.seen = p.Trial
+		}
+		return nil
+	}
+	t := &s.path.trials[p.Question]
+	switch {
+	case p.Trial&checkSerial != 0:
+		s.path.checkEchoed(now, a, p.Trial)
+	case !t.running() || p.Trial != t.serial:
+	case p.Subject:
+		s.path.verdict(now, p.Question, true)
+	case t.silent > 0:
+		t.silent, t.misses = 0, t.misses+1
+		t.dueAt = min(t.dueAt, now.Add(s.rtt.patience()))
+		if t.misses >= [...]int{wire.QuestionLane: laneMisses, wire.QuestionSize: sizeMisses}[p.Question] {
+			s.path.verdict(now, p.Question, false)
+		}
+	}
+	return nil
+}

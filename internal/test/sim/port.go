@@ -1,0 +1,171 @@
+package sim
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/packet"
+)
+
+// Device is how a host sends and receives. The engine learns of a change to
+// MaxSize, FastPath or IPsec from Start or Reroute.
+type Device struct {
+	// MaxSize is the largest packet that can leave.
+	MaxSize int
+	// FastPath has XDP carry the Direct lane. The socket carries the rest.
+	FastPath bool
+	// Capacity is the bytes that each medium holds unread.
+	Capacity int
+	// Latency is how long a packet waits in each medium for the driver to look.
+	Latency [packet.Media]time.Duration
+	// DrainTime passes between reading the clock for the timers and running them.
+	DrainTime time.Duration
+	// RingSlots, unless zero, is how many packets fit between two flushes.
+	RingSlots int
+	// FastRingStuck leaves no room, ever, for packets that XDP would carry.
+	FastRingStuck bool
+	// NoICMP keeps a closed port silent.
+	NoICMP bool
+	// DropInput and DropOutput are firewall rules, which only the socket's packets meet.
+	DropInput, DropOutput bool
+	// IPsec is a policy that covers every peer, and that the socket's packets satisfy.
+	IPsec bool
+}
+
+var ethernet = Device{MaxSize: 1472, FastPath: true, Capacity: 4 << 20}
+
+// port is one engine's packet.Network.
+type port struct {
+	reserved    []byte
+	host        *Host
+	info        *packet.RouteInfo
+	queued      []*Datagram
+	jammedUntil engine.Time
+	routes      int
+}
+
+// Reroute tells the running engine of a change to the Device.
+func (h *Host) Reroute() {
+	h.port.info = &packet.RouteInfo{MaxSize: h.Device.MaxSize, Reason: "simulated", SocketOnly: h.Device.IPsec}
+	if h.Device.FastPath && !h.Device.IPsec {
+		h.port.info.Medium = packet.XDP
+	}
+}
+
+// JamRing keeps the running engine's transmit ring full for d.
+func (h *Host) JamRing(d time.Duration) { h.port.jammedUntil = h.world.now.Add(d) }
+
+// Routes is the number of routes that the running engine has not closed.
+func (h *Host) Routes() int { return h.port.routes }
+
+func (p *port) jammed() bool { return p.jammedUntil > p.host.world.now }
+
+func (p *port) bySocket(lane packet.Lane) bool {
+	return lane != packet.Direct || p.info.Medium == packet.Socket
+}
+
+func (p *port) queue(to netip.AddrPort, lane packet.Lane, b []byte) {
+	if p.host.Device.DropOutput && p.bySocket(lane) {
+		return
+	}
+	d := p.host.world.datagram()
+	d.From, d.To, d.lane, d.Data = p.host.Public(), to, lane, append(d.Data[:0], b...)
+	p.queued = append(p.queued, d)
+}
+
+func (p *port) Send(to packet.Addr, b []byte) { p.queue(to.Remote, packet.Kernel, b) }
+
+func (p *port) Route(to packet.Addr) (packet.Route, error) {
+	p.routes++
+	return &route{port: p, to: to.Remote}, nil
+}
+
+func (p *port) Capacity() int { return p.host.Device.Capacity }
+
+func (p *port) Hasten() { p.Flush() }
+
+func (p *port) Flush() (faults []packet.Fault, again bool) {
+	if p.jammed() {
+		return nil, len(p.queued) > 0
+	}
+	w := p.host.world
+	p.formTrains()
+	for _, d := range p.queued {
+		if w.Tap != nil {
+			w.Tap(d)
+		}
+		w.carry(d)
+	}
+	p.queued = p.queued[:0]
+	return nil, false
+}
+
+// formTrains batches the queue as UDP_SEGMENT allows: all but a train's last
+// packet have the same size.
+func (p *port) formTrains() {
+	for rest := p.queued; len(rest) > 0; {
+		first := rest[0]
+		size := len(first.Data)
+		cars, bytes := 1, size
+		for _, d := range rest[1:] {
+			if !p.bySocket(first.lane) || !p.bySocket(d.lane) || d.To != first.To || len(d.Data) > size || bytes != cars*size {
+				break
+			}
+			cars, bytes = cars+1, bytes+len(d.Data)
+		}
+		if cars > 1 {
+			for _, d := range rest[:cars] {
+				d.train = bytes
+			}
+		}
+		rest = rest[cars:]
+	}
+}
+
+type route struct {
+	port *port
+	to   netip.AddrPort
+	// These describe the reserved packets.
+	medium packet.Medium
+	lane   packet.Lane
+	size   int
+}
+
+func (r *route) Info() *packet.RouteInfo { return r.port.info }
+
+func (r *route) Reserve(lane packet.Lane, size, most int) []byte {
+	p := r.port
+	if size > p.info.MaxSize {
+		panic("sim: a packet is larger than its route allows")
+	}
+	if slots := p.host.Device.RingSlots; slots > 0 {
+		most = min(most, slots-len(p.queued))
+	}
+	if p.jammed() || most <= 0 {
+		return nil
+	}
+	if r.medium = packet.Socket; lane == packet.Direct {
+		r.medium = p.info.Medium
+	}
+	if r.medium == packet.XDP && p.host.Device.FastRingStuck {
+		return nil
+	}
+	if r.medium != packet.Socket {
+		// As on a ring, each packet has a frame of its own.
+		most = 1
+	}
+	r.lane, r.size = lane, size
+	p.reserved = slices.Grow(p.reserved[:0], most*size)[:most*size]
+	return slices.Clip(p.reserved)
+}
+
+func (r *route) Commit() packet.Medium {
+	for b := range slices.Chunk(r.port.reserved, r.size) {
+		r.port.queue(r.to, r.lane, b)
+	}
+	return r.medium
+}
+
+func (r *route) Close() { r.port.routes-- }
