@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
@@ -160,16 +161,11 @@ func (r *race) run(ctx context.Context) *engine.Session {
 }
 
 func (r *race) begin() {
-	open, now := r.node.engine.Probe, clock()
-	if !r.probe {
-		open = func(now engine.Time, to netip.AddrPort) (*engine.Session, error) {
-			return r.node.engine.Open(now, to, 0)
-		}
-	}
+	now := clock()
 	var s *engine.Session
 	peer, err := r.node.paths.Canonical(r.untried[0])
 	if r.untried = r.untried[1:]; err == nil {
-		s, err = open(now, peer)
+		s, err = r.node.engine.Dial(now, packet.Addr{Remote: peer, Port: r.node.paths.LocalAddr().Port()}, r.probe)
 	}
 	if err != nil {
 		r.fail(peer, err)

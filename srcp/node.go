@@ -131,6 +131,7 @@ func (n *node) Deliver(datagrams []packet.In) {
 	}
 	now := clock()
 	for i := range datagrams {
+		datagrams[i].Port = n.paths.LocalAddr().Port()
 		n.engine.Receive(now, &datagrams[i])
 	}
 	n.paths.Weigh(n.engine.Inflow())
@@ -149,6 +150,7 @@ func (n *node) Report(fault *packet.Fault) {
 	defer n.mu.Unlock()
 	if !n.stopped {
 		now := clock()
+		fault.Port = n.paths.LocalAddr().Port()
 		n.engine.Fault(now, fault)
 		n.transmit(now)
 	}

@@ -148,6 +148,9 @@ func (s *Set) Hasten() {}
 // Flush implements packet.Network.
 func (s *Set) Flush() (faults []packet.Fault, again bool) {
 	faults, s.faults = s.faults, s.faults[:0]
+	for i := range faults {
+		faults[i].Port = s.local.Port()
+	}
 	return faults, false
 }
 

@@ -27,7 +27,7 @@ func (s *Set) explainRefusals() []packet.Fault {
 				r.Err = fmt.Errorf("%s: %w", h.trouble, r.Err)
 			}
 		}
-		if !tooLarge {
+		if r.Port = s.local.Port(); !tooLarge {
 			s.faults = append(s.faults, r.Fault)
 		}
 	}

@@ -28,28 +28,31 @@ var ErrNoDescriptors = errors.New("out of file descriptors: raise its ulimit -n"
 
 // Message is anything that can be sent on the control socket.
 type Message interface {
-	Greeting | Request | Welcome | Hop | Notice
+	Greeting | Request | Welcome | Hop | Notice | PortChange
 }
 
 // Send sends one message, with copies of the descriptors.
 func Send[M Message](conn *net.UnixConn, m M, fds ...int) error {
-	var rights []byte
-	if len(fds) > 0 {
-		rights = unix.UnixRights(fds...)
-	}
 	encoded, err := json.Marshal(m)
 	if err == nil {
-		_, _, err = conn.WriteMsgUnix(encoded, rights, nil)
+		_, _, err = conn.WriteMsgUnix(encoded, rights(fds), nil)
 	}
 	return err
 }
 
+func rights(fds []int) []byte {
+	if len(fds) == 0 {
+		return nil
+	}
+	return unix.UnixRights(fds...)
+}
+
 // TrySend is like Send, but never waits. It reports whether it sent.
-func TrySend[M Message](conn *net.UnixConn, m M) (sent bool) {
+func TrySend[M Message](conn *net.UnixConn, m M, fds ...int) (sent bool) {
 	encoded, _ := json.Marshal(m) // No Message can fail.
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
-			sent = unix.Sendto(int(fd), encoded, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, nil) == nil
+			sent = unix.Sendmsg(int(fd), encoded, rights(fds), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) == nil
 		})
 	}
 	return sent

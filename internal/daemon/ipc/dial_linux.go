@@ -127,10 +127,12 @@ func SendStatus(conn *net.UnixConn, status *Status) error {
 type Attachment struct {
 	Control    *net.UnixConn
 	Interfaces []string
+	MaxPorts   int
 	*ClientRings
 }
 
-// Attach claims the port of a bound UDP socket from the daemon at socket.
+// Attach claims the port of a bound UDP socket from the daemon at socket. With a socket that
+// is not bound, the client starts with no port.
 func Attach(ctx context.Context, socket string, udp int) (*Attachment, error) {
 	a := new(Attachment)
 	var err error
@@ -142,7 +144,7 @@ func Attach(ctx context.Context, socket string, udp int) (*Attachment, error) {
 		}
 		welcome, fds, err := request(conn, ToAttach, udp)
 		if err == nil {
-			a.Interfaces = welcome.Interfaces
+			a.Interfaces, a.MaxPorts = welcome.Interfaces, welcome.MaxPorts
 			a.ClientRings, err = OpenClientRings(fds, welcome.SlotSize)
 		}
 		return err

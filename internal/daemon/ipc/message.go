@@ -54,6 +54,8 @@ type Welcome struct {
 	Interfaces []string `json:"interfaces,omitempty"`
 	// SlotSize is the room for each packet in the shared memory.
 	SlotSize int `json:"slot_size,omitempty"`
+	// MaxPorts is how many ports the client may add with PortChanges. A daemon that does not say takes none.
+	MaxPorts int `json:"max_ports,omitempty"`
 }
 
 // Hop is the way from one of this host's addresses to a peer's.
@@ -63,6 +65,14 @@ type Hop struct {
 	Remote netip.Addr `json:"remote"`
 	// Link is the index of the interface between them.
 	Link uint32 `json:"link"`
+}
+
+// PortChange adds a port to the client's, or removes one. Neither is answered.
+type PortChange struct {
+	// Add is the way by which the port's peer is reached. The port's bound UDP socket comes with it.
+	Add Hop `json:"add,omitzero"`
+	// Remove is a port that was added.
+	Remove uint16 `json:"remove,omitempty"`
 }
 
 // Verdict says whether the daemon carries a Hop's packets.

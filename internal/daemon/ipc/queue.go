@@ -16,7 +16,9 @@ type Descriptor struct {
 	Length uint16
 	// Congested is 1 for a received packet with the ECN mark.
 	Congested uint32
-	_         uint32
+	// LocalPort is the client's. In a packet to send, zero means the port of the Request's socket.
+	LocalPort uint16
+	_         uint16
 }
 
 // Describe returns the descriptor of an empty packet to or from a port at hop.

@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/protocol/wire"
@@ -44,7 +47,7 @@ func (e *Engine) receiveOpen(now Time, a *arrival, trust trust) error {
 		e.sendAccept(o)
 		return nil
 	}
-	p := e.peers[a.Remote]
+	p := e.peers[keyOf(a.Addr)]
 	if s := p.between(a.Addr); s != nil && s.overrules(now, a) {
 		return nil
 	}
@@ -75,7 +78,7 @@ func (s *Session) overrules(now Time, a *arrival) bool {
 		return opener == s.peerID || !s.proven
 	case opener == s.id:
 		// Unless it is from our own address, something has reflected it.
-		if a.Remote.Port() == s.engine.config.Port && (a.Remote.Addr().WithZone("") == a.Local || !a.Local.IsValid()) {
+		if a.Remote.Port() == s.addr.Port && (a.Remote.Addr().WithZone("") == a.Local || !a.Local.IsValid()) {
 			s.openToSelf(now, a.Addr)
 		}
 		return true
@@ -92,7 +95,7 @@ func (e *Engine) admit(addr packet.Addr) (refusal wire.Refusal, refused bool) {
 		return wire.RefuseNotListening, true
 	}
 	// A session that replaces another gets one place beyond the limit.
-	full := e.held > e.config.MaxPeers || e.held == e.config.MaxPeers && e.peers[addr.Remote].between(addr) == nil
+	full := e.held > e.config.MaxPeers || e.held == e.config.MaxPeers && e.peers[keyOf(addr)].between(addr) == nil
 	// A stream that has ended is no longer held, and may still wait to be accepted.
 	return wire.RefuseFull, full || e.arrivals.len() >= e.config.MaxPeers
 }
@@ -142,6 +145,8 @@ func (e *Engine) sendAccept(o *offer) {
 // confirm turns an offer into a session on the opener's first packet.
 func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 	n := wire.Expand(a.header.Number, number(e.config.Origin))
+	sealed := *a.In
+	sealed.Data = slices.Clone(a.bytes)
 	if o.addr.Remote != a.Remote || !unseal(o.cipher, a, n) {
 		e.counters.Drops[DropCorrupt]++
 		return
@@ -151,7 +156,11 @@ func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 	}
 	var route packet.Route
 	if !o.refused {
-		if route, e.pathError = e.network.Route(o.addr); e.pathError != nil {
+		var err error
+		if route, err = e.network.Route(o.addr); errors.Is(err, packet.ErrPending) {
+			e.keepForRoute(o, sealed)
+			return
+		} else if e.pathError = err; err != nil {
 			o.refusal, o.refused = wire.RefuseNoPath, true
 			raise(e.Readers)
 		}
@@ -163,7 +172,7 @@ func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 	}
 	e.offers.removeThrough(o)
 
-	s := e.peers[a.Remote].between(o.addr)
+	s := e.peers[keyOf(a.Addr)].between(o.addr)
 	if s != nil && s.state == stateOpening {
 		// Our own opening gives way, and its queue moves to this session.
 		delete(e.sessions, s.id)

@@ -75,7 +75,7 @@ func (e *Engine) SetAside(now Time, d Delivery, room int) {
 
 // Discard drops the peer's message that was set aside, and reports whether there was one.
 func (e *Engine) Discard(from netip.AddrPort) bool {
-	p := e.peers[from]
+	p := e.peerAt(from)
 	return p != nil && p.discard()
 }
 

@@ -219,6 +219,7 @@ func (s *Session) end(now Time) {
 	s.state = stateEnded
 	s.in.farewell = e.config.Events && !s.in.discarding
 	if s.path.route != nil {
+		s.path.info = s.path.route.Info()
 		s.path.route.Close()
 	}
 	s.path.route, s.cipher, s.opening = nil, nil, nil

@@ -11,7 +11,7 @@ import (
 // Config is an Engine's settings. There are no defaults at this level.
 type Config struct {
 	Kind wire.Kind
-	// Port is the endpoint's own.
+	// Port is the endpoint's own. It is zero if each session has one, from Dial.
 	Port uint16
 	// Listen admits sessions that others open.
 	Listen bool

@@ -50,7 +50,7 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 		e.receiveWithoutSession(now, a)
 		return
 	}
-	if s.state == stateOpening {
+	if s.state == stateOpening || s.addr.Port != a.Port {
 		e.counters.Drops[DropStray]++
 		return
 	}

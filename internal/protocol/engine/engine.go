@@ -21,7 +21,6 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
-	"net/netip"
 	"time"
 
 	"github.com/srcp/srcp/internal/protocol/packet"
@@ -55,7 +54,7 @@ type Engine struct {
 	cookies hash.Hash
 
 	sessions map[wire.SessionID]*Session // the live ones, by our id
-	peers    map[netip.AddrPort]*peer
+	peers    map[peerKey]*peer
 	// held counts sessions against MaxPeers: the live ones, and those that ended
 	// with something unread. peak is the most since the tables last shrank.
 	held, peak int
@@ -80,13 +79,15 @@ type Engine struct {
 	unflushed         bool
 	flushAt, jammedAt Time
 
-	burst     burst
-	memory    memory
-	pages     pagePool
-	inbox     queue[*peer]
-	aside     setAside
-	express   express
-	shortcut  shortcut
+	burst    burst
+	memory   memory
+	pages    pagePool
+	inbox    queue[*peer]
+	aside    setAside
+	express  express
+	shortcut shortcut
+	// unrouted is what waits for Reroute.
+	unrouted  []pendingRoute
 	arrivals  queue[*Session]
 	pathError error
 	// unacknowledged is the sessions with bytes queued or in flight.
@@ -125,7 +126,7 @@ func New(config Config, network packet.Network) (*Engine, error) {
 		network:  network,
 		random:   rand.NewChaCha8(seed),
 		sessions: map[wire.SessionID]*Session{},
-		peers:    map[netip.AddrPort]*peer{},
+		peers:    map[peerKey]*peer{},
 		offers:   newOfferTable(config.PeerTimeout),
 		flushAt:  Never,
 		presence: presence{promised: Never, backAt: math.MinInt64},

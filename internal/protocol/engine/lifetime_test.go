@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/wire"
 	"github.com/srcp/srcp/internal/test/sim"
 )
@@ -45,7 +46,7 @@ func TestUnansweredProbesDoNotHideADeath(t *testing.T) {
 func TestProbeLeavesNoTrace(t *testing.T) {
 	r := newRig(t, 1)
 	a, b := r.add(), r.add()
-	s, err := a.Engine.Probe(r.Now(), b.Addr)
+	s, err := a.Engine.Dial(r.Now(), packet.Addr{Remote: b.Addr, Port: a.Addr.Port()}, true)
 	if err != nil {
 		t.Fatal(err)
 	}

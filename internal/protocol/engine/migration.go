@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -135,7 +136,9 @@ func (s *Session) migrateIfValid(now Time) {
 		return
 	}
 	route, err := s.engine.network.Route(m.candidate)
-	if err != nil {
+	if errors.Is(err, packet.ErrPending) {
+		return
+	} else if err != nil {
 		s.life.trouble, s.migration = err, nil
 		return
 	}

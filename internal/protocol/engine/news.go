@@ -49,7 +49,7 @@ func (s *Session) doubt(now Time, grace time.Duration, cause error, detail strin
 func (e *Engine) Fault(now Time, f *packet.Fault) {
 	e.catchUp()
 	var quoted wire.Header
-	p := e.peers[f.Remote]
+	p := e.peers[peerKey{f.Remote, f.Port}]
 	if quoted.Parse(f.Quote) != nil || p == nil {
 		return
 	}
@@ -106,7 +106,7 @@ func (s *Session) heedClosedPort(now Time) {
 }
 
 func (e *Engine) receiveReset(now Time, a *arrival, trust trust) {
-	s := e.peers[a.Remote].knownAs(a.header.Session)
+	s := e.peers[keyOf(a.Addr)].knownAs(a.header.Session)
 	if s == nil {
 		e.counters.Drops[DropStray]++
 		return

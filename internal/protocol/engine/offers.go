@@ -39,6 +39,8 @@ type offer struct {
 	// so a late packet of its own must not open the session after all.
 	refusal wire.Refusal
 	refused bool
+	// early is the packets that came while the route was being looked up.
+	early []packet.In
 }
 
 type offerTable struct {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -23,6 +24,8 @@ type opening struct {
 	refused int
 	// probe ends the session as soon as the peer accepts, unconfirmed.
 	probe bool
+	// terms is set once the peer has accepted, if the route is not known by then.
+	terms *terms
 }
 
 // terms are what an opening settles.
@@ -39,36 +42,32 @@ func (e *Engine) Open(now Time, to netip.AddrPort, firstSize int) (*Session, err
 	if firstSize > e.config.MaxMessage {
 		return nil, tooLarge(firstSize, "this endpoint's", e.config.MaxMessage)
 	}
+	return e.Dial(now, packet.Addr{Remote: to, Port: e.config.Port}, false)
+}
+
+// Dial is Open from any of the Network's ports. If probe is set, the session ends, without
+// a Failure, as soon as the peer accepts. The peer's application then never sees it.
+func (e *Engine) Dial(now Time, to packet.Addr, probe bool) (*Session, error) {
 	if e.held >= e.config.MaxPeers {
 		return nil, fmt.Errorf("%w: Config.MaxPeers is %d", ErrTooManyPeers, e.config.MaxPeers)
 	}
-	id, o := e.newID(), &opening{retryAt: now}
+	id, o := e.newID(), &opening{retryAt: now, probe: probe}
 	if key := e.config.Key; key != nil {
 		var err error
 		if o.handshake, err = key.Open(id, e.config.Random); err != nil {
 			return nil, err
 		}
 	}
-	s := e.newSession(now, packet.Addr{Remote: to}, id)
+	s := e.newSession(now, to, id)
 	s.opening = o
 	return s, nil
-}
-
-// Probe is like Open, but the session ends, without a Failure, as soon as the
-// peer accepts. The peer's application never sees it.
-func (e *Engine) Probe(now Time, to netip.AddrPort) (*Session, error) {
-	s, err := e.Open(now, to, 0)
-	if err == nil {
-		s.opening.probe = true
-	}
-	return s, err
 }
 
 // transmitOpening asks for a session. If the peer has asked first, it repeats
 // our answer instead, so that the two sides never set up a session each.
 func (s *Session) transmitOpening(now Time) {
 	e, o := s.engine, s.opening
-	if now < o.retryAt {
+	if now < o.retryAt || o.terms != nil {
 		return
 	}
 	if o.sentAt != 0 {
@@ -93,7 +92,7 @@ func (s *Session) transmitOpening(now Time) {
 
 // addressed returns the session that a packet outside any session names by our id.
 func (e *Engine) addressed(a *arrival) *Session {
-	if s := e.sessions[a.header.Session]; s != nil && s.addr.Remote == a.Remote {
+	if s := e.sessions[a.header.Session]; s != nil && keyOf(s.addr) == keyOf(a.Addr) {
 		return s
 	}
 	return nil
@@ -119,7 +118,7 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 	case s == nil, s.state != stateOpening && s.peerID != accept.Session:
 		e.refuse(a.Addr, accept.Session, wire.RefuseUnwanted)
 		return nil
-	case s.state != stateOpening, len(e.offers.byAddress[a.Remote]) > 0:
+	case s.state != stateOpening, s.opening.terms != nil, len(e.offers.byAddress[a.Remote]) > 0:
 		// A duplicate; or the peer's own opening, which we accepted, goes first.
 		return nil
 	case s.opening.probe:
@@ -163,7 +162,10 @@ func (s *Session) openToSelf(now Time, addr packet.Addr) {
 // accepted completes our own opening.
 func (s *Session) accepted(now Time, t terms) {
 	route, err := s.engine.network.Route(t.addr)
-	if err != nil {
+	if errors.Is(err, packet.ErrPending) {
+		s.awaitRoute(t)
+		return
+	} else if err != nil {
 		s.engine.refuse(t.addr, t.peerID, wire.RefuseUnwanted)
 		s.fail(now, err, "")
 		return
@@ -194,7 +196,7 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
 	}
 	if o := e.offers.byID[a.header.Session]; o != nil && o.addr.Remote == a.Remote && trust == genuine {
 		e.offers.remove(o)
-		if s := e.peers[a.Remote].between(a.Addr); s != nil && s.state == stateOpening {
+		if s := e.peers[keyOf(a.Addr)].between(a.Addr); s != nil && s.state == stateOpening {
 			s.opening.sentAt, s.opening.retryAt = 0, now
 			s.touch()
 		}

@@ -101,13 +101,17 @@ func (p *path) deadline() Time {
 }
 
 func (p *path) describe() (packet.Medium, string) {
+	info := p.info
+	if p.route != nil {
+		info = p.route.Info()
+	}
 	switch {
-	case p.info == nil:
+	case info == nil:
 		return packet.Socket, "the session is opening"
-	case p.check.failed && p.info.Medium != packet.Socket:
+	case p.check.failed && info.Medium != packet.Socket:
 		return packet.Socket, kernelSilent
-	case p.direct || p.laneRetry == 0 || p.info.Medium == packet.Socket:
-		return p.info.Medium, p.info.Reason
+	case p.direct || p.laneRetry == 0 || info.Medium == packet.Socket:
+		return info.Medium, info.Reason
 	}
 	return packet.Socket, "the fast path is attached, but probes over it go unanswered"
 }

@@ -11,10 +11,21 @@ import (
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
+// peerKey tells apart the dialled streams to one address by their own ports.
+type peerKey struct {
+	remote netip.AddrPort
+	port   uint16
+}
+
+func keyOf(addr packet.Addr) peerKey { return peerKey{addr.Remote, addr.Port} }
+
+// peerAt is for an engine with one port.
+func (e *Engine) peerAt(remote netip.AddrPort) *peer { return e.peers[peerKey{remote, e.config.Port}] }
+
 // peer is what outlasts a session at one remote address. Its methods that only
 // look accept a nil receiver.
 type peer struct {
-	addr netip.AddrPort
+	key peerKey
 	// sessions are the oldest first. All but one have ended, unless the peer
 	// talks to several of our addresses.
 	sessions []*Session
@@ -65,7 +76,7 @@ func (e *Engine) Lookup(to netip.AddrPort) (*Session, *Failure) {
 	if s := e.lastSent; s != nil && s.addr.Remote == to {
 		return s, nil
 	}
-	p := e.peers[to]
+	p := e.peerAt(to)
 	if p != nil && len(p.failed) > 0 {
 		if s := p.successor; s == nil || s.Stopped() || !s.introduced() {
 			return nil, p.failed[0].Report()
@@ -95,7 +106,7 @@ func (p *peer) supersede() {
 
 // Superseded reports a Failure at an address that Lookup has passed over, or returns nil.
 func (e *Engine) Superseded(to netip.AddrPort) *Failure {
-	if p := e.peers[to]; p != nil && len(p.superseded) > 0 {
+	if p := e.peerAt(to); p != nil && len(p.superseded) > 0 {
 		return p.superseded[0].Report()
 	}
 	return nil
@@ -103,7 +114,7 @@ func (e *Engine) Superseded(to netip.AddrPort) *Failure {
 
 // Current is like Lookup, but leaves any Failure unreported.
 func (e *Engine) Current(to netip.AddrPort) *Session {
-	return e.peers[to].find(func(s *Session) bool { return s.state < stateClosing })
+	return e.peerAt(to).find(func(s *Session) bool { return s.state < stateClosing })
 }
 
 // Report returns the session's Failure, and keeps Lookup and Failures from doing so.
@@ -174,10 +185,10 @@ func (e *Engine) forget(f *Failure) {
 }
 
 func (e *Engine) attach(s *Session) {
-	p := e.peers[s.addr.Remote]
+	p := e.peers[keyOf(s.addr)]
 	if p == nil {
-		p = &peer{addr: s.addr.Remote}
-		e.peers[p.addr] = p
+		p = &peer{key: keyOf(s.addr)}
+		e.peers[p.key] = p
 	}
 	s.peer, p.sessions = p, append(p.sessions, s)
 	p.successor = s
@@ -209,7 +220,7 @@ func (s *Session) retireIfDone() {
 
 func (e *Engine) forgetIfIdle(p *peer) {
 	if len(p.sessions) == 0 && len(p.failed) == 0 && len(p.superseded) == 0 {
-		delete(e.peers, p.addr)
+		delete(e.peers, p.key)
 	}
 }
 

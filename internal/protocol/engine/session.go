@@ -144,7 +144,9 @@ func (s *Session) progress() {
 func (s *Session) schedule() {
 	switch s.state {
 	case stateOpening:
-		s.deadline = min(s.opening.retryAt, s.failureDeadline())
+		if s.deadline = s.failureDeadline(); s.opening.terms == nil {
+			s.deadline = min(s.deadline, s.opening.retryAt)
+		}
 	case stateOpen:
 		s.deadline = min(s.out.heldUntil, s.out.retryAt, s.flight.lossAt, s.acks.deadline(),
 			s.path.deadline(), s.pingDeadline(), s.failureDeadline(), s.credit.deadline())

@@ -12,11 +12,16 @@ import (
 // cannot be set up.
 var ErrNoPath = errors.New("path unavailable")
 
+// ErrPending is from a Network that does not know yet whether a demanded path can be set up.
+var ErrPending = errors.New("the route is being looked up")
+
 // Addr names both ends of a conversation.
 type Addr struct {
 	// Local is our own address, or zero to let the kernel choose.
 	Local  netip.Addr
 	Remote netip.AddrPort
+	// Port is our own. Dialled streams have one each.
+	Port uint16
 }
 
 // Medium is what carried a packet between this process and the network.
@@ -63,6 +68,8 @@ type In struct {
 // Fault is word that a packet did not arrive, from ICMP or from our own kernel.
 type Fault struct {
 	Remote netip.AddrPort
+	// Port is our own.
+	Port uint16
 	// Quote is the start of the packet.
 	Quote []byte
 	Err   error
@@ -106,7 +113,8 @@ const (
 type Network interface {
 	// Send queues a copy of a packet that belongs to no session, on the Kernel lane.
 	Send(to Addr, packet []byte)
-	// Route prepares for a session's packets. It fails only with ErrNoPath.
+	// Route prepares for a session's packets. It never waits, and fails only with ErrNoPath
+	// or ErrPending. After the second, the engine's Reroute must be called when the answer is known.
 	Route(to Addr) (Route, error)
 	// Capacity is how many bytes can arrive, unread, before any is dropped.
 	Capacity() int

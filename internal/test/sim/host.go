@@ -169,9 +169,9 @@ func (h *Host) drain(medium packet.Medium) {
 	box := &h.inboxes[medium]
 	for _, d := range box.datagrams {
 		if d.bounced {
-			h.Engine.Fault(h.world.now, &packet.Fault{Remote: d.From, Quote: d.Data, Err: errPortClosed, Kind: packet.PortClosed})
+			h.Engine.Fault(h.world.now, &packet.Fault{Remote: d.From, Port: h.Addr.Port(), Quote: d.Data, Err: errPortClosed, Kind: packet.PortClosed})
 		} else {
-			addr := packet.Addr{Local: h.Addr.Addr(), Remote: d.From}
+			addr := packet.Addr{Local: h.Addr.Addr(), Remote: d.From, Port: h.Addr.Port()}
 			h.in = packet.In{Addr: addr, Data: d.Data, Medium: medium, Congested: d.congested}
 			h.Engine.Receive(h.world.now, &h.in)
 		}

@@ -80,7 +80,7 @@ func (q *Queue) receive() int {
 			local, run = d.Dst, run[:0]
 		}
 		run = append(run, packet.In{
-			Addr: packet.Addr{Local: local.Addr(), Remote: d.Src},
+			Addr: packet.Addr{Local: local.Addr(), Remote: d.Src, Port: local.Port()},
 			Data: d.Payload, Medium: packet.XDP, Congested: d.Congested,
 		})
 	}

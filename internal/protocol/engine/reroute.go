@@ -1,0 +1,50 @@
+package engine
+
+import "github.com/srcp/srcp/internal/protocol/packet"
+
+// maxEarlyBytes bounds what one unconfirmed opening keeps: a first congestion window.
+const maxEarlyBytes = 2 * initialWindow
+
+// pendingRoute is an opening, ours or a peer's, that lacks only its route.
+type pendingRoute struct {
+	session *Session
+	offer   *offer
+}
+
+func (s *Session) awaitRoute(t terms) {
+	s.opening.terms = &t
+	s.engine.unrouted = append(s.engine.unrouted, pendingRoute{session: s})
+	s.touch()
+}
+
+// keepForRoute takes an authentic packet, which would otherwise have to be sent again.
+func (e *Engine) keepForRoute(o *offer, in packet.In) {
+	if len(o.early) == 0 {
+		e.unrouted = append(e.unrouted, pendingRoute{offer: o})
+	}
+	kept := len(in.Data)
+	for i := range o.early {
+		kept += len(o.early[i].Data)
+	}
+	if kept <= maxEarlyBytes || len(o.early) == 0 {
+		o.early = append(o.early, in)
+	}
+}
+
+// Reroute carries on with the openings for which the Network answered ErrPending.
+func (e *Engine) Reroute(now Time) {
+	e.catchUp()
+	pending := e.unrouted
+	e.unrouted = nil
+	for _, p := range pending {
+		if o := p.offer; o != nil {
+			early := o.early
+			o.early = nil
+			for i := range early {
+				e.Receive(now, &early[i])
+			}
+		} else if s := p.session; s.state == stateOpening {
+			s.accepted(now, *s.opening.terms)
+		}
+	}
+}
