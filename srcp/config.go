@@ -11,10 +11,11 @@ import (
 
 	"github.com/srcp/srcp/internal/daemon/ipc"
 	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
-	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/mux"
 	"github.com/srcp/srcp/internal/protocol/engine"
 	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/route"
 )
 
 // Path is a way for packets to leave and reach this process. All share one wire
@@ -146,11 +147,42 @@ const maxBusyPoll = time.Millisecond
 // leastKeepAlive keeps probing from becoming a load of its own.
 const leastKeepAlive = time.Millisecond
 
-func (c *Config) engineConfig(kind wire.Kind, listen bool) (engine.Config, error) {
+// mostPeers is as good as no limit, and leaves room for the engine to add to it.
+const mostPeers = math.MaxInt / 4
+
+func (c *Config) settings(kind wire.Kind) (settings, error) {
+	s, key, err := c.settingsWithoutKey(kind)
+	if err == nil {
+		err = s.setKey(key)
+	}
+	return s, err
+}
+
+// settingsWithoutKey leaves deriving keys, which is slow, to setKey.
+func (c *Config) settingsWithoutKey(kind wire.Kind) (s settings, key Key, err error) {
+	s.spinTime, s.tap = min(c.SpinTime, century), c.Tap
+	if s.engine, err = c.engineConfig(kind); err != nil {
+		return s, nil, err
+	}
+	if key, err = c.key(); err != nil {
+		return s, nil, err
+	}
+	s.mux, err = c.muxConfig()
+	s.engine.EagerLane = s.mux.Mode.Demanded()
+	return s, key, err
+}
+
+func (s *settings) setKey(key Key) (err error) {
+	if key != nil {
+		s.engine.Key, err = seal.NewKey(key)
+	}
+	return err
+}
+
+func (c *Config) engineConfig(kind wire.Kind) (engine.Config, error) {
 	timeout := cmp.Or(c.PeerTimeout, DefaultPeerTimeout)
 	config := engine.Config{
 		Kind:        kind,
-		Listen:      listen,
 		MaxMessage:  cmp.Or(c.MaxMessage, DefaultMaxMessage),
 		MaxPeers:    cmp.Or(c.MaxPeers, DefaultMaxPeers),
 		MaxMemory:   cmp.Or(c.MaxMemory, DefaultMaxMemory),
@@ -164,18 +196,14 @@ func (c *Config) engineConfig(kind wire.Kind, listen bool) (engine.Config, error
 	}
 	config.PeerTimeout, config.KeepAlive = min(config.PeerTimeout, century), min(config.KeepAlive, century)
 	// Likewise for limits, to which the engine adds.
-	config.MaxPeers, config.MaxMemory = min(config.MaxPeers, math.MaxInt/4), min(config.MaxMemory, math.MaxInt/4)
+	config.MaxPeers, config.MaxMemory = min(config.MaxPeers, mostPeers), min(config.MaxMemory, math.MaxInt/4)
 	switch {
 	case c.MaxMessage < 0 || c.MaxMessage > wire.MaxMessage:
 		return config, fmt.Errorf("Config.MaxMessage is %d: it must be between 1 and %d", c.MaxMessage, wire.MaxMessage)
 	case c.MaxPeers < 0 || c.MaxMemory < 0 || c.PeerTimeout < 0 || c.KeepAlive < 0:
 		return config, fmt.Errorf("Config.MaxPeers, MaxMemory, PeerTimeout and KeepAlive must not be negative")
 	}
-	key, err := c.key()
-	if err == nil && key != nil {
-		config.Key, err = seal.NewKey(key)
-	}
-	return config, err
+	return config, nil
 }
 
 func (c *Config) key() (Key, error) {
@@ -190,8 +218,8 @@ func (c *Config) key() (Key, error) {
 	return key, nil
 }
 
-func (c *Config) pathConfig(address string) (path.Config, error) {
-	config := path.Config{Address: address, Attach: portswitch.Attach(c.Attach), Daemon: ipc.Socket(), BusyPoll: c.BusyPoll}
+func (c *Config) muxConfig() (mux.Config, error) {
+	config := mux.Config{Config: route.Config{Attach: portswitch.Attach(c.Attach), Daemon: ipc.Socket(), BusyPoll: c.BusyPoll}}
 	config.Interface = cmp.Or(c.Interface, os.Getenv("SRCP_INTERFACE"))
 	var err error
 	if c.Attach > AttachGeneric {
@@ -221,25 +249,27 @@ func (c *Config) network(name string) (string, error) {
 	return "", fmt.Errorf("Config.IPVersion is %d: it must be 4, 6 or 0 for both", c.IPVersion)
 }
 
-func (c *Config) mode() (path.Mode, error) {
+func (c *Config) mode() (route.Mode, error) {
 	p, err := ParsePath(cmp.Or(string(c.Path), os.Getenv("SRCP_PATH"), string(PathAuto)))
 	switch {
 	case err != nil && c.Path == "":
 		return 0, fmt.Errorf("SRCP_PATH: %w", err)
 	case p == PathDaemon:
-		return path.Daemon, nil
+		return route.Daemon, nil
 	case p == PathXDP:
-		return path.XDP, nil
+		return route.XDP, nil
 	case p == PathUDP:
-		return path.UDP, nil
+		return route.UDP, nil
 	}
-	return path.Auto, err
+	return route.Auto, err
 }
+
+var discard = slog.New(slog.DiscardHandler)
 
 func (c *Config) logger() (*slog.Logger, error) {
 	name := os.Getenv("SRCP_LOG")
 	if c.Logger != nil || name == "" {
-		return cmp.Or(c.Logger, slog.New(slog.DiscardHandler)), nil
+		return cmp.Or(c.Logger, discard), nil
 	}
 	var level slog.Level
 	if err := level.UnmarshalText([]byte(name)); err != nil {

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/srcp/srcp/internal/driver"
+	"github.com/srcp/srcp/internal/mux"
 	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
@@ -21,8 +23,10 @@ import (
 type Conn struct {
 	deadlines
 	session *engine.Session
-	remote  netip.AddrPort
-	readers signal
+	port    *mux.Port
+	// dialler is nil for a stream that was accepted.
+	dialler *dialler
+	readers driver.Signal
 	writers streamSignal
 	lingerer
 	keepAlive keepAlive
@@ -36,32 +40,39 @@ var _ net.Conn = (*Conn)(nil)
 
 // streamSignal is a stream's Writers signal, which also tells of its end.
 type streamSignal struct {
-	signal
+	driver.Signal
 	// outcome is raised only by a receipt or a stop, not by every acknowledgement.
-	outcome signal
+	outcome driver.Signal
 	session *engine.Session
 	done    chan struct{}
 	closed  bool
+	// draining is set while a dialled stream that has been closed still has its port.
+	draining bool
 }
 
 // Raise implements engine.Signal.
 func (s *streamSignal) Raise() {
-	s.signal.Raise()
+	s.Signal.Raise()
 	if s.session.Receipt() || s.session.Stopped() {
 		s.outcome.Raise()
 	}
 	if s.session.Ended() && !s.closed {
 		s.closed = true
 		close(s.done)
+		if s.draining {
+			draining.Add(-1)
+		}
 	}
 }
 
-// newConn takes over one of the node's users.
-func newConn(n *node, s *engine.Session, dialled bool) *Conn {
-	c := &Conn{session: s, remote: s.Remote(), lingerer: lingerer{limit: -1, dialled: dialled}}
-	c.init(n, c.remote)
-	c.readers.node, c.writers.node = n, n
-	c.writers.outcome.node, c.writers.outcome.patient = n, true
+// newConn takes over one of the node's users, or one of the dialler's streams.
+func newConn(n *node, port *mux.Port, s *engine.Session, d *dialler) *Conn {
+	c := &Conn{session: s, port: port, dialler: d, lingerer: lingerer{limit: -1}}
+	c.init(n, s.Remote())
+	for _, signal := range []*driver.Signal{&c.readers, &c.writers.Signal, &c.writers.outcome} {
+		signal.Init(n.Driver)
+	}
+	c.writers.outcome.Patient = true
 	c.writers.session, c.writers.done = s, make(chan struct{})
 	s.Readers, s.Writers = &c.readers, &c.writers
 	c.writers.Raise()
@@ -73,9 +84,9 @@ func newConn(n *node, s *engine.Session, dialled bool) *Conn {
 // and then the error.
 func (c *Conn) Read(buf []byte) (int, error) {
 	n, s, ctx := c.node, c.session, context.Background()
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	defer n.advance()
+	n.Lock()
+	defer n.Unlock()
+	defer n.Advance()
 	for {
 		if err := c.reading.check(ctx); err != nil || len(buf) == 0 {
 			return 0, c.opError("read", err)
@@ -83,7 +94,7 @@ func (c *Conn) Read(buf []byte) (int, error) {
 		if c.readClosed {
 			return 0, io.EOF
 		}
-		n.engine.Push()
+		n.Engine.Push()
 		switch read := s.Read(buf); {
 		case read > 0:
 			return read, nil
@@ -93,7 +104,7 @@ func (c *Conn) Read(buf []byte) (int, error) {
 			return 0, c.opError("read", stoppedError(s))
 		}
 		c.blockedReads++
-		n.await(ctx, &c.readers, &c.reading)
+		n.Await(ctx, &c.readers, &c.reading.Gate)
 		c.blockedReads--
 	}
 }
@@ -103,8 +114,8 @@ func (c *Conn) Write(buf []byte) (written int, err error) {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
 	n, ctx := c.node, context.Background()
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.Lock()
+	defer n.Unlock()
 	c.blockedWrites++
 	// Enough chunks at a time to fill several trains, and few enough that the
 	// first leaves early.
@@ -176,13 +187,13 @@ func (c *Conn) SendReceipt() error {
 func (c *Conn) AwaitReceipt(ctx context.Context) error {
 	return c.awaitPeer(ctx, func() error {
 		for !c.session.Receipt() {
-			if c.session.Stopped() && !c.waiting.closed {
+			if c.session.Stopped() && !c.waiting.Closed() {
 				return stoppedError(c.session)
 			}
 			if err := c.waiting.check(ctx); err != nil {
 				return err
 			}
-			c.node.await(ctx, &c.writers.outcome, &c.waiting)
+			c.node.Await(ctx, &c.writers.outcome, &c.waiting.Gate)
 		}
 		return nil
 	})
@@ -210,33 +221,47 @@ func (c *Conn) Abort(reason string) error {
 }
 
 func (c *Conn) abortClose(reason string) bool {
-	c.node.mu.Lock()
-	defer c.node.mu.Unlock()
+	c.node.Lock()
+	defer c.node.Unlock()
 	closing := c.closing
 	if closing {
 		c.session.Abort(clock(), reason)
-		c.node.advance()
+		c.node.Advance()
 	}
 	return closing
 }
 
 func (c *Conn) close(end func() error) error {
-	return c.do("close", func() error {
-		c.closeGates()
-		defer c.node.release()
-		return end()
-	})
+	n := c.node
+	n.Lock()
+	if c.waiting.Closed() {
+		defer n.Unlock()
+		return c.opError("close", net.ErrClosed)
+	}
+	c.closeGates()
+	err := c.opError("close", end())
+	if n.Advance(); c.dialler == nil {
+		n.release()
+		return err
+	}
+	if c.writers.draining = !c.session.Ended(); c.writers.draining {
+		draining.Add(1)
+	}
+	c.port.Close()
+	n.Unlock()
+	c.dialler.leave()
+	return err
 }
 
 // do runs f under the lock, unless the stream is closed. op names it in errors.
 func (c *Conn) do(op string, f func() error) error {
 	n := c.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if c.waiting.closed {
+	n.Lock()
+	defer n.Unlock()
+	if c.waiting.Closed() {
 		return c.opError(op, net.ErrClosed)
 	}
-	defer n.advance()
+	defer n.Advance()
 	return c.opError(op, f())
 }
 
@@ -247,7 +272,7 @@ func (c *Conn) opError(op string, err error) error {
 	}
 	err = withoutOp(err)
 	if failure, ok := errors.AsType[*PeerError](err); ok {
-		failure.Peer = c.remote
+		failure.Peer = c.addr
 		// TCP reports a failure once, and a broken pipe to every Write after that.
 		if c.reported && op == "write" {
 			failure.errno = syscall.EPIPE
@@ -272,7 +297,7 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.setError(c.deadline
 // closed waits, as Close would, until the peer holds what was written.
 func (c *Conn) SetWriteDeadline(t time.Time) error {
 	err := c.deadlines.SetWriteDeadline(t)
-	if err == nil && t.IsZero() && !c.dialled {
+	if err == nil && t.IsZero() && c.dialler == nil {
 		c.finishTLSResponse()
 	}
 	return c.setError(err)
@@ -292,20 +317,20 @@ func (c *Conn) Done() <-chan struct{} { return c.writers.done }
 
 // Err returns the *PeerError with which the stream has failed, or nil.
 func (c *Conn) Err() error {
-	c.node.mu.Lock()
-	defer c.node.mu.Unlock()
+	c.node.Lock()
+	defer c.node.Unlock()
 	return peerError(c.session.Failure())
 }
 
 // LocalAddr returns this side's address, as a *net.UDPAddr.
 func (c *Conn) LocalAddr() net.Addr {
-	c.node.mu.Lock()
-	defer c.node.mu.Unlock()
+	c.node.Lock()
+	defer c.node.Unlock()
 	return c.localAddr()
 }
 
 func (c *Conn) localAddr() net.Addr {
-	local := c.node.paths.LocalAddr()
+	local := c.port.Addr()
 	if addr := c.session.Addr().Local; addr.IsValid() {
 		local = netip.AddrPortFrom(addr, local.Port())
 	}
@@ -314,4 +339,4 @@ func (c *Conn) localAddr() net.Addr {
 
 // RemoteAddr returns the peer's address, as a *net.UDPAddr. It stays the same if the
 // stream follows the peer to another, which Stats shows.
-func (c *Conn) RemoteAddr() net.Addr { return net.UDPAddrFromAddrPort(c.remote) }
+func (c *Conn) RemoteAddr() net.Addr { return net.UDPAddrFromAddrPort(c.addr) }

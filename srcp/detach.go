@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/mux"
 )
 
 // AwaitDetach waits until closed streams and listeners have given back the zero-copy
@@ -15,7 +15,7 @@ import (
 // Close needs no such call.
 func AwaitDetach(ctx context.Context) error {
 	const period = 5 * time.Millisecond
-	for path.Detaching() {
+	for mux.Detaching() {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

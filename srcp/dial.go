@@ -9,9 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/srcp/srcp/internal/driver"
+	"github.com/srcp/srcp/internal/mux"
 	"github.com/srcp/srcp/internal/protocol/engine"
 	"github.com/srcp/srcp/internal/protocol/packet"
-	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 // attemptDelay is how long one of a host's addresses may stay silent before Dial tries
@@ -40,32 +41,48 @@ func dial(ctx context.Context, address string, config *Config, probe bool) (*Con
 	if err != nil {
 		return nil, opError("dial", netip.AddrPort{}, err)
 	}
-	return dialPeers(ctx, interleave(peers), *config, probe)
+	return dialPeers(ctx, interleave(peers), config, probe)
 }
 
-func dialPeers(ctx context.Context, peers []netip.AddrPort, config Config, probe bool) (*Conn, error) {
-	if config.MaxPeers > 0 {
-		config.MaxPeers = max(config.MaxPeers, len(peers))
-	}
-	n, err := newNode(cmp.Or(config.LocalAddr, ":0"), &config, wire.Stream, false)
+func dialPeers(ctx context.Context, peers []netip.AddrPort, config *Config, probe bool) (*Conn, error) {
+	d, err := joinDialler(config)
 	if err != nil {
-		return nil, opError("dial", peers[0], withoutOp(errors.Unwrap(err)))
+		return nil, opError("dial", peers[0], withoutOp(err))
 	}
-	n.mu.Lock()
-	r := race{node: n, probe: probe, untried: peers}
+	c, err := d.dial(ctx, peers, probe)
+	if err != nil {
+		d.leave()
+	}
+	return c, err
+}
+
+func (d *dialler) dial(ctx context.Context, peers []netip.AddrPort, probe bool) (*Conn, error) {
+	if err := d.prepare(ctx); err != nil {
+		return nil, opError("dial", peers[0], err)
+	}
+	ipv4 := !slices.ContainsFunc(peers, func(peer netip.AddrPort) bool { return !peer.Addr().Unmap().Is4() })
+	port, err := whenPortIsFree(func() (*mux.Port, error) { return d.mux.Bind(ipv4) })
+	if err != nil {
+		return nil, opError("dial", peers[0], withoutOp(err))
+	}
+	d.Lock()
+	defer d.Unlock()
+	if err := d.mux.AddPort(port); err != nil {
+		return nil, opError("dial", peers[0], err)
+	}
+	r := &race{node: d.node, port: port, probe: probe, untried: peers}
+	r.progress.Init(d.Driver)
 	s := r.run(ctx)
 	r.abortAllBut(s)
 	if s != nil {
-		defer n.mu.Unlock()
-		defer n.advance()
-		return newConn(n, s, true), nil
+		defer d.Advance()
+		return newConn(d.node, port, s, d), nil
 	}
-	n.release()
-	n.mu.Unlock()
-	<-n.done
+	d.Advance()
+	port.Close()
 	failure := &net.OpError{Op: "dial", Net: network, Addr: net.UDPAddrFromAddrPort(r.failedPeer), Err: r.failure}
-	if config.LocalAddr != "" {
-		failure.Source = net.UDPAddrFromAddrPort(n.paths.LocalAddr())
+	if d.key.localAddr != "" {
+		failure.Source = net.UDPAddrFromAddrPort(port.Addr())
 	}
 	return nil, failure
 }
@@ -124,10 +141,13 @@ func interleave(peers []netip.AddrPort) (mixed []netip.AddrPort) {
 
 // race is one Dial's attempts. It needs its node's lock.
 type race struct {
-	node    *node
-	probe   bool
-	untried []netip.AddrPort
-	running []*engine.Session
+	node  *node
+	port  *mux.Port
+	probe bool
+	// progress is raised by the running sessions.
+	progress driver.Signal
+	untried  []netip.AddrPort
+	running  []*engine.Session
 	// nextAt is when another attempt may begin.
 	nextAt engine.Time
 	// failure is the most telling so far.
@@ -142,7 +162,7 @@ func (r *race) run(ctx context.Context) *engine.Session {
 		if s := r.winner(); s != nil {
 			return s
 		}
-		var limit gate
+		var limit driver.Gate
 		switch {
 		case len(r.untried)+len(r.running) == 0:
 			return nil
@@ -154,23 +174,24 @@ func (r *race) run(ctx context.Context) *engine.Session {
 			r.begin()
 			continue
 		default:
-			limit.set(int64(r.nextAt))
+			limit.SetDeadline(r.nextAt)
 		}
-		r.node.await(ctx, &r.node.writers, &limit)
+		r.node.Await(ctx, &r.progress, &limit)
 	}
 }
 
 func (r *race) begin() {
 	now := clock()
 	var s *engine.Session
-	peer, err := r.node.paths.Canonical(r.untried[0])
+	peer, err := r.port.Canonical(r.untried[0])
 	if r.untried = r.untried[1:]; err == nil {
-		s, err = r.node.engine.Dial(now, packet.Addr{Remote: peer, Port: r.node.paths.LocalAddr().Port()}, r.probe)
+		s, err = r.node.Engine.Dial(now, packet.Addr{Remote: peer, Port: r.port.Addr().Port()}, r.probe)
 	}
 	if err != nil {
 		r.fail(peer, err)
 		return
 	}
+	s.Writers = &r.progress
 	r.running, r.nextAt = append(r.running, s), now.Add(attemptDelay)
 }
 

@@ -50,13 +50,13 @@ func TestDialRacesAddresses(t *testing.T) {
 		listening <- l
 	}()
 	// With a key, ICMP from the moment between the two sockets is not believed.
-	c, err := dialPeers(ctx, peers, config, false)
+	c, err := dialPeers(ctx, peers, &config, false)
 	if err != nil {
 		t.Fatal(err)
 	}
 	_, _ = c.Close(), (<-listening).Close()
-	if c.remote != peers[0] {
-		t.Fatalf("the stream is to %v, want %v", c.remote, peers[0])
+	if c.addr != peers[0] {
+		t.Fatalf("the stream is to %v, want %v", c.addr, peers[0])
 	}
 }
 

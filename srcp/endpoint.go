@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/srcp/srcp/internal/driver"
 	"github.com/srcp/srcp/internal/protocol/engine"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
@@ -23,17 +24,17 @@ var _ net.PacketConn = (*Endpoint)(nil)
 // Listen opens an endpoint at a UDP address such as ":7000" or "10.0.0.1:7000".
 // With port 0 the system chooses one, which suits a client.
 func Listen(address string, config Config) (*Endpoint, error) {
-	n, err := newNode(address, &config, wire.Messages, true)
+	n, err := listenNode(address, &config, wire.Messages)
 	if err != nil {
 		return nil, err
 	}
 	e := new(Endpoint)
-	e.init(n, n.paths.LocalAddr())
+	e.init(n, n.mux.Port().Addr())
 	return e, nil
 }
 
 // AddrPort returns the endpoint's address.
-func (e *Endpoint) AddrPort() netip.AddrPort { return e.node.paths.LocalAddr() }
+func (e *Endpoint) AddrPort() netip.AddrPort { return e.node.mux.Port().Addr() }
 
 // LocalAddr returns the endpoint's address, as a *net.UDPAddr.
 func (e *Endpoint) LocalAddr() net.Addr { return net.UDPAddrFromAddrPort(e.AddrPort()) }
@@ -42,11 +43,9 @@ func (e *Endpoint) LocalAddr() net.Addr { return net.UDPAddrFromAddrPort(e.AddrP
 // burst of sends if the program will now compute rather than receive.
 func (e *Endpoint) Push() {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.engine.Push(); n.engine.Active() && !n.stopped {
-		n.work(clock(), func() bool { return n.backlog })
-	}
+	n.Lock()
+	defer n.Unlock()
+	n.Push()
 }
 
 // Flush waits until every message sent so far is acknowledged. It returns early
@@ -54,16 +53,16 @@ func (e *Endpoint) Push() {
 // joined. Calling it again then waits for the rest.
 func (e *Endpoint) Flush(ctx context.Context) error {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if e.waiting.closed {
+	n.Lock()
+	defer n.Unlock()
+	if e.waiting.Closed() {
 		return e.waiting.check(ctx)
 	}
 	var few [4]engine.Mark
-	marks := n.engine.Marks(few[:0])
-	defer n.advance()
+	marks := n.Engine.Marks(few[:0])
+	defer n.Advance()
 	for {
-		if failures := n.engine.Failures(); failures != nil {
+		if failures := n.Engine.Failures(); failures != nil {
 			return peerErrors(failures)
 		}
 		for ; len(marks) > 0 && marks[0].Passed(); marks = marks[1:] {
@@ -78,21 +77,21 @@ func (e *Endpoint) Flush(ctx context.Context) error {
 		if err := e.waiting.check(ctx); err != nil {
 			return err
 		}
-		n.await(ctx, &n.writers, &e.waiting)
+		n.Await(ctx, &n.Writers, &e.waiting.Gate)
 	}
 }
 
 // FlushPeer is Flush for the messages to one peer.
 func (e *Endpoint) FlushPeer(ctx context.Context, peer netip.AddrPort) error {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if e.waiting.closed {
+	n.Lock()
+	defer n.Unlock()
+	if e.waiting.Closed() {
 		return e.waiting.check(ctx)
 	}
 	s, err := e.lookup(peer)
 	if err == nil {
-		err = peerError(n.engine.Superseded(e.canonical))
+		err = peerError(n.Engine.Superseded(e.canonical))
 	}
 	if s == nil || err != nil {
 		return err
@@ -105,14 +104,14 @@ func (e *Endpoint) FlushPeer(ctx context.Context, peer netip.AddrPort) error {
 // A later send opens a new session.
 func (e *Endpoint) Abort(peer netip.AddrPort, reason string) {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if e.waiting.closed || e.resolve(peer) != nil {
+	n.Lock()
+	defer n.Unlock()
+	if e.waiting.Closed() || e.resolve(peer) != nil {
 		return
 	}
-	if s := n.engine.Current(e.canonical); s != nil {
+	if s := n.Engine.Current(e.canonical); s != nil {
 		s.Abort(clock(), reason)
-		n.advance()
+		n.Advance()
 	}
 }
 
@@ -128,22 +127,21 @@ func (e *Endpoint) Close() error { return e.Shutdown(context.Background()) }
 // leaves messages unconfirmed, the error also matches the context's.
 func (e *Endpoint) Shutdown(ctx context.Context) error {
 	n := e.node
-	n.mu.Lock()
-	if e.waiting.closed {
-		n.mu.Unlock()
+	n.Lock()
+	if e.waiting.Closed() {
+		n.Unlock()
 		return opError("close", e.AddrPort(), net.ErrClosed)
 	}
 	e.closeGates()
-	n.engine.Close()
-	var unlimited gate
-	for n.engine.Live() > 0 && ctx.Err() == nil {
-		n.await(ctx, &n.writers, &unlimited)
+	n.Engine.Close()
+	var unlimited driver.Gate
+	for n.Engine.Live() > 0 && ctx.Err() == nil {
+		n.Await(ctx, &n.Writers, &unlimited)
 	}
-	cut := n.engine.Live() > 0
-	n.engine.Abandon(clock(), "the endpoint was shut down before it had drained")
-	err := peerErrors(n.engine.Failures())
+	cut := n.Engine.Live() > 0
+	n.Engine.Abandon(clock(), "the endpoint was shut down before it had drained")
+	err := peerErrors(n.Engine.Failures())
 	n.release()
-	n.mu.Unlock()
 	<-n.done
 	if err != nil && cut {
 		return errors.Join(err, ctx.Err())
@@ -154,7 +152,7 @@ func (e *Endpoint) Shutdown(ctx context.Context) error {
 // resolve sets e.canonical.
 func (e *Endpoint) resolve(peer netip.AddrPort) error {
 	if peer != e.typed || !peer.IsValid() {
-		canonical, err := e.node.paths.Canonical(peer)
+		canonical, err := e.node.mux.Port().Canonical(peer)
 		if err != nil {
 			return opError("write", peer, err)
 		}
@@ -168,6 +166,6 @@ func (e *Endpoint) lookup(peer netip.AddrPort) (*engine.Session, error) {
 	if err := e.resolve(peer); err != nil {
 		return nil, err
 	}
-	s, failure := e.node.engine.Lookup(e.canonical)
+	s, failure := e.node.Engine.Lookup(e.canonical)
 	return s, peerError(failure)
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/srcp/srcp/internal/driver"
 	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
@@ -63,7 +64,6 @@ type lingerer struct {
 	limit time.Duration
 	// blockedReads and blockedWrites count the calls in progress.
 	blockedReads, blockedWrites int
-	dialled                     bool
 	// wrote is what the last Write looked like.
 	wrote tlsRecord
 	// closing is set while Close waits.
@@ -115,10 +115,10 @@ func (c *Conn) Close() error {
 // awaitOtherClose is for http.Server.Shutdown, which takes a connection to be finished
 // once it has closed it, though the connection's own goroutine may have been first.
 func (c *Conn) awaitOtherClose() {
-	c.node.mu.Lock()
-	defer c.node.mu.Unlock()
-	for unlimited := new(gate); c.closing; {
-		c.node.await(context.Background(), &c.writers.outcome, unlimited)
+	c.node.Lock()
+	defer c.node.Unlock()
+	for unlimited := new(driver.Gate); c.closing; {
+		c.node.Await(context.Background(), &c.writers.outcome, unlimited)
 	}
 }
 
@@ -128,9 +128,9 @@ func (c *Conn) linger() error {
 	cancelled, interrupted := c.timedOut || c.blockedWrites > 0, c.blockedReads > 0
 	mark, start := s.CloseStream(), clock()
 	onlyEnd := s.Unconfirmed() == 0 || s.Unconfirmed() == 1 && c.wrote == tlsAlert
-	patience := n.engine.PeerTimeout()
+	patience := n.Engine.PeerTimeout()
 	grant := lingering.grant(start)
-	n.advance()
+	n.Advance()
 	for now := start; !mark.Held(); now = clock() {
 		left := grant - now.Sub(start)
 		switch {
@@ -146,9 +146,9 @@ func (c *Conn) linger() error {
 			lingering.charge(now, min(now.Sub(start), grant+freeLinger))
 			return c.giveUp(onlyEnd)
 		}
-		var limit gate
-		limit.set(int64(now.Add(min(left, lingerCheck))))
-		n.await(context.Background(), &c.writers.signal, &limit)
+		var limit driver.Gate
+		limit.SetDeadline(now.Add(min(left, lingerCheck)))
+		n.Await(context.Background(), &c.writers.Signal, &limit)
 	}
 	if now := clock(); onlyEnd && now.Sub(start) > freeLinger {
 		lingering.charge(now, now.Sub(start))
@@ -171,5 +171,5 @@ func (c *Conn) giveUp(onlyEnd bool) error {
 		return nil
 	}
 	detail := fmt.Sprintf("Close gave up on a peer that %s; delivery goes on while this process lives (SetLinger waits longer)", trouble)
-	return &PeerError{Peer: c.remote, Err: ErrPeerTimeout, Detail: detail, Unconfirmed: s.Unconfirmed()}
+	return &PeerError{Peer: c.addr, Err: ErrPeerTimeout, Detail: detail, Unconfirmed: s.Unconfirmed()}
 }

@@ -26,7 +26,7 @@ var _ net.Listener = (*Listener)(nil)
 
 // ListenStream listens for streams at a UDP address such as ":7000".
 func ListenStream(address string, config Config) (*Listener, error) {
-	n, err := newNode(address, &config, wire.Stream, true)
+	n, err := listenNode(address, &config, wire.Stream)
 	if err != nil {
 		failure := &net.OpError{Op: "listen", Net: network, Err: withoutOp(errors.Unwrap(err))}
 		if bind, ok := errors.AsType[*net.OpError](err); ok {
@@ -34,7 +34,7 @@ func ListenStream(address string, config Config) (*Listener, error) {
 		}
 		return nil, failure
 	}
-	return &Listener{node: n, accepting: gate{op: "accept", addr: n.paths.LocalAddr()}}, nil
+	return &Listener{node: n, accepting: gate{op: "accept", addr: new(n.mux.Port().Addr())}}, nil
 }
 
 // Accept implements net.Listener. The net.Conn is a *Conn.
@@ -51,28 +51,28 @@ func (l *Listener) Accept() (net.Conn, error) {
 // up on its interface. That error is Temporary: the listener still works.
 func (l *Listener) AcceptConn(ctx context.Context) (*Conn, error) {
 	n := l.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.Lock()
+	defer n.Unlock()
 	for {
 		if err := l.accepting.check(ctx); err != nil {
 			return nil, opError("accept", l.AddrPort(), withoutOp(err))
 		}
-		if s := n.engine.Accept(); s != nil {
-			n.users++
-			return newConn(n, s, false), nil
+		if s := n.Engine.Accept(); s != nil {
+			n.Retain()
+			return newConn(n, n.mux.Port(), s, nil), nil
 		}
-		if err := n.engine.PathError(); err != nil {
+		if err := n.Engine.PathError(); err != nil {
 			return nil, opError("accept", l.AddrPort(), turnedAwayError{err})
 		}
-		n.await(ctx, &n.readers, &l.accepting)
+		n.Await(ctx, &n.Readers, &l.accepting.Gate)
 	}
 }
 
 // SetDeadline makes Accept and AcceptConn, blocked or future, fail after t with an error
 // that matches os.ErrDeadlineExceeded. The zero time removes it.
 func (l *Listener) SetDeadline(t time.Time) error {
-	l.node.mu.Lock()
-	defer l.node.mu.Unlock()
+	l.node.Lock()
+	defer l.node.Unlock()
 	return l.accepting.setDeadline(t)
 }
 
@@ -89,20 +89,17 @@ func (turnedAwayError) Temporary() bool { return true }
 // the same user or of root. Elsewhere the port stays bound until they have ended.
 func (l *Listener) Close() error {
 	n := l.node
-	n.mu.Lock()
-	if l.accepting.closed {
-		n.mu.Unlock()
+	n.Lock()
+	if l.accepting.Closed() {
+		n.Unlock()
 		return opError("close", l.AddrPort(), net.ErrClosed)
 	}
-	l.accepting.close()
-	n.engine.StopListening(clock())
-	if n.engine.Live() > 0 || n.users > 1 {
-		n.paths.OfferPort(n.withRoutes)
+	l.accepting.Close()
+	n.Engine.StopListening(clock())
+	if n.Engine.Live() > 0 || n.Users() > 1 {
+		n.mux.OfferPort(n.withRoutes)
 	}
-	n.release()
-	last := n.users == 0
-	n.mu.Unlock()
-	if last {
+	if n.release() {
 		select {
 		case <-n.done:
 		case <-time.After(portGrace):
@@ -111,18 +108,18 @@ func (l *Listener) Close() error {
 	return nil
 }
 
-// withRoutes is the node's path.Owner.
+// withRoutes is the node's mux.Owner.
 func (n *node) withRoutes(f func([]packet.Addr)) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if !n.stopped {
-		f(n.engine.Addrs())
+	n.Lock()
+	defer n.Unlock()
+	if !n.Stopped() {
+		f(n.Engine.Addrs())
 	}
-	return !n.stopped
+	return !n.Stopped()
 }
 
 // AddrPort returns the listener's address.
-func (l *Listener) AddrPort() netip.AddrPort { return l.node.paths.LocalAddr() }
+func (l *Listener) AddrPort() netip.AddrPort { return l.node.mux.Port().Addr() }
 
 // Addr returns the listener's address, as a *net.UDPAddr.
 func (l *Listener) Addr() net.Addr { return net.UDPAddrFromAddrPort(l.AddrPort()) }

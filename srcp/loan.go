@@ -37,8 +37,8 @@ var (
 // Any number of loans may be out; they hold up no peer.
 func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.Lock()
+	defer n.Unlock()
 	d, _, err := e.next(ctx, math.MaxInt, nil, new(engine.Preview))
 	if err != nil {
 		return loan, err
@@ -47,7 +47,7 @@ func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
 	l, _ := leases.Get().(*lease)
 	l.node, loan.lease, loan.generation = n, l, l.generation.Load()
 	var lent bool
-	if loan.Data, l.inPlace, lent = n.engine.Lend(d); !lent {
+	if loan.Data, l.inPlace, lent = n.Engine.Lend(d); !lent {
 		l.joined, _ = joinBuffers.Get().(*[]byte)
 		*l.joined = slices.Grow((*l.joined)[:0], d.Size)
 		loan.Data = (*l.joined)[:d.Size:d.Size]
@@ -56,7 +56,7 @@ func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
 	if loan.Event != EventData {
 		loan.Data = nil
 	}
-	n.advance()
+	n.Advance()
 	return loan, nil
 }
 
@@ -71,9 +71,9 @@ func (l *Loan) Release() {
 	if held.joined != nil {
 		joinBuffers.Put(held.joined)
 	} else {
-		held.node.mu.Lock()
-		held.node.engine.Repay(held.inPlace)
-		held.node.mu.Unlock()
+		held.node.Lock()
+		held.node.Engine.Repay(held.inPlace)
+		held.node.Unlock()
 	}
 	l.Data, held.node, held.joined, held.inPlace = nil, nil, nil, engine.Loan{}
 	leases.Put(held)

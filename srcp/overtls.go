@@ -1,6 +1,10 @@
 package srcp
 
-import "context"
+import (
+	"context"
+
+	"github.com/srcp/srcp/internal/driver"
+)
 
 // A tls.Conn on top of a Conn closes in ways that are harmless only where a kernel goes
 // on delivering. To allow for them, a Conn looks at the form of what it is given to write.
@@ -35,15 +39,15 @@ func classifyTLS(b []byte) tlsRecord {
 // when the goroutine removes the write deadline.
 func (c *Conn) finishTLSResponse() {
 	n, s := c.node, c.session
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if c.wrote == notTLS || n.engine.Listening() || c.limit == 0 {
+	n.Lock()
+	defer n.Unlock()
+	if c.wrote == notTLS || n.Engine.Listening() || c.limit == 0 {
 		return
 	}
-	defer n.advance()
-	for mark := s.Mark(); !mark.Passed() && !c.waiting.closed && s.Stalled(clock()) < n.engine.PeerTimeout(); {
-		var limit gate
-		limit.set(int64(clock().Add(lingerCheck)))
-		n.await(context.Background(), &c.writers.signal, &limit)
+	defer n.Advance()
+	for mark := s.Mark(); !mark.Passed() && !c.waiting.Closed() && s.Stalled(clock()) < n.Engine.PeerTimeout(); {
+		var limit driver.Gate
+		limit.SetDeadline(clock().Add(lingerCheck))
+		n.Await(context.Background(), &c.writers.Signal, &limit)
 	}
 }

@@ -60,11 +60,11 @@ type Message struct {
 // one that waits may zero bytes beyond the message, or any if it fails.
 func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
-	node.mu.Lock()
-	if e.reading.deadline.Load() == 0 && node.engine.Idle() {
-		if s, n := node.engine.TakeShort(buf); s != nil {
+	node.Lock()
+	if !e.reading.Limited() && node.Engine.Idle() {
+		if s, n := node.Engine.TakeShort(buf); s != nil {
 			from = s.Remote()
-			node.mu.Unlock()
+			node.Unlock()
 			return n, from, nil
 		}
 	}
@@ -76,7 +76,7 @@ func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 	node := e.node
 	var preview engine.Preview
 	defer func() {
-		node.mu.Unlock()
+		node.Unlock()
 		preview.Erase(buf, n)
 	}()
 	for {
@@ -89,7 +89,7 @@ func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 		node.take(d, buf)
 		if d.Event == engine.EventMessage {
 			from = d.Session.Remote()
-			node.advance()
+			node.Advance()
 			return d.Size, from, nil
 		}
 	}
@@ -115,17 +115,17 @@ func (e *Endpoint) Recv(ctx context.Context, buf []byte) (Message, error) {
 // TryRecv is Recv, but returns ErrWouldBlock instead of waiting for a message.
 func (e *Endpoint) TryRecv(buf []byte) (m Message, err error) {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.Lock()
+	defer n.Unlock()
 	d, ok, err := e.peek(context.Background(), len(buf))
 	if !ok && err == nil {
-		n.pollOnce(clock())
+		n.PollOnce(clock())
 		d, ok, err = e.peek(context.Background(), len(buf))
 	}
 	if err != nil {
 		return m, err
 	}
-	defer n.advance()
+	defer n.Advance()
 	if !ok {
 		return m, ErrWouldBlock
 	}
@@ -149,8 +149,8 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 
 func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, preview *engine.Preview) (count, unused int, err error) {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.Lock()
+	defer n.Unlock()
 	d, taken, err := e.next(ctx, len(buf), buf, preview)
 	if err != nil {
 		return 0, len(buf), err
@@ -162,16 +162,16 @@ func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, pr
 		e.describe(&msgs[count], d, buf[:d.Size:d.Size])
 		n.take(d, buf)
 		buf = buf[d.Size:]
-		if count++; count == len(msgs) || e.reading.closed {
+		if count++; count == len(msgs) || e.reading.Closed() {
 			break
 		}
 		taken, used := e.takeShort(buf, msgs[count:])
 		if count, buf = count+taken, buf[used:]; count == len(msgs) {
 			break
 		}
-		d, more = n.engine.Peek()
+		d, more = n.Engine.Peek()
 	}
-	n.advance()
+	n.Advance()
 	return count, len(buf), nil
 }
 
@@ -180,17 +180,17 @@ func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, pr
 // Discard reports whether there was such a message.
 func (e *Endpoint) Discard(from netip.AddrPort) bool {
 	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	defer n.advance()
-	return e.resolve(from) == nil && n.engine.Discard(e.canonical)
+	n.Lock()
+	defer n.Unlock()
+	defer n.Advance()
+	return e.resolve(from) == nil && n.Engine.Discard(e.canonical)
 }
 
 // takeShort is the short way to fill msgs with small messages from one peer. It
 // returns how many it took, and the bytes of buf that they use.
 func (e *Endpoint) takeShort(buf []byte, msgs []Message) (count, used int) {
 	for ; count < len(msgs); count++ {
-		s, size := e.node.engine.TakeShort(buf[used:])
+		s, size := e.node.Engine.TakeShort(buf[used:])
 		if s == nil {
 			break
 		}
@@ -208,16 +208,16 @@ var parcels = sync.Pool{New: func() any { return new(engine.Parcel) }}
 // the next can arrive meanwhile.
 func (n *node) take(d engine.Delivery, buf []byte) {
 	if d.Size <= engine.LargeMessage {
-		n.engine.Take(d, buf)
+		n.Engine.Take(d, buf)
 		return
 	}
 	parcel, _ := parcels.Get().(*engine.Parcel)
-	n.engine.Detach(d, parcel)
-	n.advance()
-	n.mu.Unlock()
+	n.Engine.Detach(d, parcel)
+	n.Advance()
+	n.Unlock()
 	parcel.CopyTo(buf)
-	n.mu.Lock()
-	n.engine.Recycle(parcel)
+	n.Lock()
+	n.Engine.Recycle(parcel)
 	parcels.Put(parcel)
 }
 
@@ -230,8 +230,8 @@ func (e *Endpoint) next(ctx context.Context, room int, buf []byte, preview *engi
 		if d, ok, err := e.peek(ctx, room); ok || err != nil {
 			return preview.Spare(d), false, err
 		}
-		n.engine.Preview(preview, buf)
-		if d.Session, d.Size = n.awaitMessage(ctx, &n.readers, &e.reading, buf); d.Session != nil {
+		n.Engine.Preview(preview, buf)
+		if d.Session, d.Size = n.AwaitMessage(ctx, &n.Readers, &e.reading.Gate, buf); d.Session != nil {
 			return d, true, nil
 		}
 	}
@@ -243,17 +243,17 @@ func (e *Endpoint) peek(ctx context.Context, room int) (d engine.Delivery, ok bo
 	if err := e.reading.check(ctx); err != nil {
 		return d, false, err
 	}
-	n.engine.Push()
-	if d, ok = n.engine.PeekWithin(room); ok && d.Size > room {
-		n.engine.SetAside(clock(), d, room)
+	n.Engine.Push()
+	if d, ok = n.Engine.PeekWithin(room); ok && d.Size > room {
+		n.Engine.SetAside(clock(), d, room)
 		err = &ShortBufferError{Size: d.Size, From: d.Session.Remote()}
 	} else if ok {
 		return d, true, nil
-	} else if err = n.engine.PathError(); err != nil {
+	} else if err = n.Engine.PathError(); err != nil {
 		err = opError("read", e.AddrPort(), err)
 	}
 	if err != nil {
-		n.advance()
+		n.Advance()
 	}
 	return d, false, err
 }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/mux"
 	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
@@ -103,7 +103,7 @@ func TestSandboxesLeaveUDP(t *testing.T) {
 				client, to := confinedPair(t, a, b, c.confine, srcp.Config{Path: p})
 				roundTrips(t, client, to, 1, 1<<20, 1<<20)
 				roundTrips(t, client, netip.AddrPortFrom(b.IP6, to.Port()), 1, 1<<20, 1<<20)
-				if path.Pollable { // The portable path asks the kernel nothing.
+				if mux.Pollable { // The portable path asks the kernel nothing.
 					wantText(t, client.Stats().Peers[0].Reason, c.reason)
 				}
 				wantNoFragments(t, a)
@@ -117,7 +117,7 @@ func TestSandboxRefusesAFastPathWithItsCause(t *testing.T) {
 	a, _ := testlan.Pair(t)
 	for _, p := range []srcp.Path{srcp.PathXDP, srcp.PathDaemon} {
 		_, err := listenConfined(t, a, refuseNetlink, srcp.Config{Path: p})
-		if wantError(t, err, srcp.ErrNoPath); path.Pollable {
+		if wantError(t, err, srcp.ErrNoPath); mux.Pollable {
 			wantText(t, err.Error(), "AF_NETLINK")
 		}
 	}

@@ -39,8 +39,8 @@ func (e *Endpoint) TrySendTo(msg []byte, to netip.AddrPort) error {
 // SendBatch is Send for several messages to one peer, at less cost for each. It
 // returns how many it queued, which is all of them unless there is an error.
 func (e *Endpoint) SendBatch(ctx context.Context, msgs [][]byte, to netip.AddrPort) (int, error) {
-	e.node.mu.Lock()
-	defer e.node.mu.Unlock()
+	e.node.Lock()
+	defer e.node.Unlock()
 	return e.send(ctx, msgs, to, true)
 }
 
@@ -58,12 +58,12 @@ func (e *Endpoint) WriteTo(msg []byte, to net.Addr) (int, error) {
 
 func (e *Endpoint) sendOne(ctx context.Context, msg []byte, to netip.AddrPort, block bool) error {
 	n := e.node
-	n.mu.Lock()
-	if e.writing.deadline.Load() == 0 && ctx.Err() == nil && n.engine.Join(to, msg) {
-		n.mu.Unlock()
+	n.Lock()
+	if !e.writing.Limited() && ctx.Err() == nil && n.Engine.Join(to, msg) {
+		n.Unlock()
 		return nil
 	}
-	defer n.mu.Unlock()
+	defer n.Unlock()
 	_, err := e.send(ctx, [][]byte{msg}, to, block)
 	return err
 }
@@ -78,7 +78,7 @@ func (e *Endpoint) send(ctx context.Context, msgs [][]byte, to netip.AddrPort, b
 		return 0, err
 	}
 	if s == nil {
-		if s, err = n.engine.Open(clock(), e.canonical, len(msgs[0])); err != nil {
+		if s, err = n.Engine.Open(clock(), e.canonical, len(msgs[0])); err != nil {
 			return 0, opError("write", to, err)
 		}
 	}
@@ -107,7 +107,7 @@ func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *ga
 			err = g.check(ctx)
 		case !block:
 			// The caller may never block, and acknowledgements may be waiting.
-			n.advanceAt(clock())
+			n.AdvanceAt(clock())
 			err = ErrWouldBlock
 		default:
 			if err = n.sendInTurn(ctx, s, msgs[sent], g); err == nil {
@@ -152,10 +152,10 @@ func (n *node) queueOne(s *engine.Session, msg []byte) error {
 // go in order, or a busy goroutine could take every opening.
 func (n *node) sendInTurn(ctx context.Context, s *engine.Session, msg []byte, g *gate) error {
 	writers := n.writersOf(s)
-	ticket := writers.join()
-	defer writers.leave(ticket)
+	ticket := writers.Join()
+	defer writers.Leave(ticket)
 	for !s.Stopped() {
-		if writers.line[0] == ticket {
+		if writers.First(ticket) {
 			switch err := n.queueOne(s, msg); {
 			case err == nil:
 				n.submit(s)
@@ -166,7 +166,7 @@ func (n *node) sendInTurn(ctx context.Context, s *engine.Session, msg []byte, g 
 				return n.sendPieces(ctx, s, msg, g)
 			}
 		}
-		n.await(ctx, writers, g)
+		n.Await(ctx, writers, &g.Gate)
 		if err := g.check(ctx); err != nil {
 			return err
 		}
@@ -176,11 +176,11 @@ func (n *node) sendInTurn(ctx context.Context, s *engine.Session, msg []byte, g 
 
 // sendPieces waits with a message for whose copy there is no memory, and queues it as the peer takes it.
 func (n *node) sendPieces(ctx context.Context, s *engine.Session, rest []byte, g *gate) error {
-	defer n.advance()
+	defer n.Advance()
 	for len(rest) > 0 {
 		err := g.check(ctx)
 		switch {
-		case err != nil && g.closed:
+		case err != nil && g.Closed():
 			// The session is closing, and the peer drops the part that it has.
 			return err
 		case s.Stopped():
@@ -192,9 +192,9 @@ func (n *node) sendPieces(ctx context.Context, s *engine.Session, rest []byte, g
 		}
 		if size := s.QueuePiece(rest); size > 0 {
 			rest = rest[size:]
-			n.work(clock(), s.Active)
+			n.Work(clock(), s.Active)
 		} else {
-			n.await(ctx, n.writersOf(s), g)
+			n.Await(ctx, n.writersOf(s), &g.Gate)
 		}
 	}
 	return nil
@@ -209,7 +209,7 @@ func (n *node) sendLone(s *engine.Session, msg []byte) bool {
 		return false
 	}
 	s.Submit(now)
-	n.engine.Resume(n.advanceAt(now))
+	n.Engine.Resume(n.AdvanceAt(now))
 	return true
 }
 
@@ -220,7 +220,7 @@ func (n *node) queueLarge(s *engine.Session, msg []byte) error {
 		return err
 	}
 	for rest := s.Fill(clock(), msg); len(rest) > 0; rest = s.Fill(clock(), rest) {
-		n.engine.Resume(n.work(clock(), s.Active))
+		n.Engine.Resume(n.Work(clock(), s.Active))
 	}
 	return nil
 }
@@ -231,8 +231,8 @@ func (n *node) submit(s *engine.Session) {
 		return
 	}
 	now := clock()
-	if s.Submit(now); n.engine.Active() && !n.stopped {
-		n.engine.Resume(n.work(now, s.Active))
+	if s.Submit(now); n.Engine.Active() && !n.Stopped() {
+		n.Engine.Resume(n.Work(now, s.Active))
 	}
 }
 
@@ -243,14 +243,14 @@ func (n *node) flush(ctx context.Context, s *engine.Session, g *gate) error {
 
 func (n *node) flushUntil(ctx context.Context, s *engine.Session, g *gate, reached func(engine.Mark) bool) error {
 	mark := s.Mark()
-	defer n.advance()
+	defer n.Advance()
 	for !reached(mark) {
 		if err := g.check(ctx); err != nil {
 			return err
 		}
 		// Sending raises no signal, so look again first.
-		if n.advance(); !reached(mark) {
-			n.await(ctx, n.writersOf(s), g)
+		if n.Advance(); !reached(mark) {
+			n.Await(ctx, n.writersOf(s), &g.Gate)
 		}
 	}
 	if mark.Lost() {

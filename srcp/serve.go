@@ -25,7 +25,7 @@ import (
 func (e *Endpoint) Serve(ctx context.Context, handle func(Message) (reply []byte)) error {
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, replying{}, true))
 	atOnce := context.WithoutCancel(ctx)
-	late := lateReplies{limit: e.node.engine.MaxMemory(), left: make(chan struct{}, 1)}
+	late := lateReplies{limit: e.node.Engine.MaxMemory(), left: make(chan struct{}, 1)}
 	defer late.senders.Wait()
 	defer cancel()
 	for {
@@ -60,10 +60,10 @@ func (s Session) settleReply(err error) {
 // locked runs f on the engine.
 func (s Session) locked(f func()) {
 	n := s.endpoint.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.Lock()
+	defer n.Unlock()
 	f()
-	n.advance()
+	n.Advance()
 }
 
 const (

@@ -24,8 +24,8 @@ func (s Session) Peer() netip.AddrPort {
 		return netip.AddrPort{}
 	}
 	n := s.endpoint.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
+	n.Lock()
+	defer n.Unlock()
 	return s.session.Remote()
 }
 
@@ -41,8 +41,8 @@ func (s Session) send(ctx context.Context, msg []byte, block bool) error {
 		return errNoSession
 	}
 	e := s.endpoint
-	e.node.mu.Lock()
-	defer e.node.mu.Unlock()
+	e.node.Lock()
+	defer e.node.Unlock()
 	err := e.writing.check(ctx)
 	if err == nil {
 		_, err = e.node.send(ctx, s.session, [][]byte{msg}, &e.writing, block)
@@ -66,9 +66,9 @@ func (s Session) await(ctx context.Context, reached func(engine.Mark) bool, need
 		return errNoSession
 	}
 	e := s.endpoint
-	e.node.mu.Lock()
-	defer e.node.mu.Unlock()
-	if e.waiting.closed {
+	e.node.Lock()
+	defer e.node.Unlock()
+	if e.waiting.Closed() {
 		return e.waiting.check(ctx)
 	}
 	if !needsAck && s.session.Sent() && !s.session.Stopped() {
@@ -84,10 +84,10 @@ func (s Session) Abort(reason string) {
 		return
 	}
 	n := s.endpoint.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if !s.endpoint.waiting.closed {
+	n.Lock()
+	defer n.Unlock()
+	if !s.endpoint.waiting.Closed() {
 		s.session.Abort(clock(), reason)
-		n.advance()
+		n.Advance()
 	}
 }

@@ -111,16 +111,16 @@ func (l *Listener) Stats() Stats { return l.node.stats() }
 
 // Stats returns a snapshot of the stream, as its one peer. It also works after Close.
 func (c *Conn) Stats() Stats {
-	c.node.mu.Lock()
-	defer c.node.mu.Unlock()
+	c.node.Lock()
+	defer c.node.Unlock()
 	session := c.session.Stats(clock())
 	return summarise(&engine.Stats{Counters: session.Counters, Sessions: []engine.SessionStats{session}})
 }
 
 func (n *node) stats() Stats {
-	n.mu.Lock()
-	stats := n.engine.Stats(clock())
-	n.mu.Unlock()
+	n.Lock()
+	stats := n.Engine.Stats(clock())
+	n.Unlock()
 	return summarise(&stats)
 }
 

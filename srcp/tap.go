@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/srcp/srcp/internal/path"
+	"github.com/srcp/srcp/internal/mux"
 	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
@@ -31,10 +31,20 @@ type Packet struct {
 // Config.Tap there is none, and so no cost.
 type tap struct {
 	packet.Network
-	path.Handler
-	show    func(Packet)
-	bound   netip.AddrPort
+	mux.Handler
+	show func(Packet)
+	// bound is our address, which may be a wildcard.
+	bound   netip.Addr
 	sources sources
+}
+
+// bind notes our address.
+func (t *tap) bind(config mux.Config, m *mux.Mux) {
+	if !config.Dialling {
+		t.bound = m.Port().Addr().Addr()
+	} else if addr, err := net.ResolveUDPAddr(config.Network, config.Address); err == nil {
+		t.bound = addr.AddrPort().Addr().Unmap()
+	}
 }
 
 // Deliver shows packets before the engine has them, since it decrypts in place.
@@ -80,11 +90,11 @@ func (t *tap) Route(to packet.Addr) (packet.Route, error) {
 func (t *tap) local(ends packet.Addr) netip.AddrPort {
 	switch {
 	case ends.Local.IsValid():
-		return netip.AddrPortFrom(ends.Local, t.bound.Port())
-	case t.bound.Addr().IsUnspecified():
-		return netip.AddrPortFrom(t.sources.towards(ends.Remote), t.bound.Port())
+		return netip.AddrPortFrom(ends.Local, ends.Port)
+	case !t.bound.IsValid(), t.bound.IsUnspecified():
+		return netip.AddrPortFrom(t.sources.towards(ends.Remote), ends.Port)
 	}
-	return t.bound
+	return netip.AddrPortFrom(t.bound, ends.Port)
 }
 
 type tappedRoute struct {

@@ -21,8 +21,9 @@ type Flow struct {
 // A Template holds a flow's headers, ready to stamp on frames. It never
 // changes, so it may be copied, compared and used concurrently.
 type Template struct {
-	header [HeaderLen6]byte
-	ipv6   bool
+	header  [HeaderLen6]byte
+	ipv6    bool
+	srcPort uint16
 	// ipSum and udpSum are the parts of the checksums that are the same in every frame.
 	ipSum, udpSum uint32
 }
@@ -30,20 +31,20 @@ type Template struct {
 // NewTemplate prepares the headers of a flow. Its frames are ECN-capable, have
 // a hop limit of 64 and may not be fragmented.
 func NewTemplate(flow Flow) Template {
-	var t Template
+	t := Template{srcPort: flow.SrcPort}
 	copy(t.header[ethernetDst:], flow.DstMAC[:])
 	copy(t.header[ethernetSrc:], flow.SrcMAC[:])
 	if src, dst := flow.Src.Unmap(), flow.Dst.Unmap(); src.Is4() && dst.Is4() {
-		t.prepare4(src.As4(), dst.As4(), flow.SrcPort)
+		t.prepare4(src.As4(), dst.As4())
 	} else {
-		t.prepare6(flow.Src.As16(), flow.Dst.As16(), flow.SrcPort)
+		t.prepare6(flow.Src.As16(), flow.Dst.As16())
 	}
 	return t
 }
 
 // prepare4 leaves the identification zero, as RFC 6864 allows for datagrams
 // that cannot be fragmented.
-func (t *Template) prepare4(src, dst [4]byte, srcPort uint16) {
+func (t *Template) prepare4(src, dst [4]byte) {
 	h := t.header[:]
 	binary.BigEndian.PutUint16(h[ethernetType:], etherTypeIPv4)
 	h[ipv4Version] = ipv4NoOptions
@@ -53,12 +54,11 @@ func (t *Template) prepare4(src, dst [4]byte, srcPort uint16) {
 	h[ipv4Protocol] = protocolUDP
 	copy(h[ipv4Src:], src[:])
 	copy(h[ipv4Dst:], dst[:])
-	binary.BigEndian.PutUint16(h[ipv4UDP+udpSrcPort:], srcPort)
 	t.ipSum = uint32(sum(h[EthernetLen:ipv4UDP]))
 	t.udpSum = uint32(sum(h[ipv4Src:HeaderLen4])) + protocolUDP
 }
 
-func (t *Template) prepare6(src, dst [16]byte, srcPort uint16) {
+func (t *Template) prepare6(src, dst [16]byte) {
 	h := t.header[:]
 	binary.BigEndian.PutUint16(h[ethernetType:], etherTypeIPv6)
 	h[ipv6Version] = 6 << 4
@@ -67,7 +67,6 @@ func (t *Template) prepare6(src, dst [16]byte, srcPort uint16) {
 	h[ipv6HopLimit] = hopLimit
 	copy(h[ipv6Src:], src[:])
 	copy(h[ipv6Dst:], dst[:])
-	binary.BigEndian.PutUint16(h[ipv6UDP+udpSrcPort:], srcPort)
 	t.udpSum = uint32(sum(h[ipv6Src:])) + protocolUDP
 	t.ipv6 = true
 }
@@ -85,9 +84,12 @@ func (t *Template) HeaderLen() int {
 //
 // On IPv4 a short payload's UDP checksum is left zero, meaning none, so the payload
 // must protect itself. Otherwise Finish reads the payload.
-func (t *Template) Finish(frame []byte, dstPort uint16) {
+func (t *Template) Finish(frame []byte, dstPort uint16) { t.FinishFrom(frame, t.srcPort, dstPort) }
+
+// FinishFrom is Finish for another source port than the flow's.
+func (t *Template) FinishFrom(frame []byte, srcPort, dstPort uint16) {
 	if t.ipv6 {
-		t.finish6(frame, dstPort)
+		t.finish6(frame, srcPort, dstPort)
 		return
 	}
 	h := (*[HeaderLen4]byte)(frame)
@@ -97,14 +99,15 @@ func (t *Template) Finish(frame []byte, dstPort uint16) {
 	totalLen := uint16(len(frame) - EthernetLen)
 	binary.BigEndian.PutUint16(h[ipv4TotalLen:], totalLen)
 	binary.BigEndian.PutUint16(h[ipv4Checksum:], ^fold32(t.ipSum+uint32(totalLen)))
+	binary.BigEndian.PutUint16(h[ipv4UDP+udpSrcPort:], srcPort)
 	binary.BigEndian.PutUint16(h[ipv4UDP+udpDstPort:], dstPort)
 	binary.BigEndian.PutUint16(h[ipv4UDP+udpLength:], totalLen-ipv4Len)
 	if payload := frame[HeaderLen4:]; len(payload) >= bulkPayload {
-		binary.BigEndian.PutUint16(h[ipv4UDP+udpChecksum:], t.udpChecksum(payload, dstPort))
+		binary.BigEndian.PutUint16(h[ipv4UDP+udpChecksum:], t.udpChecksum(payload, srcPort, dstPort))
 	}
 }
 
-func (t *Template) finish6(frame []byte, dstPort uint16) {
+func (t *Template) finish6(frame []byte, srcPort, dstPort uint16) {
 	h := (*[HeaderLen6]byte)(frame)
 	copy16(h[:], t.header[:], 0)
 	copy16(h[:], t.header[:], 16)
@@ -112,14 +115,15 @@ func (t *Template) finish6(frame []byte, dstPort uint16) {
 	copy16(h[:], t.header[:], HeaderLen6-16)
 	length := uint16(len(frame) - ipv6UDP)
 	binary.BigEndian.PutUint16(h[ipv6PayloadLen:], length)
+	binary.BigEndian.PutUint16(h[ipv6UDP+udpSrcPort:], srcPort)
 	binary.BigEndian.PutUint16(h[ipv6UDP+udpDstPort:], dstPort)
 	binary.BigEndian.PutUint16(h[ipv6UDP+udpLength:], length)
-	binary.BigEndian.PutUint16(h[ipv6UDP+udpChecksum:], t.udpChecksum(frame[HeaderLen6:], dstPort))
+	binary.BigEndian.PutUint16(h[ipv6UDP+udpChecksum:], t.udpChecksum(frame[HeaderLen6:], srcPort, dstPort))
 }
 
-func (t *Template) udpChecksum(payload []byte, dstPort uint16) uint16 {
+func (t *Template) udpChecksum(payload []byte, srcPort, dstPort uint16) uint16 {
 	// The length counts twice: in the pseudo-header and in the UDP header.
-	checksum := ^fold32(t.udpSum + 2*uint32(udpLen+len(payload)) + uint32(dstPort) + uint32(sum(payload)))
+	checksum := ^fold32(t.udpSum + 2*uint32(udpLen+len(payload)) + uint32(srcPort) + uint32(dstPort) + uint32(sum(payload)))
 	if checksum == 0 {
 		return 0xffff // the same in ones' complement, and zero would mean none
 	}

@@ -56,13 +56,18 @@ func (q *Queue) Poll() bool {
 
 // Drain returns once everything that arrived before it has been delivered.
 func (q *Queue) Drain() {
-	q.receiving.Lock()
-	defer q.receiving.Unlock()
-	for left := q.owner.Frames; left > 0 && q.receive() == Batch; left -= Batch {
+	for left := q.owner.Frames; left > 0 && q.DrainBatch(); left -= Batch {
 	}
 }
 
-// receive delivers one batch, in runs by port, and returns its size.
+// DrainBatch is Poll, but waits its turn. It reports whether more may be waiting.
+func (q *Queue) DrainBatch() (more bool) {
+	q.receiving.Lock()
+	defer q.receiving.Unlock()
+	return q.receive() == Batch
+}
+
+// receive delivers one batch, in runs by Handler, and returns its size.
 func (q *Queue) receive() int {
 	n := q.socket.Receive(q.received[:])
 	if n == 0 {
@@ -70,21 +75,28 @@ func (q *Queue) receive() int {
 	}
 	run := q.datagrams[:0]
 	var d frame.Datagram
-	var local netip.AddrPort
+	var handler Handler
 	for _, f := range q.received[:n] {
 		if !frame.Parse(f, &d) {
 			continue
 		}
-		if d.Dst != local {
-			q.deliver(local, run)
-			local, run = d.Dst, run[:0]
+		if d.Dst != q.local || q.version != q.owner.version.Load() {
+			q.local = d.Dst
+			q.port, q.version = q.owner.lookUp(d.Dst)
+		}
+		if q.port.handler != handler {
+			deliver(handler, run)
+			handler, run = q.port.handler, run[:0]
+		}
+		if from := d.Src.Addr(); from.Is6() && from.IsLinkLocalUnicast() {
+			d.Src = netip.AddrPortFrom(from.WithZone(q.port.zone), d.Src.Port())
 		}
 		run = append(run, packet.In{
-			Addr: packet.Addr{Local: local.Addr(), Remote: d.Src, Port: local.Port()},
+			Addr: packet.Addr{Local: d.Dst.Addr(), Remote: d.Src, Port: d.Dst.Port()},
 			Data: d.Payload, Medium: packet.XDP, Congested: d.Congested,
 		})
 	}
-	q.deliver(local, run)
+	deliver(handler, run)
 	if q.held += n; q.held >= releaseBatch {
 		q.held = 0
 		q.socket.Release()
@@ -92,21 +104,8 @@ func (q *Queue) receive() int {
 	return n
 }
 
-func (q *Queue) deliver(local netip.AddrPort, run []packet.In) {
-	if len(run) == 0 {
-		return
+func deliver(h Handler, run []packet.In) {
+	if h != nil && len(run) > 0 {
+		h.Deliver(run)
 	}
-	if local != q.local || q.version != q.owner.version.Load() {
-		q.local = local
-		q.port, q.version = q.owner.lookUp(local)
-	}
-	if q.port.handler == nil {
-		return
-	}
-	for i := 0; local.Addr().Is6() && i < len(run); i++ {
-		if from := &run[i].Remote; from.Addr().IsLinkLocalUnicast() {
-			*from = netip.AddrPortFrom(from.Addr().WithZone(q.port.zone), from.Port())
-		}
-	}
-	q.port.handler.Deliver(run)
 }

@@ -1,0 +1,137 @@
+package driver
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/srcp/srcp/internal/protocol/engine"
+)
+
+// sleeper is a parked caller. All but its channels belong to the Driver's lock.
+type sleeper struct {
+	signal *Signal
+	// listed is set while it is among the signal's sleepers.
+	listed bool
+	// previous and next are at the same Gate.
+	previous, next *sleeper
+	// woken is set once alarm has been given its token.
+	woken bool
+	alarm chan struct{}
+	timer *time.Timer
+}
+
+var sleepers = sync.Pool{New: func() any { return &sleeper{alarm: make(chan struct{}, 1)} }}
+
+func (s *sleeper) wake() {
+	if s.woken {
+		return
+	}
+	d := s.signal.driver
+	if s.woken = true; !s.signal.Patient {
+		d.parked--
+	}
+	d.woken.Add(1)
+	s.alarm <- struct{}{}
+}
+
+// Await returns when s is raised, g expires or ctx ends, and sometimes sooner. It releases
+// the lock meanwhile.
+func (d *Driver) Await(ctx context.Context, s *Signal, g *Gate) { d.AwaitMessage(ctx, s, g, nil) }
+
+// AwaitMessage is Await, but if buf is not nil it may also receive a message into it.
+// It then returns the message's session and size, and Advance need not follow.
+func (d *Driver) AwaitMessage(ctx context.Context, s *Signal, g *Gate, buf []byte) (from *engine.Session, size int) {
+	w := wait{ctx, s, s.raised.Load(), g}
+	now := d.clock()
+	if d.Engine.Push(); d.Engine.Active() {
+		d.transmit(now)
+	}
+	if !s.Patient && d.state < stopped && d.state != polling && d.spinner.begin(now) {
+		// Those who are asleep may be waiting for what that puts off.
+		if buf != nil && d.parked == 0 {
+			d.Engine.Expect(len(buf))
+		}
+		now = d.spin(now, &w)
+		if from, msg := d.Engine.Collect(); from != nil {
+			return from, copy(buf, msg)
+		}
+	}
+	if w.over(now) {
+		return nil, 0
+	}
+	if d.state == standby || d.state == dozing {
+		d.sleep(now)
+	}
+	d.park(now, &w)
+	return nil, 0
+}
+
+// wait is what a blocked call waits for.
+type wait struct {
+	ctx    context.Context
+	signal *Signal
+	// raised is the signal's count when the wait began.
+	raised uint32
+	gate   *Gate
+}
+
+func (w *wait) signalled() bool { return w.signal.raised.Load() != w.raised }
+
+func (w *wait) over(now engine.Time) bool {
+	return w.signalled() || w.gate.Expired(now) || w.ctx.Err() != nil
+}
+
+func (d *Driver) park(now engine.Time, w *wait) {
+	// A caller that sleeps between sends is not busy.
+	d.calledAt = 0
+	d.Engine.Unexpect()
+	s := w.signal
+	me, _ := sleepers.Get().(*sleeper)
+	me.signal, me.listed, me.woken, s.sleepers = s, true, false, append(s.sleepers, me)
+	if w.gate.add(me); !s.Patient {
+		d.parked++
+	}
+	deadline := engine.Time(w.gate.deadline.Load())
+
+	d.mu.Unlock()
+	woken := me.sleep(w.ctx.Done(), now, deadline)
+	d.mu.Lock()
+
+	if !woken {
+		me.wake()
+		<-me.alarm
+	}
+	if w.gate.remove(me); me.listed {
+		i := slices.Index(s.sleepers, me)
+		s.sleepers = slices.Delete(s.sleepers, i, i+1)
+	}
+	me.signal = nil
+	sleepers.Put(me)
+}
+
+// sleep reports whether it took the alarm's token.
+func (s *sleeper) sleep(cancelled <-chan struct{}, now, deadline engine.Time) bool {
+	var expiry <-chan time.Time
+	switch {
+	case deadline != 0 && s.timer == nil:
+		s.timer = time.NewTimer(deadline.Sub(now))
+		fallthrough
+	case deadline != 0:
+		s.timer.Reset(deadline.Sub(now))
+		defer s.timer.Stop()
+		expiry = s.timer.C
+	case cancelled == nil:
+		// This takes half the time of a select.
+		<-s.alarm
+		return true
+	}
+	select {
+	case <-s.alarm:
+		return true
+	case <-expiry:
+	case <-cancelled:
+	}
+	return false
+}

@@ -1,0 +1,2 @@
+// Package srcpd is the medium of the shared-memory rings to srcpd.
+package srcpd

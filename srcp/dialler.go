@@ -1,0 +1,152 @@
+package srcp
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/srcp/srcp/internal/mux"
+	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/route"
+)
+
+// diallerLinger is how long a dialler outlasts its last stream. Attaching takes some
+// 50 ms, which a client that dials in a loop would otherwise pay again and again.
+const diallerLinger = 200 * time.Millisecond
+
+// dialler is the node that dialled streams with the same settings share.
+type dialler struct {
+	*node
+	key diallerKey
+
+	// mu comes after diallers.mu, and guards the rest.
+	mu sync.Mutex
+	// streams counts those that are open or being dialled.
+	streams int
+	// idleSince is when that last fell to zero. waiting is set while a call of expire is to come.
+	idleSince time.Time
+	waiting   bool
+}
+
+// diallerKey is all that decides how a dialled stream behaves.
+type diallerKey struct {
+	namespace                        uint64
+	route                            route.Config
+	network, localAddr, key          string
+	logger                           *slog.Logger
+	logLevel                         string
+	peerTimeout, keepAlive, spinTime time.Duration
+	maxMemory                        int
+	keyed, noDelay                   bool
+	// tapped is unique for a stream with a Tap, since functions cannot be compared.
+	tapped *func(Packet)
+}
+
+var diallers = struct {
+	mu    sync.Mutex
+	byKey map[diallerKey]*dialler
+}{byKey: map[diallerKey]*dialler{}}
+
+// joinDialler returns the dialler for config, with one stream more. leave must follow.
+func joinDialler(config *Config) (*dialler, error) {
+	s, secret, err := config.settingsWithoutKey(wire.Stream)
+	if err != nil {
+		return nil, err
+	}
+	key := diallerKey{
+		namespace: mux.CurrentNamespace(), route: s.mux.Config, network: s.mux.Network, localAddr: config.LocalAddr, key: string(secret), keyed: secret != nil,
+		logger: config.Logger, logLevel: os.Getenv("SRCP_LOG"), peerTimeout: config.PeerTimeout, keepAlive: config.KeepAlive,
+		spinTime: s.spinTime, maxMemory: config.MaxMemory, noDelay: config.NoDelay,
+	}
+	if key.route.Logger = nil; s.tap != nil {
+		key.tapped = new(s.tap)
+	}
+	diallers.mu.Lock()
+	defer diallers.mu.Unlock()
+	d := diallers.byKey[key]
+	if d == nil {
+		s.mux.Dialling, s.mux.Address, s.engine.MaxPeers = true, config.LocalAddr, mostPeers
+		if err := s.setKey(secret); err != nil {
+			return nil, err
+		}
+		n, err := newNode(s)
+		if err != nil {
+			return nil, err
+		}
+		d = &dialler{node: n, key: key}
+		diallers.byKey[key] = d
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.streams++; d.streams == 1 {
+		d.mux.SetActive(true)
+	}
+	return d, nil
+}
+
+// prepare waits for a path that the user demanded, as far as that does not depend on the peer.
+func (d *dialler) prepare(ctx context.Context) error {
+	if !d.key.route.Mode.Demanded() || d.mux.Prepared() {
+		return nil
+	}
+	d.Lock()
+	d.Retain()
+	d.Unlock()
+	outcome := make(chan error, 1)
+	go func() {
+		outcome <- d.mux.Prepare()
+		d.Lock()
+		d.release()
+	}()
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// leave must not have the node's lock. After the last stream the program may exit at any moment.
+func (d *dialler) leave() {
+	d.mu.Lock()
+	d.streams--
+	last := d.streams == 0
+	if last {
+		d.mux.SetActive(false)
+		if d.idleSince = time.Now(); !d.waiting {
+			d.waiting = true
+			time.AfterFunc(diallerLinger, d.expire)
+		}
+	}
+	d.mu.Unlock()
+	if last {
+		d.mux.Settle()
+	}
+}
+
+func (d *dialler) expire() {
+	if d.retire() {
+		d.Lock()
+		d.release()
+	}
+}
+
+// retire reports whether the dialler has been idle for long enough. It then gets no more streams.
+func (d *dialler) retire() bool {
+	diallers.mu.Lock()
+	defer diallers.mu.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch left := diallerLinger - time.Since(d.idleSince); {
+	case d.streams > 0:
+		d.waiting = false
+	case left > 0:
+		time.AfterFunc(left, d.expire)
+	default:
+		delete(diallers.byKey, d.key)
+		return true
+	}
+	return false
+}
