@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/pprof"
+	"strings"
 	"syscall"
 	"time"
 
@@ -46,6 +47,11 @@ type job struct {
 	Loop        mpiLoop
 	// Seed chooses a farm's scenario.
 	Seed uint64
+	// Row names a measurement of an ordinary Program, which Peers goroutines call.
+	Row, Program string
+	// Busy has that program's server also compute, and Servers are those that have started.
+	Busy    bool
+	Servers []runningServer
 }
 
 // figures are a process's measurements, by name. It prints each set as a line of
@@ -63,6 +69,7 @@ var roles = map[string]func(*job) error{
 	"trickle": trickle(false), "trickle and wait": trickle(true), "beside": besideBulk,
 	"srcpd": runDaemon, "idle": idle, "gaps": gaps, "rank": playRank,
 	"coordinator": coordinate, "quick worker": quickWorker, "slowed worker": slowedWorker,
+	"server": programServer, "client": programClient,
 }
 
 func childMain(encoded string) int {
@@ -80,10 +87,22 @@ func childMain(encoded string) int {
 
 // name tells a job from the others of its measurement.
 func (j *job) name() string {
+	if j.Row != "" && j.Rank > 0 {
+		return fmt.Sprintf("%s%d", j.Role, j.Rank+1)
+	}
 	if j.Ranks > 0 {
 		return fmt.Sprintf("%s%d", j.Role, j.Rank)
 	}
 	return j.Role
+}
+
+// profileName lets each row of the programs suite keep its own profiles, such as
+// http-unpinned-srcp-auto-client.prof.
+func (j *job) profileName() string {
+	if j.Row == "" {
+		return j.name() + ".prof"
+	}
+	return strings.NewReplacer(", ", "-", " ", "-").Replace(j.Row+" "+j.Contender+" "+j.name()) + ".prof"
 }
 
 func (j *job) run() error {
@@ -133,4 +152,12 @@ func cpuTime() time.Duration {
 	var t unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t) // This clock always exists.
 	return time.Duration(t.Nano())
+}
+
+// cpuTimeOf reads the clock that clock_getcpuclockid(3) would name.
+func cpuTimeOf(pid int) (time.Duration, error) {
+	const scheduled = 2
+	var t unix.Timespec
+	err := unix.ClockGettime(^int32(pid)<<3|scheduled, &t)
+	return time.Duration(t.Nano()), err
 }

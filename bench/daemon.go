@@ -11,8 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/srcp/srcp/internal/command/cli"
 	"github.com/srcp/srcp/internal/command/srcpd"
 	"github.com/srcp/srcp/internal/daemon/ipc"
@@ -104,12 +102,10 @@ func (d *daemon) stop() {
 	d.wait()
 }
 
-// cpuTime reads the clock that clock_getcpuclockid(3) would name.
 func (d *daemon) cpuTime() time.Duration {
-	const scheduled = 2
-	var t unix.Timespec
-	d.run.check(unix.ClockGettime(^int32(d.cmd.Process.Pid)<<3|scheduled, &t))
-	return time.Duration(t.Nano())
+	spent, err := cpuTimeOf(d.cmd.Process.Pid)
+	d.run.check(err)
+	return spent
 }
 
 // outage is a signal to one of two daemons, and the milliseconds that it may cost.

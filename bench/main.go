@@ -42,6 +42,7 @@ var suites = map[string]suite{
 	"speed":     {speedSuite, true},
 	"latency":   {latencySuite, true},
 	"models":    {modelsSuite, true},
+	"programs":  {programsSuite, false},
 	"wire":      {wireSuite, false},
 	"file":      {fileSuite, false},
 	"manners":   {mannersSuite, false},
@@ -81,7 +82,7 @@ func parseOptions() (o options, names []string, err error) {
 	pflag.IntVar(&o.repeats, "repeats", 5, "times to repeat each, interleaved with the others")
 	only := pflag.String("only", "", "take only the measurements whose \"work/contender\" matches this `regexp`")
 	pflag.StringVar(&o.folder, "out", "", "write results.json and the plots to this `folder`")
-	pflag.StringVar(&o.profile, "profile", "", "write the last measurement's CPU profiles to this `folder`")
+	pflag.StringVar(&o.profile, "profile", "", "write the last measurement's CPU profiles, or those of every row of programs, to this `folder`")
 	pflag.TextVar(&o.client, "serve", netip.Addr{}, "be the server for the host at this `address`, until interrupted")
 	pflag.TextVar(&o.server, "server", netip.Addr{}, "measure between this host and the one at this `address`, which runs --serve")
 	pflag.Usage = func() {
@@ -111,8 +112,11 @@ func parseOptions() (o options, names []string, err error) {
 
 func runSuites(o options, names []string) error {
 	all := newResults(o)
-	if o.folder != "" {
-		if err := os.MkdirAll(o.folder, 0o755); err != nil {
+	for _, folder := range []string{o.folder, o.profile} {
+		if folder == "" {
+			continue
+		}
+		if err := os.MkdirAll(folder, 0o755); err != nil {
 			return err
 		}
 	}

@@ -57,7 +57,7 @@ func (r *run) start(at station, j job) *process {
 		return p
 	}
 	if r.profile != "" {
-		j.Profile = filepath.Join(r.profile, j.name()+".prof")
+		j.Profile = filepath.Join(r.profile, j.profileName())
 	}
 	p.cmd = j.command()
 	input, err := p.cmd.StdinPipe()
