@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
@@ -58,6 +59,9 @@ var roles = map[string]func(address string) (line string, err error){
 			return "", err
 		}
 		err = ep.Flush(context.Background())
+		for err == nil && !settled(ep.Stats()) {
+			time.Sleep(time.Millisecond)
+		}
 		return fmt.Sprintf("%s: %s", ep.Stats().Path, ep.Stats().Reason), err
 	},
 }

@@ -139,6 +139,9 @@ func init() {
 		if _, _, err := ep.RecvFrom(nil); err != nil {
 			return "", err
 		}
+		for !settled(ep.Stats()) {
+			time.Sleep(time.Millisecond)
+		}
 		x := new(hostTransfer)
 		time.AfterFunc(4*moment, func() { x.stopping.Store(true) })
 		err = x.run(ep, to)

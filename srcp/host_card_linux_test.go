@@ -4,6 +4,7 @@ package srcp_test
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,7 @@ func TestHostCardIsLeftAloneUnlessAsked(t *testing.T) {
 	echoOn(t, b, srcp.Config{Path: srcp.PathUDP})
 	client := listenOn(t, a, lanWildcard, srcp.Config{})
 	roundTrips(t, client, to, 1000)
+	eventually(t, "the route is settled", func() bool { return settled(client.Stats()) })
 	for _, remedy := range []string{"srcpd", "Config.Interface", "SRCP_INTERFACE", "the path xdp"} {
 		wantText(t, client.Stats().Reason, remedy)
 	}
@@ -45,10 +47,22 @@ func TestHostCardIsRestoredByTheLastClose(t *testing.T) {
 	before := hostRun(a, "ethtool -k card")
 	listenStreamOn(t, b, srcp.Config{Path: srcp.PathUDP})
 	first, last := dialFrom(t, a, to, srcp.Config{}), dialFrom(t, a, to, srcp.Config{})
-	wantEqual(t, "attached", a.XDPAttached(), true)
+	eventually(t, "a program is attached", a.XDPAttached)
 	must(t, first.Close())
 	wantEqual(t, "restored while in use", hostRun(a, "ethtool -k card") == before, false)
 	must(t, last.Close())
+	wantEqual(t, "the card's settings", hostRun(a, "ethtool -k card"), before)
+}
+
+func TestHostCardIsRestoredByACloseDuringAttaching(t *testing.T) {
+	t.Setenv("SRCP_INTERFACE", "br0")
+	a, b, to := hostWithCard(t)
+	before := hostRun(a, "ethtool -k card")
+	listenStreamOn(t, b, srcp.Config{Path: srcp.PathUDP})
+	c := dialFrom(t, a, to, srcp.Config{})
+	eventually(t, "attaching has begun", func() bool { return !strings.Contains(c.Stats().Reason, "looked up") })
+	must(t, c.Close())
+	wantEqual(t, "attached", a.XDPAttached(), true)
 	wantEqual(t, "the card's settings", hostRun(a, "ethtool -k card"), before)
 }
 

@@ -36,7 +36,7 @@ func TestHostProcessRestartsAtOnce(t *testing.T) {
 				peer.kill()
 				wantEqual(t, "a program after the crash", b.XDPAttached(), false)
 				newChild("echo", to.String(), env...).startWith(t, b.Start)
-				wantEqual(t, "the successor's program", b.XDPAttached(), true)
+				eventually(t, "the successor attaches", b.XDPAttached)
 
 				err := client.SendTo([]byte("lost"), to)
 				if err == nil {

@@ -131,6 +131,7 @@ func TestStreamsAllocateNothing(t *testing.T) {
 		client := dialFrom(t, a, at(b.IP4), config)
 		server := accept(t, l)
 		go func() { _, _ = io.Copy(server, server) }()
+		eventually(t, "both routes are settled", func() bool { return settled(client.Stats()) && settled(server.Stats()) })
 		for _, size := range []int{64, 200 << 10} {
 			buf := make([]byte, size)
 			wantNoAllocs(t, func() {

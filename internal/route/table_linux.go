@@ -98,7 +98,8 @@ func (t *Table) InNamespace(f func() error) error {
 func (t *Table) Acquire(ends medium.Ends) *Entry {
 	t.mu.Lock()
 	e := t.entries[ends]
-	if e == nil {
+	fresh := e == nil
+	if fresh {
 		e = &Entry{table: t, ends: ends}
 		e.route.Store(t.provisional(ends))
 		t.entries[ends] = e
@@ -106,7 +107,11 @@ func (t *Table) Acquire(ends medium.Ends) *Entry {
 	}
 	e.users++
 	t.mu.Unlock()
-	if time.Since(e.route.Load().madeAt) >= refreshAge {
+	r := e.route.Load()
+	if fresh {
+		t.config.Log(ends.Remote, r.Info)
+	}
+	if time.Since(r.madeAt) >= refreshAge && (fresh || r.Settled) {
 		e.refreshSoon()
 	}
 	return e
@@ -214,7 +219,7 @@ func (t *Table) publish(e *Entry, r *Route) {
 	if *r.Info == *old.Info {
 		r.Info = old.Info
 	}
-	if r.Settled && (!old.Settled || r.Info != old.Info) {
+	if r.Info.Medium != old.Info.Medium || r.Info.Reason != old.Info.Reason {
 		t.config.Log(e.ends.Remote, r.Info)
 	}
 	e.route.Store(r)
