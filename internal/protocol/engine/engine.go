@@ -31,6 +31,17 @@ import (
 // the time that a full transmit ring takes to make some.
 const congestedRetry = 50 * time.Microsecond
 
+// The budgets bound the work of one call, and so the time for which the driver holds its
+// lock, however many sessions there are.
+const (
+	// sessionBudget is the turns that one TransmitSome gives, and packetBudget the packets
+	// after which it starts no further turn.
+	sessionBudget = 64
+	packetBudget  = 4 * packet.MaxTrainPackets
+	// expireBudget is the sessions whose timers one Expire runs.
+	expireBudget = 256
+)
+
 // Signal wakes whoever waits for a condition that may now hold. It is raised
 // from inside the engine, and must not call back.
 type Signal interface{ Raise() }
@@ -145,12 +156,13 @@ func (e *Engine) Deadline() Time {
 	return e.presence.promised
 }
 
-// Expire runs the timers due at asOf. The caller must have passed in every
-// packet that arrived before then.
+// Expire runs the timers due at asOf, for at most expireBudget sessions. If more are due,
+// the Deadline stays in the past. The caller must have passed in every packet that
+// arrived before asOf.
 func (e *Engine) Expire(asOf Time) {
 	e.catchUp()
 	e.noteAbsence(asOf)
-	for e.timers.next() <= asOf {
+	for left := expireBudget; left > 0 && e.timers.next() <= asOf; left-- {
 		s := e.timers[0]
 		s.deadline = Never
 		s.touch()
@@ -171,27 +183,37 @@ func (e *Engine) Transmit(now Time) {
 	}
 }
 
-// TransmitSome sends a train or two from each session in turn, and reports whether
-// there is more that may be sent now. A driver that does its other work between calls
-// keeps bulk from holding anything up.
+// TransmitSome serves the active sessions in turn, each with at most two trains, until it
+// has used up sessionBudget or packetBudget. It reports whether there is more that may be
+// sent now, and the next call carries on with the session whose turn it is. A driver that
+// does its other work between calls keeps bulk from holding anything up.
 func (e *Engine) TransmitSome(now Time) (more bool) {
 	e.catchUp()
 	e.noteAbsence(now)
+	sessions, packets := sessionBudget, packetBudget
 	// The second round is for what a full train leaves of a message.
 	for range 2 {
-		for range e.active.len() {
-			s := e.active.pop()
-			more := s.state != stateEnded && s.transmit(now, nil)
-			s.active = false
-			if s.schedule(); more {
-				s.touch()
-			}
+		for turns := e.active.len(); turns > 0 && sessions > 0 && packets > 0; turns-- {
+			sessions, packets = sessions-1, packets-e.active.pop().takeTurn(now)
 		}
 	}
 	if e.unflushed {
 		e.flush(now)
 	}
 	return e.active.len() > 0
+}
+
+// takeTurn serves a session that has just left Engine.active, and returns its cost in packets.
+func (s *Session) takeTurn(now Time) (packets int) {
+	before := s.last
+	full := s.state != stateEnded && s.transmit(now, nil)
+	s.active = false
+	if s.schedule(); full {
+		s.touch()
+		// A train of larger packets has fewer, and takes as long.
+		return packet.MaxTrainPackets
+	}
+	return int(s.last - before)
 }
 
 // flush sends what the Network has queued, so no later packet shares its batch.

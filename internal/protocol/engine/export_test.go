@@ -15,6 +15,10 @@ const (
 	MaxWindow  = maxWindow
 	HoldTime   = holdTime
 	FreeOffers = freeOffers
+
+	SessionBudget = sessionBudget
+	PacketBudget  = packetBudget
+	ExpireBudget  = expireBudget
 )
 
 func (s *Session) ID() wire.SessionID     { return s.id }

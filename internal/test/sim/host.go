@@ -38,7 +38,9 @@ type Host struct {
 
 	world *World
 	// public is zero unless Rebind has set it.
-	public       netip.AddrPort
+	public netip.AddrPort
+	// dialPorts are the ports that DialAddr has opened, besides that of Addr.
+	dialPorts    map[uint16]bool
 	port         *port
 	stalledUntil engine.Time
 	inboxes      [packet.Media]inbox
@@ -67,9 +69,13 @@ func (w *World) AddHost(link Link) *Host {
 
 // Start opens the port with a new engine, whose Random comes from the world's seed.
 func (h *Host) Start(config engine.Config) error {
+	config.Port = h.Addr.Port()
+	return h.start(config)
+}
+
+func (h *Host) start(config engine.Config) error {
 	var seed [32]byte
 	binary.BigEndian.PutUint64(seed[:], h.world.Random.Uint64())
-	config.Port = h.Addr.Port()
 	config.Random = rand.NewChaCha8(seed)
 	h.port = &port{host: h}
 	h.Reroute()
@@ -169,9 +175,9 @@ func (h *Host) drain(medium packet.Medium) {
 	box := &h.inboxes[medium]
 	for _, d := range box.datagrams {
 		if d.bounced {
-			h.Engine.Fault(h.world.now, &packet.Fault{Remote: d.From, Port: h.Addr.Port(), Quote: d.Data, Err: errPortClosed, Kind: packet.PortClosed})
+			h.Engine.Fault(h.world.now, &packet.Fault{Remote: d.From, Port: h.localPort(d.To), Quote: d.Data, Err: errPortClosed, Kind: packet.PortClosed})
 		} else {
-			addr := packet.Addr{Local: h.Addr.Addr(), Remote: d.From, Port: h.Addr.Port()}
+			addr := packet.Addr{Local: h.Addr.Addr(), Remote: d.From, Port: h.localPort(d.To)}
 			h.in = packet.In{Addr: addr, Data: d.Data, Medium: medium, Congested: d.congested}
 			h.Engine.Receive(h.world.now, &h.in)
 		}

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"net/netip"
 	"slices"
 	"time"
 
@@ -32,6 +31,8 @@ type Device struct {
 	DropInput, DropOutput bool
 	// IPsec is a policy that covers every peer, and that the socket's packets satisfy.
 	IPsec bool
+	// RouteError, unless nil, is the answer to every request for a route. See AnswerRoutes.
+	RouteError error
 }
 
 var ethernet = Device{MaxSize: 1472, FastPath: true, Capacity: 4 << 20}
@@ -54,6 +55,13 @@ func (h *Host) Reroute() {
 	}
 }
 
+// AnswerRoutes ends a time in which Device.RouteError was packet.ErrPending. Requests for
+// a route get err from now on, or succeed if it is nil.
+func (h *Host) AnswerRoutes(err error) {
+	h.Device.RouteError = err
+	h.Do(func() { h.Engine.Reroute(h.world.now) })
+}
+
 // JamRing keeps the running engine's transmit ring full for d.
 func (h *Host) JamRing(d time.Duration) { h.port.jammedUntil = h.world.now.Add(d) }
 
@@ -66,20 +74,23 @@ func (p *port) bySocket(lane packet.Lane) bool {
 	return lane != packet.Direct || p.info.Medium == packet.Socket
 }
 
-func (p *port) queue(to netip.AddrPort, lane packet.Lane, b []byte) {
+func (p *port) queue(to packet.Addr, lane packet.Lane, b []byte) {
 	if p.host.Device.DropOutput && p.bySocket(lane) {
 		return
 	}
 	d := p.host.world.datagram()
-	d.From, d.To, d.lane, d.Data = p.host.Public(), to, lane, append(d.Data[:0], b...)
+	d.From, d.To, d.lane, d.Data = p.host.source(to.Port), to.Remote, lane, append(d.Data[:0], b...)
 	p.queued = append(p.queued, d)
 }
 
-func (p *port) Send(to packet.Addr, b []byte) { p.queue(to.Remote, packet.Kernel, b) }
+func (p *port) Send(to packet.Addr, b []byte) { p.queue(to, packet.Kernel, b) }
 
 func (p *port) Route(to packet.Addr) (packet.Route, error) {
+	if err := p.host.Device.RouteError; err != nil {
+		return nil, err
+	}
 	p.routes++
-	return &route{port: p, to: to.Remote}, nil
+	return &route{port: p, to: to}, nil
 }
 
 func (p *port) Capacity() int { return p.host.Device.Capacity }
@@ -110,7 +121,7 @@ func (p *port) formTrains() {
 		size := len(first.Data)
 		cars, bytes := 1, size
 		for _, d := range rest[1:] {
-			if !p.bySocket(first.lane) || !p.bySocket(d.lane) || d.To != first.To || len(d.Data) > size || bytes != cars*size {
+			if !p.bySocket(first.lane) || !p.bySocket(d.lane) || d.From != first.From || d.To != first.To || len(d.Data) > size || bytes != cars*size {
 				break
 			}
 			cars, bytes = cars+1, bytes+len(d.Data)
@@ -126,7 +137,7 @@ func (p *port) formTrains() {
 
 type route struct {
 	port *port
-	to   netip.AddrPort
+	to   packet.Addr
 	// These describe the reserved packets.
 	medium packet.Medium
 	lane   packet.Lane
