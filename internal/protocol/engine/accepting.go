@@ -158,7 +158,7 @@ func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 	if !o.refused {
 		var err error
 		if route, err = e.network.Route(o.addr); errors.Is(err, packet.ErrPending) {
-			e.keepForRoute(o, sealed)
+			e.keepForRoute(o, earlyPacket{sealed, now})
 			return
 		} else if e.pathError = err; err != nil {
 			o.refusal, o.refused = wire.RefuseNoPath, true

@@ -51,6 +51,18 @@ func (k *acknowledger) note(now Time, n number, skipped bool, d *wire.Data, a *a
 	}
 }
 
+// backdate corrects the time of a packet that was passed in at now, but came at arrivedAt.
+// The peer subtracts the delay that we report, and would otherwise take the wait for the
+// path's round trip and pace itself by it.
+func (k *acknowledger) backdate(now, arrivedAt Time) {
+	if k.largestAt == now {
+		k.largestAt = arrivedAt
+	}
+	if k.reportedAt == now {
+		k.reportedAt = arrivedAt
+	}
+}
+
 // settleGap ends the wait for a skipped packet. If it left a hole, the peer is
 // told at once.
 func (k *acknowledger) settleGap(now Time, hole bool) {

@@ -40,7 +40,7 @@ type offer struct {
 	refusal wire.Refusal
 	refused bool
 	// early is the packets that came while the route was being looked up.
-	early []packet.In
+	early []earlyPacket
 }
 
 type offerTable struct {

@@ -11,6 +11,12 @@ type pendingRoute struct {
 	offer   *offer
 }
 
+// earlyPacket is one that came before its session's route was known.
+type earlyPacket struct {
+	packet.In
+	arrivedAt Time
+}
+
 func (s *Session) awaitRoute(t terms) {
 	s.opening.terms = &t
 	s.engine.unrouted = append(s.engine.unrouted, pendingRoute{session: s})
@@ -18,7 +24,7 @@ func (s *Session) awaitRoute(t terms) {
 }
 
 // keepForRoute takes an authentic packet, which would otherwise have to be sent again.
-func (e *Engine) keepForRoute(o *offer, in packet.In) {
+func (e *Engine) keepForRoute(o *offer, in earlyPacket) {
 	if len(o.early) == 0 {
 		e.unrouted = append(e.unrouted, pendingRoute{offer: o})
 	}
@@ -41,7 +47,10 @@ func (e *Engine) Reroute(now Time) {
 			early := o.early
 			o.early = nil
 			for i := range early {
-				e.Receive(now, &early[i])
+				e.Receive(now, &early[i].In)
+				if s := e.sessions[o.id]; s != nil {
+					s.acks.backdate(now, early[i].arrivedAt)
+				}
 			}
 		} else if s := p.session; s.state == stateOpening {
 			s.accepted(now, *s.opening.terms)
