@@ -35,12 +35,8 @@ func (e *Engine) noteAbsence(now Time) {
 // excuse gives every peer more time to answer, for a time in which we asked nothing.
 func (e *Engine) excuse(absence time.Duration) {
 	for _, s := range e.timers {
-		l := &s.life
-		l.excusedUntil = max(l.excusedUntil, l.heardAt).Add(absence)
-		l.unansweredSince, l.futileSince = l.unansweredSince.Add(absence), l.futileSince.Add(absence)
-		if l.doubtEndsAt != Never {
-			l.doubtEndsAt = l.doubtEndsAt.Add(absence)
-		}
-		s.ending.giveUpAt = s.ending.giveUpAt.Add(absence)
+		s.life.postpone(absence)
+		s.path.losses.postpone(absence)
+		s.ending.postpone(absence)
 	}
 }

@@ -75,7 +75,7 @@ func (s *Session) overrules(now Time, a *arrival) bool {
 	case s.state != stateOpening:
 		// Either it is a duplicate, or it crossed our own opening, which the
 		// peer has accepted. A restarted peer resets us and is heard after that.
-		return opener == s.peerID || !s.proven
+		return opener == s.packer.peerID || !s.proven
 	case opener == s.id:
 		// Unless it is from our own address, something has reflected it.
 		if a.Remote.Port() == s.addr.Port && (a.Remote.Addr().WithZone("") == a.Local || !a.Local.IsValid()) {

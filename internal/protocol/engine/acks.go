@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"math"
+	"time"
+
 	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
@@ -63,6 +66,15 @@ func (k *acknowledger) backdate(now, arrivedAt Time) {
 	}
 }
 
+// noteGap starts the wait for a skipped packet, which may be in another medium.
+func (k *acknowledger) noteGap(now Time) { k.gapAt = min(k.gapAt, now) }
+
+// sendNow has an acknowledgement sent at once, and sendSoon within ackDelay.
+func (k *acknowledger) sendNow(now Time)  { k.dueAt, k.urgent = now, true }
+func (k *acknowledger) sendSoon(now Time) { k.dueAt = min(k.dueAt, now.Add(ackDelay)) }
+
+func (k *acknowledger) pending() bool { return k.dueAt != Never }
+
 // settleGap ends the wait for a skipped packet. If it left a hole, the peer is
 // told at once.
 func (k *acknowledger) settleGap(now Time, hole bool) {
@@ -72,7 +84,7 @@ func (k *acknowledger) settleGap(now Time, hole bool) {
 	}
 	k.reported, k.reportedAt = k.largest, k.largestAt
 	if hole {
-		k.dueAt, k.urgent = now, true
+		k.sendNow(now)
 	}
 }
 
@@ -91,4 +103,25 @@ func (k *acknowledger) sent(lane packet.Lane) {
 		return
 	}
 	k.group, k.dueAt, k.urgent, k.viaKernel = 0, Never, false, false
+}
+
+// ackSize is the size of a data packet's body without its payload.
+func (r *receiver) ackSize() int { return wire.DataSize + r.ranges.listedLen()*wire.RangeSize }
+
+// putAck fills in the fields of d that describe the incoming direction.
+func (r *receiver) putAck(now Time, d *wire.Data) {
+	d.Marks, d.Largest = r.acks.marks, wire.Low(r.acks.reported)
+	d.Delay = uint16(min(max(0, now.Sub(r.acks.reportedAt))/time.Microsecond, math.MaxUint16))
+	d.Received, d.Window = wire.Low(r.received), uint32(r.credit.limit-r.received)
+	d.Messages = wire.Low(int64(r.origin) + r.complete)
+	d.Ranges = d.Ranges[:0]
+	for _, held := range r.ranges.list() {
+		d.Ranges = append(d.Ranges, wire.Range{Start: uint32(held.start - r.received), End: uint32(held.end - r.received)})
+	}
+}
+
+// ackSent follows the packet that carried those fields.
+func (r *receiver) ackSent(lane packet.Lane) {
+	r.acks.sent(lane)
+	r.credit.advertised = r.credit.limit
 }

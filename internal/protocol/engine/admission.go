@@ -59,7 +59,7 @@ type charges struct {
 }
 
 // threshold is the level of sendMemory.sending at which the session may queue no more.
-func (s *Session) threshold() int { return s.engine.memory.sendLimit - s.out.queued()/backlogShare }
+func (o *sender) threshold() int { return o.memory.sendLimit - o.queued()/backlogShare }
 
 // backlogged reports whether queued bytes use up the peer's credit.
 func (o *sender) backlogged() bool { return o.queued() > 0 && o.end >= o.limit }
@@ -72,27 +72,25 @@ func (o *sender) windowIsClosing() bool {
 }
 
 // flowingRoom is how many more bytes could leave within a round trip or so, and have memory.
-func (s *Session) flowingRoom() int {
-	o := &s.out
-	free := s.engine.memory.reserve[flowing]
-	window := min(int(o.limit-o.acked), 2*s.congestion.window, allowance+(free+o.charges.reserve[flowing])/flowingShare)
+func (o *sender) flowingRoom(congestionWindow int) int {
+	free := o.memory.reserve[flowing]
+	window := min(int(o.limit-o.acked), 2*congestionWindow, allowance+(free+o.charges.reserve[flowing])/flowingShare)
 	return min(window-o.queued(), free)
 }
 
 // hasRoom reports whether size more bytes may be queued without a reserve.
-func (s *Session) hasRoom(size int) bool {
-	return s.out.queued()+size < allowance || s.engine.memory.sending < s.threshold()
+func (o *sender) hasRoom(size int) bool {
+	return o.queued()+size < allowance || o.memory.sending < o.threshold()
 }
 
 // admit reports whether size more bytes may be queued. If so, they must be.
-func (s *Session) admit(size int) bool {
-	o, m := &s.out, &s.engine.memory
-	if s.hasRoom(size) {
+func (o *sender) admit(size, congestionWindow int) bool {
+	if o.hasRoom(size) {
 		return true
 	}
 	class := beyondWindow
 	switch {
-	case size <= s.flowingRoom():
+	case size <= o.flowingRoom(congestionWindow):
 		class = flowing
 	case size < allowance || o.backlogged() || o.windowIsClosing():
 		return false
@@ -101,48 +99,57 @@ func (s *Session) admit(size int) bool {
 	case size <= maxWindow:
 		class = upToWindow
 	}
-	if size > m.reserve[class] {
+	if size > o.memory.reserve[class] {
 		return false
 	}
-	s.charge(class, size)
+	o.charge(class, size)
 	return true
 }
 
 // charge moves bytes from the shared pool to a reserve, or back if negative.
-func (s *Session) charge(class, size int) {
-	c, m := &s.out.charges, &s.engine.memory
+func (o *sender) charge(class, size int) {
+	c, m := &o.charges, o.memory
 	c.reserve[class] += size
 	c.total += size
 	m.reserve[class] -= size
 	m.sending -= size
 }
 
-// awaitMemory has the session's Writers raised once the shared pool has room for it.
-func (s *Session) awaitMemory() {
-	c, m := &s.out.charges, &s.engine.memory
-	if c.blocked == 0 {
+// refund takes back the memory of bytes that leave the queue.
+func (o *sender) refund(size int) {
+	c := &o.charges
+	if o.limit != c.limit {
+		c.limit, c.ackedThen = o.limit, o.acked+position(size)
+	}
+	o.memory.sending -= size
+	for class := 0; c.total > 0 && class < reserves; class++ {
+		part := min(size, c.reserve[class])
+		o.charge(class, -part)
+		size -= part
+	}
+}
+
+// block has the session's Writers raised once the shared pool has room for it.
+func (m *sendMemory) block(s *Session) {
+	if c := &s.out.charges; c.blocked == 0 {
 		m.blocked = append(m.blocked, s)
 		c.blocked = len(m.blocked)
 	}
-	m.wakeBelow = max(m.wakeBelow, s.threshold())
+	m.wakeBelow = max(m.wakeBelow, s.out.threshold())
 }
 
-// refund takes back the memory of bytes that leave the queue. The session's Writers must be raised.
-func (s *Session) refund(size int) {
-	c, m := &s.out.charges, &s.engine.memory
-	if o := &s.out; o.limit != c.limit {
-		c.limit, c.ackedThen = o.limit, o.acked+position(size)
+func (m *sendMemory) unblock(s *Session) {
+	if c := &s.out.charges; c.blocked > 0 {
+		last := len(m.blocked) - 1
+		moved := m.blocked[last]
+		m.blocked[c.blocked-1], moved.out.charges.blocked = moved, c.blocked
+		m.blocked[last], m.blocked, c.blocked = nil, m.blocked[:last], 0
 	}
-	m.sending -= size
-	for class := 0; c.total > 0 && class < reserves; class++ {
-		part := min(size, c.reserve[class])
-		s.charge(class, -part)
-		size -= part
-	}
-	if len(m.blocked) == 0 {
-		return
-	}
-	s.stopAwaitingMemory()
+}
+
+// wake follows a refund by s, whose own Writers the caller must raise.
+func (m *sendMemory) wake(s *Session) {
+	m.unblock(s)
 	if m.sending < m.wakeBelow {
 		for _, other := range m.blocked {
 			other.out.charges.blocked = 0
@@ -150,15 +157,5 @@ func (s *Session) refund(size int) {
 		}
 		clear(m.blocked)
 		m.blocked, m.wakeBelow = m.blocked[:0], 0
-	}
-}
-
-func (s *Session) stopAwaitingMemory() {
-	c, m := &s.out.charges, &s.engine.memory
-	if c.blocked > 0 {
-		last := len(m.blocked) - 1
-		moved := m.blocked[last]
-		m.blocked[c.blocked-1], moved.out.charges.blocked = moved, c.blocked
-		m.blocked[last], m.blocked, c.blocked = nil, m.blocked[:last], 0
 	}
 }

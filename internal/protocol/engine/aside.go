@@ -85,7 +85,7 @@ func (p *peer) discard() bool {
 		return false
 	}
 	start, size, _ := s.in.head()
-	s.in.taken++
+	s.in.countTaken()
 	s.consume(start + position(size))
 	s.retireIfDone()
 	return true

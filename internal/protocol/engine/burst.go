@@ -31,44 +31,50 @@ type burst struct {
 	blind, blindLimit int
 }
 
+// endedBefore reports whether a send of size bytes comes too late to be part of the burst.
+func (b *burst) endedBefore(now Time, size int) bool {
+	return now.Sub(b.lastAt) > burstGap+min(time.Duration(size)*byteGap, holdTime)
+}
+
+// add counts a send that has read the clock.
+func (b *burst) add(now Time) {
+	if b.blindLimit = 0; now.Sub(b.lastAt) < time.Duration(b.blind+1)*blindPace {
+		b.blindLimit = blindSends
+	}
+	b.blind, b.length, b.lastAt = 0, b.length+1, now
+}
+
+// list has the session released when the burst ends.
+func (b *burst) list(s *Session) {
+	if !s.listedAsHeld {
+		s.listedAsHeld, b.held = true, append(b.held, s)
+	}
+}
+
 // Submit has the queued messages sent: at once, or during a burst when they
 // fill a train or have waited for holdTime.
 func (s *Session) Submit(now Time) {
-	o, e := &s.out, s.engine
-	b := &e.burst
-	gap := now.Sub(b.lastAt)
-	if gap > burstGap+min(time.Duration(o.end-o.submitted)*byteGap, holdTime) {
-		e.Push()
+	o, b := &s.out, &s.engine.burst
+	if b.endedBefore(now, o.submit()) {
+		s.engine.Push()
 	}
-	o.submitted = o.end
-	if b.blindLimit = 0; gap < time.Duration(b.blind+1)*blindPace {
-		b.blindLimit = blindSends
-	}
-	b.blind = 0
-	b.length, b.lastAt = b.length+1, now
+	b.add(now)
 	switch {
-	case b.length <= burstStart || s.noHold || now >= o.heldUntil:
+	case b.length <= burstStart || !o.mayHold(now):
 		s.release()
-	case o.heldUntil == Never:
-		o.heldUntil = now.Add(holdTime)
-		if !s.listedAsHeld {
-			s.listedAsHeld, b.held = true, append(b.held, s)
-		}
+	case !o.holding():
+		o.hold(now)
+		b.list(s)
 		s.touch()
-	case s.trainIsReady():
+	case o.trainIsReady():
 		s.touch()
 	}
 }
 
 // SetNoHold replaces Config.NoHold for this session.
 func (s *Session) SetNoHold(noHold bool) {
-	s.noHold = noHold
+	s.out.setNoHold(noHold)
 	s.release()
-}
-
-// trainIsReady reports whether enough is held to be worth sending before its time.
-func (s *Session) trainIsReady() bool {
-	return s.out.stall.obstacle == noObstacle && int(s.out.end-s.out.next) >= s.path.trainPayload
 }
 
 // Resume says that the sender was busy transmitting until now, which does not
@@ -94,12 +100,12 @@ func (e *Engine) ReleaseHeld() {
 }
 
 func (s *Session) release() {
-	s.out.heldUntil = Never
+	s.out.release()
 	s.touch()
 }
 
 // Hurry releases what is held and asks the peer to acknowledge it promptly.
 func (s *Session) Hurry() {
-	s.out.hurry = s.out.queued() > 0
+	s.out.requestAck()
 	s.release()
 }

@@ -29,18 +29,40 @@ type ending struct {
 	sentAt   Time
 	retryAt  Time
 	giveUpAt Time
-	// movedAt is when the peer last took bytes, or was sent some after it had taken all.
-	movedAt Time
 
 	failure *Failure
 	// unreported is the session's place in Engine.failures.
 	unreported *list.Element
 }
 
+// drain has the session close once all that it has queued is acknowledged.
+func (c *ending) drain() { c.draining = true }
+
+// start has a status sent, and repeated until the peer replies.
+func (c *ending) start(now Time, status wire.Status, reason string) {
+	c.status = status
+	c.reason = strings.ToValidUTF8(reason[:min(len(reason), wire.MaxReason)], "")
+	c.retryAt, c.giveUpAt = now, now.Add(closeLinger)
+}
+
+// exhausted reports whether the status has been repeated for long enough.
+func (c *ending) exhausted(now Time) bool { return now >= c.giveUpAt && c.tries >= leastPings }
+
+// deferRetry notes when the retry budget allows the next repeat.
+func (c *ending) deferRetry(until Time) { c.retryAt = until }
+
+func (c *ending) sent(now Time, rtt *roundTrip) {
+	c.sentAt, c.retryAt = now, now.Add(rtt.backoff(c.tries, closeRetry))
+	c.tries++
+}
+
+// postpone leaves out of the wait a time for which we did not run.
+func (c *ending) postpone(d time.Duration) { c.giveUpAt = c.giveUpAt.Add(d) }
+
 // Close gives up whatever is unread, sends what is queued, and then ends the
 // session.
 func (s *Session) Close() {
-	s.ending.draining = true
+	s.ending.drain()
 	s.discardUnread()
 	s.Hurry()
 }
@@ -72,7 +94,7 @@ func (e *Engine) Abandon(now Time, reason string) {
 	e.catchUp()
 	for _, s := range e.all() {
 		if s.state < stateClosing {
-			if s.out.messages > s.out.confirmed {
+			if s.out.unconfirmed() > 0 {
 				s.setFailure(s.failure(ErrAborted, reason, s.out.confirmed))
 			}
 			s.startClosing(now, wire.StatusAborted, reason)
@@ -96,9 +118,7 @@ func (s *Session) startClosing(now Time, status wire.Status, reason string) {
 		return
 	}
 	s.state, s.engine.lastSent = stateClosing, nil
-	s.ending.status = status
-	s.ending.reason = strings.ToValidUTF8(reason[:min(len(reason), wire.MaxReason)], "")
-	s.ending.retryAt, s.ending.giveUpAt = now, now.Add(closeLinger)
+	s.ending.start(now, status, reason)
 	s.stopTraffic(now)
 	s.touch()
 }
@@ -107,26 +127,22 @@ func (s *Session) transmitClosing(now Time) {
 	c := &s.ending
 	switch {
 	case now < c.retryAt:
-	case now >= c.giveUpAt && c.tries >= leastPings:
+	case c.exhausted(now):
 		s.end(now)
 	default:
 		if c.tries > 0 {
-			if c.retryAt = s.retryTime(now, c.sentAt); c.retryAt > now {
+			if at := s.retryTime(now, c.sentAt); at > now {
+				c.deferRetry(at)
 				return
 			}
 		}
 		s.sendClose(now, c.status, c.reason)
-		c.sentAt, c.retryAt = now, now.Add(s.backoff(c.tries, closeRetry))
-		c.tries++
+		c.sent(now, &s.path.rtt)
 	}
 }
 
 func (s *Session) sendClose(now Time, status wire.Status, reason string) {
-	taken := s.in.complete
-	if s.in.discarding {
-		taken = s.in.taken
-	}
-	c := wire.Close{Status: status, Taken: wire.Low(s.engine.config.Origin + taken), Reason: []byte(reason)}
+	c := wire.Close{Status: status, Taken: wire.Low(s.engine.config.Origin + s.in.delivered()), Reason: []byte(reason)}
 	encoded := c.Append(nil)
 	if b := s.begin(now, wire.TypeClose, packet.Kernel, len(encoded)); b != nil {
 		copy(b[wire.HeaderSize:], encoded)
@@ -139,8 +155,7 @@ func (s *Session) receiveClose(now Time, body []byte) error {
 	if err := c.Parse(body); err != nil {
 		return err
 	}
-	origin := s.engine.config.Origin
-	taken := wire.Expand(c.Taken, origin+s.out.confirmed) - origin
+	taken := s.out.expandMessages(c.Taken)
 	if taken < 0 || taken > s.out.messages || c.Status == wire.StatusReply && s.state != stateClosing {
 		return ErrProtocol
 	}
@@ -151,14 +166,13 @@ func (s *Session) receiveClose(now Time, body []byte) error {
 		s.setFailure(f)
 	}
 	if c.Status == wire.StatusDone {
-		s.in.ended = true
-		s.in.receipt = s.in.receipt || taken == s.out.messages
+		s.in.peerDone(taken == s.out.messages)
 	}
 	if s.ending.failure == nil {
-		s.out.confirmed = taken
+		s.out.confirm(taken)
 	}
 	switch {
-	case c.Status != wire.StatusDone || !s.in.discarding || s.in.taken == s.in.complete:
+	case c.Status != wire.StatusDone || s.in.delivered() == s.in.complete:
 		s.end(now)
 	case s.state == stateOpen:
 		// Only our count tells the peer that its messages went unread, and a reset
@@ -197,7 +211,7 @@ func (s *Session) failure(cause error, detail string, confirmed int64) *Failure 
 // fail ends the session without a word to the peer.
 func (s *Session) fail(now Time, cause error, detail string) {
 	// A side that is closing with everything acknowledged has nothing to lose.
-	settled := s.state == stateClosing || s.ending.draining && s.out.confirmed == s.out.messages
+	settled := s.state == stateClosing || s.ending.draining && s.out.unconfirmed() == 0
 	if !settled {
 		s.setFailure(s.failure(cause, detail, s.out.confirmed))
 	}
@@ -207,8 +221,8 @@ func (s *Session) fail(now Time, cause error, detail string) {
 // stopTraffic frees what only sending and receiving needed.
 func (s *Session) stopTraffic(now Time) {
 	s.dropQueue(now)
-	s.flight = flight{}
-	s.dropPartial()
+	s.path.flight.discard()
+	s.stopReceiving()
 	s.progress()
 	s.deliverable()
 }
@@ -216,17 +230,22 @@ func (s *Session) stopTraffic(now Time) {
 // end takes the session off the network.
 func (s *Session) end(now Time) {
 	e := s.engine
-	s.state = stateEnded
-	s.in.farewell = e.config.Events && !s.in.discarding
-	if s.path.route != nil {
-		s.path.info = s.path.route.Info()
-		s.path.route.Close()
-	}
-	s.path.route, s.cipher, s.opening = nil, nil, nil
+	s.state, s.opening = stateEnded, nil
+	s.in.setEvent(EventEnded, e.config.Events)
+	s.path.close()
+	s.packer.forgetKeys()
 	delete(e.sessions, s.id)
 	e.shared.sessions.Add(-1)
 	e.timers.remove(s)
 	e.lastSent, e.lastHeard = nil, nil
 	s.stopTraffic(now)
 	s.retireIfDone()
+}
+
+// AbortAndReport is an Abort that the application did not ask for, and must hear of.
+func (s *Session) AbortAndReport(now Time, reason string) {
+	if s.engine.catchUp(); !s.Stopped() {
+		s.setFailure(s.failure(ErrAborted, reason, s.out.confirmed))
+		s.startClosing(now, wire.StatusAborted, reason)
+	}
 }

@@ -48,6 +48,14 @@ type congestion struct {
 	sendAt Time
 }
 
+// newCongestion takes the last packet sent, whose loss and that of earlier ones count for nothing.
+func newCongestion(last number) congestion {
+	return congestion{window: initialWindow, slowStart: true, recovery: last}
+}
+
+// pauseUntil holds back the next packet.
+func (c *congestion) pauseUntil(at Time) { c.sendAt = at }
+
 // room returns how many bytes of packets may be added to inFlight.
 func (c *congestion) room(inFlight, packetSize int) int {
 	if inFlight == 0 {

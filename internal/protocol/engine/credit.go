@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
@@ -17,6 +18,11 @@ const (
 // memory is what an engine's sessions share, beyond their allowances.
 type memory struct {
 	sendMemory
+	receiveMemory
+}
+
+// receiveMemory is the part of that for incoming bytes.
+type receiveMemory struct {
 	// reassembly is apart from windows, so that credit given to half-received
 	// messages can never keep one from being finished.
 	reassembly
@@ -27,7 +33,7 @@ type memory struct {
 }
 
 func newMemory(c Config) memory {
-	m := memory{sendMemory: newSendMemory(c), windows: c.MaxMemory / 4, windowReserve: c.MaxMemory / 8}
+	m := memory{newSendMemory(c), receiveMemory{windows: c.MaxMemory / 4, windowReserve: c.MaxMemory / 8}}
 	if c.Kind == wire.Stream {
 		// Streams reassemble nothing.
 		m.windows, m.windowReserve = c.MaxMemory/2, c.MaxMemory/4
@@ -62,6 +68,8 @@ func (c *senderCount) remove(period Time) {
 
 // credit is how far the peer may send.
 type credit struct {
+	// memory is the engine's pools.
+	memory *receiveMemory
 	// limit is what the next packet will tell the peer, and advertised what the
 	// last one did.
 	limit, advertised position
@@ -76,120 +84,113 @@ type credit struct {
 	streamedIn        Time
 }
 
-// noteDemand takes the flags of the peer's newest packet, which ends at end.
-func (s *Session) noteDemand(now Time, flags wire.Flags, end position) {
-	c := &s.credit
-	if s.stopStreaming(); flags&wire.More != 0 {
-		count := &s.engine.memory.streaming
+// noteNewestData takes the number and flags of the peer's newest data packet, which ends at end.
+func (r *receiver) noteNewestData(now Time, n number, flags wire.Flags, end position) {
+	c := &r.credit
+	r.newestData = n
+	if c.stopStreaming(); flags&wire.More != 0 {
+		count := &c.memory.streaming
 		count.advance(now)
 		count.current++
 		c.streaming, c.hungry, c.streamedIn = true, true, count.period
 	}
-	if flags&wire.Yield != 0 && end == s.in.received {
+	if flags&wire.Yield != 0 && end == r.received {
 		c.hungry = false
 		c.limit = min(c.limit, end+allowance)
 		c.advertised = min(c.advertised, c.limit)
 	}
 }
 
-func (s *Session) stopStreaming() {
-	if c := &s.credit; c.streaming {
+func (c *credit) stopStreaming() {
+	if c.streaming {
 		c.streaming = false
-		s.engine.memory.streaming.remove(c.streamedIn)
+		c.memory.streaming.remove(c.streamedIn)
 	}
 }
 
-// consumed follows the application's reading.
-func (s *Session) consumed() {
-	c, r := &s.credit, &s.in
-	if c.reserved.size() > 0 && r.read >= c.reserved.end {
-		s.unreserve()
-	}
-	if s.peer.oversized.session == s {
-		s.engine.reinstate(s.peer)
-	}
-	if s.state != stateOpen {
-		s.borrow(r.parsed)
-	} else if r.read >= c.reviewAt || r.read == r.parsed && r.needed > c.limit {
-		s.touch()
-	}
+// reviewDue reports whether the application has read enough for the limit to be worth raising.
+func (r *receiver) reviewDue() bool {
+	return r.read >= r.credit.reviewAt || r.read == r.parsed && r.needed > r.credit.limit
 }
 
-// reviewCredit raises the limit as far as memory allows, and has the peer told
-// if it may be waiting.
-func (s *Session) reviewCredit(now Time) {
-	c, r, m := &s.credit, &s.in, &s.engine.memory
-	c.reviewAt = r.read + creditStep
-	window := s.extraWindow()
+// startReview returns the credit to give beyond the allowance, and whether the arriving message
+// needs a reservation besides. raiseLimit must follow, once that has been asked for.
+func (r *receiver) startReview() (window position, needsReservation bool) {
+	c := &r.credit
+	c.reviewAt, c.retryAt = r.read+creditStep, 0
+	window = r.extraWindow()
+	return window, r.read == r.parsed && r.needed > max(r.read+allowance+window, c.limit, c.reserved.end)
+}
+
+// raiseLimit gives as much credit as memory and the network's receive rings allow.
+func (r *receiver) raiseLimit(now Time, window position, network packet.Network) {
+	c := &r.credit
 	want := r.read + allowance + window
-	if c.retryAt = 0; r.read == r.parsed && r.needed > max(want, c.limit, c.reserved.end) {
-		s.reserve(now)
-	}
 	if c.reserved.size() > 0 {
 		// Only a message that is sure to finish is followed by a window.
 		if want = max(want, c.reserved.end); r.read < r.parsed || c.reserved.end >= r.needed {
-			want = s.covered() + window
+			want = r.covered() + window
 		}
 	}
 	if want > r.received+allowance {
-		m.streaming.advance(now)
-		share := s.engine.network.Capacity() / max(1, m.streaming.current+m.streaming.previous)
+		senders := &c.memory.streaming
+		senders.advance(now)
+		share := network.Capacity() / max(1, senders.current+senders.previous)
 		want = min(want, r.received+position(max(allowance, share)))
 	}
 	c.limit = max(c.limit, want)
-	s.borrow(c.limit)
+	r.borrow(c.limit)
+}
 
-	unused, offered := c.advertised-r.received, c.limit-r.received
+// announceLimit has new credit sent if the peer may be waiting for it. If the peer has used
+// all that it had, it asks for nothing more, so the update must go in a ping, which is repeated.
+func (r *receiver) announceLimit(now Time) (needsPing bool) {
+	c := &r.credit
+	unused, available := c.advertised-r.received, c.limit-r.received
 	worthwhile := c.limit-c.advertised >= creditStep || c.advertised < r.needed && r.needed <= c.limit
 	switch {
-	case !worthwhile || 2*unused >= offered:
+	case !worthwhile || 2*unused >= available:
 	case unused == 0:
-		// The peer is stopped and asks for nothing, so this must be acknowledged.
-		s.life.pingNow = true
+		return true
 	case c.streaming:
-		s.acks.dueAt, s.acks.urgent = now, true
+		r.acks.sendNow(now)
 	default:
-		s.acks.dueAt = min(s.acks.dueAt, now.Add(ackDelay))
+		r.acks.sendSoon(now)
 	}
+	return false
+}
+
+// quiet reports whether there is neither an acknowledgement nor credit to send yet.
+func (r *receiver) quiet(now Time) bool {
+	return r.acks.dueAt > now && !r.credit.hungry && r.needed <= r.credit.limit
 }
 
 // extraWindow is the credit to give beyond the allowance. It is a fraction of what is
 // free, so that whoever comes later still finds something. Credit cannot be taken back,
 // so a session gets no more of the reserve than its application has read.
-func (s *Session) extraWindow() position {
-	c, m := &s.credit, &s.engine.memory
+func (r *receiver) extraWindow() position {
+	c, m := &r.credit, r.credit.memory
 	if !c.hungry {
 		return 0
 	}
 	// A sixty-fourth of the default reserve keeps a LAN busy, and lasts for many.
 	const commonShare, reserveShare = 4, 64
-	free, read := position(c.borrowed+m.windows), s.in.read-position(s.engine.config.Origin)
+	free, read := position(c.borrowed+m.windows), r.read-r.origin
 	return min(maxWindow, max((free-position(m.windowReserve))/commonShare, min(read, free/reserveShare)))
 }
 
 // covered is the position up to which the session needs no borrowed memory.
-func (s *Session) covered() position {
-	covered := s.in.read + allowance
-	if s.credit.reserved.size() > 0 {
-		covered = max(covered, s.credit.reserved.end)
+func (r *receiver) covered() position {
+	covered := r.read + allowance
+	if r.credit.reserved.size() > 0 {
+		covered = max(covered, r.credit.reserved.end)
 	}
 	return covered
 }
 
 // borrow settles with the pool for holding bytes up to limit.
-func (s *Session) borrow(limit position) {
-	borrowed := int(max(0, limit-s.covered()))
-	s.engine.memory.windows -= borrowed - s.credit.borrowed
-	s.credit.borrowed = borrowed
-}
-
-// stopCredit keeps only the memory of messages that are whole.
-func (s *Session) stopCredit() {
-	s.stopStreaming()
-	if c := &s.credit; c.reserved.size() > 0 && c.reserved.start >= s.in.parsed {
-		s.unreserve()
-	} else if c.waiting {
-		s.engine.memory.grant()
-	}
-	s.borrow(s.in.parsed)
+func (r *receiver) borrow(limit position) {
+	borrowed := int(max(0, limit-r.covered()))
+	r.credit.memory.windows -= borrowed - r.credit.borrowed
+	r.credit.borrowed = borrowed
 }

@@ -60,7 +60,7 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 	}
 	e.lastHeard = s
 	n := wire.Expand(a.header.Number, s.in.newest)
-	if !unseal(s.cipher, a, n) {
+	if !unseal(s.packer.cipher, a, n) {
 		s.counters.Drops[DropCorrupt]++
 		return
 	}

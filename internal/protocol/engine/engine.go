@@ -19,7 +19,6 @@ import (
 	"hash"
 	"io"
 	"math"
-	"math/bits"
 	"math/rand/v2"
 	"time"
 
@@ -73,10 +72,9 @@ type Engine struct {
 	// lastSent and lastHeard spare a run of calls for one peer the look-up.
 	lastSent, lastHeard *Session
 
-	timers   timers
-	presence presence
-	// keepAliveGrid is one less than a power of two, a small part of any keepalive interval.
-	keepAliveGrid time.Duration
+	timers    timers
+	presence  presence
+	keepAlive keepAlivePolicy
 	// bulkWarmUntil is bulkMemory after any session's last train.
 	bulkWarmUntil Time
 	// answers counts the acknowledgements that earn retries.
@@ -145,7 +143,7 @@ func New(config Config, network packet.Network) (*Engine, error) {
 		jammedAt: Never,
 		memory:   newMemory(config),
 	}
-	e.keepAliveGrid = 1<<bits.Len64(uint64(min(config.KeepAlive, busyPing)/32)) - 1
+	e.keepAlive = newKeepAlivePolicy(&config, e.shared)
 	e.cookies = newCookieMAC(e.random)
 	return e, nil
 }
@@ -164,7 +162,7 @@ func (e *Engine) Expire(asOf Time) {
 	e.noteAbsence(asOf)
 	for left := expireBudget; left > 0 && e.timers.next() <= asOf; left-- {
 		s := e.timers[0]
-		s.deadline = Never
+		e.timers.update(s, Never)
 		s.touch()
 		s.expire(asOf)
 	}
@@ -205,7 +203,7 @@ func (e *Engine) TransmitSome(now Time) (more bool) {
 
 // takeTurn serves a session that has just left Engine.active, and returns its cost in packets.
 func (s *Session) takeTurn(now Time) (packets int) {
-	before := s.last
+	before := s.packer.last
 	full := s.state != stateEnded && s.transmit(now, nil)
 	s.active = false
 	if s.schedule(); full {
@@ -213,7 +211,7 @@ func (s *Session) takeTurn(now Time) (packets int) {
 		// A train of larger packets has fewer, and takes as long.
 		return packet.MaxTrainPackets
 	}
-	return int(s.last - before)
+	return int(s.packer.last - before)
 }
 
 // flush sends what the Network has queued, so no later packet shares its batch.

@@ -22,7 +22,7 @@ const (
 )
 
 func (s *Session) ID() wire.SessionID     { return s.id }
-func (s *Session) PeerID() wire.SessionID { return s.peerID }
+func (s *Session) PeerID() wire.SessionID { return s.packer.peerID }
 
 // Arrived counts the whole messages that the session has received.
 func (s *Session) Arrived() int { return int(s.counters.MessagesReceived) }
@@ -55,8 +55,8 @@ func (s *Session) Drops(reason Drop) uint64 { return s.counters.Drops[reason] }
 
 func (s *Session) String() string {
 	return fmt.Sprintf("%016x state %d; out: acked %d next %d end %d limit %d, %d in flight; in: read %d parsed %d received %d needed %d; credit %+v",
-		s.id, s.state, s.out.acked, s.out.next, s.out.end, s.out.limit, s.flight.bytes,
-		s.in.read, s.in.parsed, s.in.received, s.in.needed, s.credit)
+		s.id, s.state, s.out.acked, s.out.next, s.out.end, s.out.limit, s.path.flight.bytes,
+		s.in.read, s.in.parsed, s.in.received, s.in.needed, s.in.credit)
 }
 
 // LiveSessions is in an order that repeats, and must not be kept.
@@ -78,7 +78,7 @@ func (e *Engine) Audit(sessions []*Session) error {
 	var streaming, unacknowledged, held, holders, blocked, aside, beyondIn, beyondOut int
 	m := &e.memory
 	for _, s := range sessions {
-		c, charges := &s.credit, &s.out.charges
+		c, charges := &s.in.credit, &s.out.charges
 		want.sending += s.out.queued() - charges.total
 		for class, size := range charges.reserve {
 			want.reserve[class] -= size
@@ -120,7 +120,7 @@ func (e *Engine) Audit(sessions []*Session) error {
 
 // audit checks that the session takes no more than its share.
 func (s *Session) audit() error {
-	c, r := &s.credit, &s.in
+	c, r := &s.in.credit, &s.in
 	switch {
 	case r.buffer.wasteful(r.queued()) || s.out.buffer.wasteful(s.out.queued()):
 		return errors.New("pages are held for no bytes")
@@ -128,7 +128,7 @@ func (s *Session) audit() error {
 		return errors.New("the send queue is beyond its bound")
 	case !c.isWhole && c.reserved.size() > 2*int(r.received-c.reserved.start)+2*allowance:
 		return errors.New("a sender holds far more memory than it has sent")
-	case s.out.charges.blocked > 0 && s.engine.memory.sending < s.threshold() && s.engine.memory.wakeBelow < s.threshold():
+	case s.out.charges.blocked > 0 && s.engine.memory.sending < s.out.threshold() && s.engine.memory.wakeBelow < s.out.threshold():
 		return errors.New("a writer would sleep on, though there is memory")
 	}
 	return nil

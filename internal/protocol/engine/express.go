@@ -48,26 +48,23 @@ func (s *Session) receiveExpress(now Time, a *arrival, n number) bool {
 	x, r := &s.engine.express, &s.in
 	d := &x.ack
 	if a.header.Type != wire.TypeData || n != r.newest+1 || s.state != stateOpen || !s.proven ||
-		r.read != r.received || r.ranges.len() > 0 || s.engine.inbox.len() > 0 || s.peer.heldBack() ||
+		r.read != r.received || r.hasHoles() || s.engine.inbox.len() > 0 || s.peer.heldBack() ||
 		d.Parse(a.body()) != nil || d.Flags != 0 || d.Position != wire.Low(r.received) || !s.plausible(d) {
 		return false
 	}
 	record, prefix, err := wire.ParseRecord(d.Payload)
 	size, isMessage := record.MessageSize()
 	end := r.received + position(len(d.Payload))
-	if err != nil || !isMessage || int64(prefix)+size != int64(len(d.Payload)) || size >= int64(x.room) || end > s.credit.advertised {
+	if err != nil || !isMessage || int64(prefix)+size != int64(len(d.Payload)) || size >= int64(x.room) || end > s.in.credit.advertised {
 		return false
 	}
 	x.message = append(x.message[:0], d.Payload[prefix:]...)
 	x.room, x.from, x.owed, x.ackAt = 0, s, s, now
 
-	s.acks.note(now, n, false, d, a)
+	s.in.acks.note(now, n, false, d, a)
 	s.noteInflow(d)
 	s.path.noteDelivery(now)
-	r.read, r.parsed, r.received, r.needed, r.buffer.base = end, end, end, end+1, end
-	r.complete++
-	r.taken++
-	r.newestData = n
+	r.passUnbuffered(n, end)
 	s.heard(now, n)
 	s.counters.MessagesReceived++
 	s.counters.Received[a.Medium].count(len(a.bytes))
@@ -75,26 +72,36 @@ func (s *Session) receiveExpress(now Time, a *arrival, n number) bool {
 	return true
 }
 
+// passUnbuffered counts the one message of packet n, which ends at end, as received and read.
+func (r *receiver) passUnbuffered(n number, end position) {
+	r.read, r.parsed, r.received, r.needed, r.buffer.base = end, end, end, end+1, end
+	r.complete++
+	r.taken++
+	r.newestData = n
+}
+
 // Lone reports whether a message of this size would leave at once, in a packet of its own.
 func (s *Session) Lone(size int) bool {
 	o, e := &s.out, s.engine
 	size += wire.MaxRecordSize
-	return s.state == stateOpen && s.path.direct && e.burst.length < burstStart && e.active.len() == 0 && !e.unflushed &&
-		o.next == o.end && o.lost.len() == 0 && s.in.ranges.len() == 0 && o.end+position(size) <= o.limit &&
-		s.overhead()+wire.DataSize+size < s.path.size && s.flight.bytes+2*s.path.size < s.congestion.window
+	return s.state == stateOpen && s.path.direct.works && e.burst.length < burstStart && e.active.len() == 0 && !e.unflushed &&
+		o.allSent() && !s.in.hasHoles() && o.end+position(size) <= o.limit &&
+		s.packer.overhead()+wire.DataSize+size < s.path.mtu.size && s.path.flight.bytes+2*s.path.mtu.size < s.path.congestion.window
 }
 
 // SendLone is Queue for a message that is Lone, but puts it on the wire before anything
 // else is done, so that a round trip waits for none of the bookkeeping. If it cannot,
 // it does nothing and reports false.
 func (s *Session) SendLone(now Time, msg []byte) bool {
-	if now < s.congestion.sendAt || s.path.route.Info() != s.path.info || !s.path.mayBypass(now) || s.refusal(len(msg)) != nil || !s.hasRoom(len(msg)) {
+	o, p := &s.out, &s.path
+	if now < p.congestion.sendAt || p.route.Info() != p.info || !p.mayBypass(now) ||
+		o.refusal(len(msg), s.engine.config.MaxMessage) != nil || !o.hasRoom(len(msg)) {
 		return false
 	}
 	record := wire.MessageRecord(len(msg))
-	lone := span{s.out.end, s.out.end + position(record.Size()+len(msg))}
-	size := s.overhead() + wire.DataSize + lone.size()
-	b, payload := s.beginData(now, packet.Direct, lone, s.dataFlags(lone, false, size))
+	lone := span{o.end, o.end + position(record.Size()+len(msg))}
+	size := s.packer.overhead() + wire.DataSize + lone.size()
+	b, payload := s.beginData(now, packet.Direct, lone, o.dataFlags(lone, false, size, p))
 	if b == nil {
 		return false
 	}
@@ -102,7 +109,7 @@ func (s *Session) SendLone(now Time, msg []byte) bool {
 	s.finish(b)
 	s.engine.network.Hasten()
 
-	s.count()
+	o.countMessage()
 	s.enqueue(record, msg)
 	s.noteData(now, packet.Direct, lone, size)
 	s.noteSent(now, lone, false, size)
@@ -121,7 +128,7 @@ func (s *Session) catchUp() {
 	x.owed, x.ack.Payload = nil, nil
 	if s.state == stateOpen {
 		s.acknowledged(x.ackAt, &x.ack)
-		s.stopStreaming()
+		s.in.credit.stopStreaming()
 		s.consumed()
 		s.touch()
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"github.com/srcp/srcp/internal/protocol/packet"
@@ -77,30 +78,21 @@ func (p *path) noteDelivery(now Time) {
 
 // checkAfterSending starts a check after a data packet that took the fast path, or
 // had to do without it. Keepalives and their answers start none, unless they time out.
-func (s *Session) checkAfterSending(now Time, lane packet.Lane, payload span) {
-	p := &s.path
+func (p *path) checkAfterSending(now Time, lane packet.Lane, hasPayload, timedOut bool) {
 	if p.check.dueAt != Never || p.info.Medium == packet.Socket {
 		return
 	}
-	if lane != packet.Kernel || p.check.expired(now) && (payload.size() > 0 && p.direct || s.life.unanswered > 0) {
+	if lane != packet.Kernel || p.check.expired(now) && (hasPayload && p.direct.works || timedOut) {
 		p.check.start(now)
 	}
 }
 
 // admits reports whether an authentic packet may be used, given how it came.
 func (s *Session) admits(now Time, a *arrival) bool {
-	p := &s.path
-	// Without the bit, a packet from the socket may have bypassed the peer's kernel.
-	blocked := p.check.failed && (a.Medium != packet.Socket || !a.header.ViaKernel)
-	if a.Medium != packet.Socket {
+	blocked, rerouted := s.path.filter(now, a)
+	if rerouted {
 		// A session that only receives would not otherwise notice a new policy.
-		info := p.route.Info()
-		if info != p.info {
-			s.touch()
-		}
-		if blocked = blocked || info.SocketOnly; !blocked && a.header.Type == wire.TypeData {
-			p.check.start(now)
-		}
+		s.touch()
 	}
 	if blocked {
 		s.counters.Drops[DropBlocked]++
@@ -108,30 +100,58 @@ func (s *Session) admits(now Time, a *arrival) bool {
 	return !blocked
 }
 
+// filter reports whether a packet bypassed a kernel that might have stopped it, and
+// whether the route was found to have changed.
+func (p *path) filter(now Time, a *arrival) (blocked, rerouted bool) {
+	if a.Medium == packet.Socket {
+		// Without the bit, it may have bypassed the peer's kernel.
+		return p.check.failed && !a.header.ViaKernel, false
+	}
+	info := p.route.Info()
+	if blocked = p.check.failed || info.SocketOnly; !blocked && a.header.Type == wire.TypeData {
+		p.check.start(now)
+	}
+	return blocked, info != p.info
+}
+
 // checkTimeout runs when a probe is due, and every earlier one is unanswered.
 func (s *Session) checkTimeout(asOf Time) {
-	p, c := &s.path, &s.path.check
+	c := &s.path.check
 	if c.probes > 0 {
-		if c.dueAt = s.retryTime(asOf, c.sentAt); c.dueAt > asOf {
+		if at := s.retryTime(asOf, c.sentAt); at > asOf {
+			c.postpone(at)
 			return
 		}
 	}
-	if c.sentAt = asOf; c.serial == 0 {
-		c.serial = checkSerial | uint16(s.engine.random.Uint64())
+	s.path.repeatCheck(asOf, s.engine.random)
+}
+
+func (c *kernelCheck) postpone(until Time) { c.dueAt = until }
+
+// repeatCheck has a probe sent, and fails the check if too many have been.
+func (p *path) repeatCheck(now Time, random *rand.ChaCha8) {
+	c := &p.check
+	if c.sentAt = now; c.serial == 0 {
+		c.serial = checkSerial | uint16(random.Uint64())
 	}
-	if c.probes >= leastChecks && c.expired(asOf) {
-		c.failed, p.direct = true, false
-		p.trials[wire.QuestionLane].stop()
+	if c.probes >= leastChecks && c.expired(now) {
+		c.failed = true
+		p.direct.leave()
 	}
 	c.probes, c.wrongEchoes, c.probeNow = c.probes+1, 0, true
-	if c.dueAt = asOf.Add(checkRetry); c.failed {
-		c.dueAt = asOf.Add(maxRetry)
+	if c.dueAt = now.Add(checkRetry); c.failed {
+		c.dueAt = now.Add(maxRetry)
 	}
 }
 
+// takeProbe reports, once, that a probe is to be sent.
+func (c *kernelCheck) takeProbe() (due bool) {
+	due, c.probeNow = c.probeNow, false
+	return due
+}
+
 func (s *Session) transmitCheck(now Time) {
-	if c := &s.path.check; c.probeNow {
-		c.probeNow = false
+	if c := &s.path.check; c.takeProbe() {
 		s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: wire.QuestionLane, Trial: c.serial})
 	}
 }
@@ -145,7 +165,7 @@ func (p *path) checkEchoed(now Time, a *arrival, serial uint16) {
 		c.wrongEchoes++
 	default:
 		if c.failed {
-			p.laneRetry, p.laneRetryAt = 0, now
+			p.direct.retryNow(now)
 		}
 		*c = kernelCheck{passedAt: now, dueAt: Never}
 	}

@@ -25,15 +25,11 @@ type Delivery struct {
 	previewed span
 }
 
-func (s *Session) hasDelivery() bool {
-	return s.in.read < s.in.parsed || s.in.announce || s.in.farewell
-}
-
 // deliverable wakes the reader, who may have something new.
 func (s *Session) deliverable() {
 	e, p := s.engine, s.peer
 	raise(s.Readers)
-	if e.config.Kind == wire.Messages && !p.listed && s.hasDelivery() {
+	if e.config.Kind == wire.Messages && !p.listed && s.in.hasDelivery() {
 		p.listed = true
 		e.inbox.push(p)
 		raise(e.Readers)
@@ -47,7 +43,7 @@ func (p *peer) next() *Session {
 		return nil
 	}
 	for _, s := range p.sessions {
-		if s.hasDelivery() {
+		if s.in.hasDelivery() {
 			return s
 		}
 	}
@@ -90,13 +86,11 @@ func (e *Engine) complete(d Delivery) {
 	s := d.Session
 	switch d.Event {
 	case EventMessage:
-		s.in.taken++
+		s.in.countTaken()
 		s.consume(d.start + position(d.Size))
-		s.openShortcut()
-	case EventOpened:
-		s.in.announce = false
-	case EventEnded:
-		s.in.farewell = false
+		e.openShortcut(s)
+	case EventOpened, EventEnded:
+		s.in.setEvent(d.Event, false)
 	}
 	s.retireIfDone()
 	if e.inbox.len() > 1 {
@@ -131,22 +125,9 @@ func (e *Engine) Repay(loan Loan) { e.pages.release(loan.page) }
 func (s *Session) Read(buf []byte) int {
 	r, n := &s.in, 0
 	for r.read < r.parsed && (n < len(buf) || r.taken == r.complete) {
-		start := r.read
-		if r.rest == 0 {
-			var isMessage bool
-			if start, r.rest, isMessage = r.head(); !isMessage {
-				r.rest = 0
-				s.consume(start)
-				continue
-			}
-		}
-		part := min(r.rest, len(buf)-n)
-		r.buffer.read(start, buf[n:n+part])
-		n, r.rest = n+part, r.rest-part
-		if r.rest == 0 {
-			r.taken++
-		}
-		s.consume(start + position(part))
+		copied, read := r.copyNext(buf[n:])
+		n += copied
+		s.consume(read)
 	}
 	s.retireIfDone()
 	return n

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math/bits"
 	"time"
 
 	"github.com/srcp/srcp/internal/protocol/wire"
@@ -23,47 +24,68 @@ const (
 	keepAlivePerSession = 500 * time.Microsecond
 )
 
+// keepAlivePolicy is what the keepalives of an engine's sessions have in common.
+type keepAlivePolicy struct {
+	// interval and idlePings are the Config's.
+	interval  time.Duration
+	idlePings bool
+	// grid is one less than a power of two, a small part of any interval.
+	grid   Time
+	shared *Shared
+}
+
+func newKeepAlivePolicy(c *Config, shared *Shared) keepAlivePolicy {
+	grid := Time(1)<<bits.Len64(uint64(min(c.KeepAlive, busyPing)/32)) - 1
+	return keepAlivePolicy{interval: c.KeepAlive, idlePings: c.IdlePings, grid: grid, shared: shared}
+}
+
+// isHub reports whether the engine has so many sessions that it sends their keepalives in rounds.
+func (e *Engine) isHub() bool { return len(e.sessions) >= crowd }
+
 // SetKeepAlive replaces Config.KeepAlive and Config.IdlePings for this session. The
 // interval is at most a third of Config.PeerTimeout. Zero undoes it.
 func (s *Session) SetKeepAlive(interval time.Duration) {
-	s.life.keepAlive = min(interval, s.engine.config.PeerTimeout/3)
+	s.life.setKeepAlive(min(interval, s.engine.config.PeerTimeout/3))
 	if s.state != stateEnded {
 		s.touch()
 	}
 }
 
-// keepAliveTime is when a session with nothing in flight pings its peer.
-func (s *Session) keepAliveTime() Time {
-	e, l := s.engine, &s.life
-	interval := e.config.KeepAlive
+func (l *liveness) setKeepAlive(interval time.Duration) { l.keepAlive = interval }
+
+// keepAliveTime is when a session with nothing in flight pings its peer. It does so sooner
+// if it has credit to give back.
+func (l *liveness) keepAliveTime(policy *keepAlivePolicy, hub, mayYield bool) Time {
+	interval := policy.interval
 	if l.keepAlive > 0 {
 		interval = l.keepAlive
-	} else if e.config.IdlePings {
-		interval = max(interval, min(time.Duration(e.shared.sessions.Load())*keepAlivePerSession, interval*5/2))
+	} else if policy.idlePings {
+		interval = max(interval, min(time.Duration(policy.shared.sessions.Load())*keepAlivePerSession, interval*5/2))
 	}
-	if l.bypassed || s.mayYield() {
+	if l.bypassed || mayYield {
 		interval = min(interval, busyPing)
 	}
 	// Rounding down puts the keepalives of many sessions on shared wake-ups.
-	at, grid := l.kernelAt.Add(interval), Time(e.keepAliveGrid)
-	if e.config.IdlePings && l.keepAlive == 0 && !l.peerCrowded {
-		if idleAt := s.idlePingTime(); idleAt < at-3*grid {
+	at, grid := l.kernelAt.Add(interval), policy.grid
+	if policy.idlePings && l.keepAlive == 0 && !l.peerCrowded {
+		if idleAt := l.idlePingTime(policy.shared.sessions.Load()); idleAt < at-3*grid {
 			return idleAt
 		}
 	}
-	if len(e.sessions) >= crowd {
+	if hub {
 		// By asking first, in batches, a hub is not woken by each peer in turn.
 		at -= 2 * grid
 	}
 	return at &^ grid
 }
 
-func (s *Session) idlePingTime() Time {
-	l, interval := &s.life, idlePing
-	if s.cipher != nil {
+// idlePingTime is when to look for a killed peer, in a process with so many sessions.
+func (l *liveness) idlePingTime(sessions int64) Time {
+	interval := idlePing
+	if l.keyed {
 		interval = keyedIdlePing
 	}
-	quietSince, sessions := max(l.heardAt, l.kernelAt), s.engine.shared.sessions.Load()
+	quietSince := max(l.heardAt, l.kernelAt)
 	// The margin is for a listener's streams that are on their way in or out.
 	if share := float64(sessions) / (1.1 * fewSessions); share > 1 {
 		interval = time.Duration(min(float64(interval)*share*share, float64(time.Hour)))
@@ -72,7 +94,7 @@ func (s *Session) idlePingTime() Time {
 		return soonest - soonest%Time(interval) + Time(interval)
 	}
 	// One side's ping serves both. So wait for longer than a peer that batches, and break a tie by id.
-	if s.id < s.peerID {
+	if l.pingsFirst {
 		return quietSince.Add(interval + interval*3/16)
 	}
 	return quietSince.Add(interval + interval/4)
@@ -85,3 +107,7 @@ func (e *Engine) crowdFlag() wire.Flags {
 	}
 	return 0
 }
+
+// RollCall returns a number that grows as a hub's keepalives are answered. More
+// answers will follow each one closely, and none is urgent.
+func (e *Engine) RollCall() uint64 { return e.keptAlive }

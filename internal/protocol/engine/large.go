@@ -20,16 +20,14 @@ const filled position = math.MaxInt64
 // is done. Meanwhile the session is full for a second Begin.
 func (s *Session) Begin(size int) error {
 	o := &s.out
-	if o.unfilled != filled {
-		return cmp.Or(s.refusal(size), ErrFull)
+	if o.filling() {
+		return cmp.Or(o.refusal(size, s.engine.config.MaxMessage), ErrFull)
 	} else if err := s.makeRoom(size); err != nil {
 		return err
 	}
-	s.count()
+	o.countMessage()
 	s.enqueue(wire.MessageRecord(size), nil)
-	o.unfilled, o.room = o.end, nil
-	o.end += position(size)
-	s.engine.memory.sending += size
+	o.leaveUnfilled(size)
 	return nil
 }
 
@@ -49,7 +47,10 @@ func (s *Session) Fill(now Time, uncopied []byte) (rest []byte) {
 	case full:
 		return uncopied
 	}
-	return s.copyStep(uncopied)
+	if rest = s.out.copyStep(uncopied); len(rest) == 0 {
+		s.progress()
+	}
+	return rest
 }
 
 // sendInPlace reports whether it sent a full train.
@@ -63,14 +64,21 @@ func (s *Session) sendInPlace(now Time, uncopied []byte) (full bool) {
 	return full
 }
 
-func (s *Session) copyStep(uncopied []byte) (rest []byte) {
-	o := &s.out
+func (o *sender) filling() bool { return o.unfilled != filled }
+
+// leaveUnfilled queues size bytes that are not in the buffer yet.
+func (o *sender) leaveUnfilled(size int) {
+	o.unfilled, o.room = o.end, nil
+	o.extend(size)
+}
+
+// copyStep copies up to LargeMessage of those bytes, skipping any that are acknowledged.
+func (o *sender) copyStep(uncopied []byte) (rest []byte) {
 	delivered := int(min(max(0, o.acked-o.unfilled), position(len(uncopied))))
 	end := min(delivered+LargeMessage, len(uncopied))
 	o.buffer.write(o.unfilled+position(delivered), uncopied[delivered:end])
 	if o.unfilled += position(end); end == len(uncopied) {
 		o.unfilled = filled
-		s.progress()
 	}
 	return uncopied[end:]
 }

@@ -34,18 +34,13 @@ func (m Mark) Held() bool { return m.Session.Ended() || m.Session.out.ended && m
 func (m Mark) Abandoned() bool { return m.Session.out.abandoned < m.end }
 
 // Unconfirmed is how many of the last messages the peer has not acknowledged.
-func (s *Session) Unconfirmed() int { return int(s.out.messages - s.out.confirmed) }
+func (s *Session) Unconfirmed() int { return s.out.unconfirmed() }
 
 // Acknowledged is a count that grows by each byte that the peer takes.
 func (s *Session) Acknowledged() int64 { return int64(s.out.acked) }
 
 // Stalled is for how long the peer has taken none of the bytes that wait for it.
-func (s *Session) Stalled(now Time) time.Duration {
-	if o := &s.out; o.queued() == 0 || o.next == o.acked && o.next < o.limit {
-		return 0
-	}
-	return now.Sub(s.ending.movedAt)
-}
+func (s *Session) Stalled(now Time) time.Duration { return s.out.stalledFor(now) }
 
 // Silent reports whether the peer has left several packets in a row unanswered.
 func (s *Session) Silent() bool { return max(s.life.unanswered, s.ending.tries) > stallPings }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 const (
@@ -24,11 +25,6 @@ const (
 	// leastPings must go unanswered before a peer is given up. Otherwise a
 	// process that was suspended would drop its peers as it woke.
 	leastPings = 3
-	// leastFutile is the same for rounds of data that are all lost, on a path
-	// that carries pings.
-	leastFutile = 64
-	// hopefulRounds of those are enough to find a black hole's size.
-	hopefulRounds = 16
 )
 
 // liveness finds out whether the peer is still there.
@@ -41,6 +37,8 @@ type liveness struct {
 	peerCrowded bool
 	// peerPinged is set if the last keepalive was the peer's.
 	peerPinged bool
+	// keyed and pingsFirst set the time of an idle ping. Of two peers, the one with the lower id pings first.
+	keyed, pingsFirst bool
 	// deferredUntil is when to ask the retry budget again for an overdue ping.
 	deferredUntil Time
 	// kernelAt is when we last sent through the kernel, and bypassed is set if
@@ -55,19 +53,58 @@ type liveness struct {
 	idle bool
 	// pingNow has transmit send a ping, through the kernel if viaKernel.
 	pingNow, viaKernel bool
-	// futile counts the rounds of loss since data was last delivered.
-	futile      int
-	futileSince Time
 	// trouble is the last Fault since the peer was heard.
 	trouble error
 
-	// A doubt ends the session with suspicion at doubtEndsAt, unless the peer
-	// acknowledges a packet after doubtedAt first, or it is still hearsay.
-	doubtEndsAt Time
-	hearsay     bool
-	doubtedAt   number
-	suspicion   error
-	evidence    string
+	suspicion suspicion
+	retries   retries
+}
+
+func newLiveness(now Time) liveness {
+	return liveness{heardAt: now, kernelAt: now, suspicion: suspicion{endsAt: Never}}
+}
+
+// open starts afresh once the peer has accepted the session.
+func (l *liveness) open(now Time, keyed, pingsFirst bool) {
+	fresh := newLiveness(now)
+	fresh.keepAlive, fresh.retries, fresh.keyed, fresh.pingsFirst = l.keepAlive, l.retries, keyed, pingsFirst
+	*l = fresh
+}
+
+// ping has one sent, and pingViaKernel has it take the kernel lane.
+func (l *liveness) ping()          { l.pingNow = true }
+func (l *liveness) pingViaKernel() { l.pingNow, l.viaKernel = true, true }
+
+func (l *liveness) pingSent() { l.pingNow, l.viaKernel = false, false }
+
+// stalled reports whether several pings in a row have gone unanswered.
+func (l *liveness) stalled() bool { return l.unanswered > stallPings }
+
+// noteTrouble keeps an error to explain a later timeout.
+func (l *liveness) noteTrouble(err error) { l.trouble = err }
+
+// heard follows a packet with the highest number yet.
+func (l *liveness) heard(now Time, rtt *roundTrip, shared *Shared) {
+	l.heardAt, l.trouble = now, nil
+	if l.retries.asked > 0 {
+		l.retries.settle(now, rtt, shared)
+	}
+}
+
+// heardEmpty takes the flags of a newest data packet without a payload.
+func (l *liveness) heardEmpty(flags wire.Flags, mayBeKeepAlive bool) {
+	l.peerCrowded = flags&wire.Crowded != 0
+	l.peerPinged = l.peerPinged || flags&wire.AckNow != 0 && mayBeKeepAlive
+}
+
+// nothingOutstanding follows the settling of the last packet in flight.
+func (l *liveness) nothingOutstanding() { l.unanswered = 0 }
+
+// postpone leaves out of the peer's silence a time for which we did not run.
+func (l *liveness) postpone(d time.Duration) {
+	l.excusedUntil = max(l.excusedUntil, l.heardAt).Add(d)
+	l.unansweredSince = l.unansweredSince.Add(d)
+	l.suspicion.postpone(d)
 }
 
 // sent notes a data packet. Probes do not count: they can go unanswered for
@@ -82,9 +119,7 @@ func (l *liveness) sent(now Time, lane packet.Lane) {
 // answered notes that the peer has acknowledged packet n.
 func (l *liveness) answered(n number) {
 	l.unanswered, l.idle, l.deferredUntil = 0, false, 0
-	if n > l.doubtedAt {
-		l.doubtEndsAt, l.hearsay = Never, false
-	}
+	l.suspicion.answered(n)
 }
 
 func (l *liveness) timedOut(now Time) {
@@ -93,142 +128,67 @@ func (l *liveness) timedOut(now Time) {
 	}
 }
 
-// lostRound notes a round of losses. Answered pings keep the tail probe short, so
-// if no data gets through at all, it is the data that must back off.
-func (s *Session) lostRound(now Time) {
-	l := &s.life
-	if l.futile++; l.futile == 1 {
-		l.futileSince = now
-	}
-	if l.futile == 2*hopefulRounds {
-		s.path.abandonSize(now)
-	}
-	if l.futile > hopefulRounds {
-		limit := s.engine.config.PeerTimeout / (2 * leastFutile)
-		s.congestion.sendAt = now.Add(s.backoff(l.futile-hopefulRounds, min(limit, maxRetry)))
-	}
+// inGrace reports whether the peer is being asked to disprove a suspected failure.
+func (l *liveness) inGrace(f *flight) bool {
+	return l.suspicion.active() && f.lastSentAt < l.suspicion.endsAt
 }
 
-// RollCall returns a number that grows as a hub's keepalives are answered. More
-// answers will follow each one closely, and none is urgent.
-func (e *Engine) RollCall() uint64 { return e.keptAlive }
-
-// inGrace reports whether the peer is being asked to disprove bad news.
-func (s *Session) inGrace() bool {
-	return s.life.doubtEndsAt != Never && s.flight.lastSentAt < s.life.doubtEndsAt
-}
-
-func (s *Session) retryLimit() time.Duration {
-	if s.inGrace() {
-		// Enough tries within a grace to outlast heavy loss.
+// retryLimit is the longest wait between pings or openings.
+func (l *liveness) retryLimit(f *flight, c *Config) time.Duration {
+	if l.inGrace(f) {
+		// Enough tries within a grace period to outlast heavy loss.
 		return shortGrace / 32
 	}
-	return min(maxRetry, s.engine.config.KeepAlive/2)
+	return min(maxRetry, c.KeepAlive/2)
 }
 
-// pingDeadline is when to ask the peer for an acknowledgement. While one is
-// outstanding, this is the tail probe.
-func (s *Session) pingDeadline() Time {
-	if s.life.pingNow {
-		// A ping that finds no room times out like one that is lost.
-		return s.overdueAt()
+// overdueAt is the probe timeout of the last packet sent. queued is the size of the send queue.
+func (l *liveness) overdueAt(p *path, c *Config, queued int) Time {
+	limit := l.retryLimit(&p.flight, c)
+	wait := p.rtt.backoff(l.unanswered, limit)
+	if l.idle && queued == 0 {
+		wait = max(wait, min(idleRetry, limit))
 	}
-	at := s.keepAliveTime()
-	if s.flight.packets.len() > 0 {
-		return max(min(at, s.overdueAt()), s.life.deferredUntil)
-	}
-	return at
+	return p.flight.lastSentAt.Add(wait)
 }
 
-func (s *Session) overdueAt() Time {
-	wait := s.backoff(s.life.unanswered, s.retryLimit())
-	if s.life.idle && s.out.queued() == 0 {
-		wait = max(wait, min(idleRetry, s.retryLimit()))
-	}
-	return s.flight.lastSentAt.Add(wait)
-}
+// deferPing notes when the retry budget allows an overdue ping.
+func (l *liveness) deferPing(until Time) { l.deferredUntil = until }
 
-func (s *Session) pingTimeout(asOf Time) {
-	l := &s.life
-	// On a slow path keepalives come sooner than timeouts, and must count as such.
-	overdueAt := min(s.overdueAt(), s.flight.lastSentAt.Add(s.engine.config.KeepAlive/2))
-	overdue := (s.flight.packets.len() > 0 || l.pingNow) && overdueAt <= asOf
-	if overdue && !l.pingNow {
-		s.heedClosedPort(asOf)
-		if l.deferredUntil = s.retryTime(asOf, s.flight.lastSentAt); l.deferredUntil > asOf {
-			return
-		}
-	}
+// pingDue has a ping sent: a repeat if an answer is overdue, and otherwise a keepalive.
+// idle says that nothing is in flight.
+func (l *liveness) pingDue(now Time, overdue, idle bool) {
 	if overdue {
-		l.timedOut(asOf)
-	} else if s.flight.packets.len() == 0 {
+		l.timedOut(now)
+	} else if idle {
 		l.idle, l.peerPinged = true, false
-		s.trim()
 	}
-	if l.unanswered > stallPings {
-		s.path.doubtLane(asOf)
-	}
-	l.pingNow, l.viaKernel = true, l.pingNow && l.viaKernel || !overdue || l.unanswered > stallPings
-	s.flight.lastSentAt = asOf
+	l.pingNow, l.viaKernel = true, l.pingNow && l.viaKernel || !overdue || l.stalled()
 }
 
-// trim gives back memory that an idle session no longer needs.
-func (s *Session) trim() {
-	if s.life.bypassed {
-		return
-	}
-	s.flight.packets.trim()
-	s.flight.doubtful = nil
-	s.out.lost.trim()
-	s.out.buffer.pages.trim()
-	s.in.buffer.pages.trim()
-	if len(s.engine.unacknowledged) == 0 {
-		s.engine.pages.trim()
-	}
-}
-
-// failureDeadline is when the session fails unless better news comes.
-func (s *Session) failureDeadline() Time {
-	return min(s.life.doubtDeadline(), s.silenceDeadline(), s.futileDeadline())
-}
-
-func (l *liveness) doubtDeadline() Time {
-	if l.hearsay {
+// silenceDeadline is when the session fails because the peer does not answer.
+func (l *liveness) silenceDeadline(c *Config) Time {
+	if l.unanswered < leastPings {
 		return Never
 	}
-	return l.doubtEndsAt
-}
-
-func (s *Session) silenceDeadline() Time {
-	if s.life.unanswered < leastPings {
-		return Never
-	}
-	l, config := &s.life, &s.engine.config
 	// A keepalive that we put off does not shorten the peer's time to answer.
-	silentSince := max(l.heardAt, l.excusedUntil, l.unansweredSince.Add(-config.KeepAlive))
+	silentSince := max(l.heardAt, l.excusedUntil, l.unansweredSince.Add(-c.KeepAlive))
 	// Hearing the peer does not show that it hears us.
-	return min(silentSince, l.unansweredSince).Add(config.PeerTimeout)
+	return min(silentSince, l.unansweredSince).Add(c.PeerTimeout)
 }
 
-func (s *Session) futileDeadline() Time {
-	if s.life.futile < leastFutile {
-		return Never
-	}
-	return s.life.futileSince.Add(s.engine.config.PeerTimeout)
-}
-
-func (s *Session) giveUp(now Time) {
-	l, timeout := &s.life, s.engine.config.PeerTimeout
-	switch {
-	case l.doubtEndsAt != Never:
-		s.fail(now, l.suspicion, l.evidence)
-	case s.silenceDeadline() > now:
-		s.fail(now, ErrTimeout, fmt.Sprintf("the peer answers, but no data has reached it for %v: check that the path carries packets of %d bytes", timeout, minPacket))
+// diagnose says why the session has reached its failureDeadline.
+func (l *liveness) diagnose(now Time, c *Config) (detail string, cause error) {
+	switch timeout := c.PeerTimeout; {
+	case l.suspicion.active():
+		return l.suspicion.detail, l.suspicion.cause
+	case l.silenceDeadline(c) > now:
+		return fmt.Sprintf("the peer answers, but no data has reached it for %v: check that the path carries packets of %d bytes", timeout, minPacket), ErrTimeout
 	case l.trouble == nil && l.heardAt > l.unansweredSince.Add(timeout/2):
-		s.fail(now, ErrTimeout, fmt.Sprintf("the peer is heard, but nothing of ours has reached it for %v", timeout))
+		return fmt.Sprintf("the peer is heard, but nothing of ours has reached it for %v", timeout), ErrTimeout
 	case l.trouble != nil:
-		s.fail(now, ErrTimeout, fmt.Sprintf("no answer for %v (%v)", timeout, l.trouble))
+		return fmt.Sprintf("no answer for %v (%v)", timeout, l.trouble), ErrTimeout
 	default:
-		s.fail(now, ErrTimeout, fmt.Sprintf("no answer for %v", timeout))
+		return fmt.Sprintf("no answer for %v", timeout), ErrTimeout
 	}
 }

@@ -40,10 +40,10 @@ type migration struct {
 	done bool
 }
 
-// validating reports whether the peer may have moved.
-func (s *Session) validating(now Time) bool {
-	m := s.migration
-	return m != nil && m.newest == s.in.newest && now.Sub(m.heardAt) < candidateLife
+// validating reports whether the peer may have moved. newest is the session's highest
+// packet number. The receiver may be nil.
+func (m *migration) validating(now Time, newest number) bool {
+	return m != nil && m.newest == newest && now.Sub(m.heardAt) < candidateLife
 }
 
 // receiveElsewhere takes a packet for the session that is not from the peer's address.
@@ -51,10 +51,10 @@ func (s *Session) receiveElsewhere(now Time, a *arrival) {
 	s.engine.counters.Drops[DropStray]++
 	m, n := s.migration, wire.Expand(a.header.Number, s.in.newest)
 	// A packet that bypassed the firewall gets no answer, which would open a stateful one.
-	if !a.header.ViaKernel || a.Medium != packet.Socket || n <= s.in.newest || !unseal(s.cipher, a, n) {
+	if !a.header.ViaKernel || a.Medium != packet.Socket || n <= s.in.newest || !unseal(s.packer.cipher, a, n) {
 		return
 	}
-	validating := s.validating(now)
+	validating := s.migration.validating(now, s.in.newest)
 	switch {
 	case validating && n <= m.highest:
 		return
@@ -67,7 +67,7 @@ func (s *Session) receiveElsewhere(now Time, a *arrival) {
 			s.migration = m
 		}
 		*m = migration{candidate: a.Addr, newest: s.in.newest, startedAt: now, probedAt: now.Add(-validationRetry)}
-		s.life.pingNow, s.life.viaKernel = true, true
+		s.life.pingViaKernel()
 	}
 	m.highest, m.heardAt = n, now
 	if a.header.Type == wire.TypeEcho {
@@ -105,16 +105,12 @@ func (s *Session) probeCandidate(now Time) {
 	if m.probedAt = now; m.serial == 0 {
 		m.serial = checkSerial | uint16(e.random.Uint64())
 	}
-	h := s.header(wire.TypeProbe, packet.Kernel, s.overhead()+wire.ProbeSize)
+	h := s.packer.header(wire.TypeProbe, packet.Kernel, s.packer.overhead()+wire.ProbeSize)
 	e.control = slices.Grow(e.control[:0], h.Length)[:h.Length]
-	h.Put(e.control)
+	s.packer.start(e.control, &h)
 	probe := wire.Probe{Question: wire.QuestionSize, Trial: m.serial}
 	probe.Append(body(e.control))
-	if s.last++; s.cipher == nil {
-		wire.PutChecksum(e.control)
-	} else {
-		s.seal(e.control, s.last)
-	}
+	s.packer.protect(e.control)
 	e.network.Send(m.candidate, e.control)
 	s.counters.Sent[packet.Socket].count(h.Length)
 	e.unflushed, e.answered = true, true
@@ -131,19 +127,20 @@ func (s *Session) echoWhileClosing(now Time, a *arrival, n number) {
 // migrateIfValid needs no timer: the unanswered packets to the old address keep it running.
 func (s *Session) migrateIfValid(now Time) {
 	m := s.migration
-	if !s.validating(now) || m.rounds < validationRounds || m.done ||
-		now.Sub(m.startedAt) < max(oldPathGrace, 3*s.rtt.patience()) {
+	if !s.migration.validating(now, s.in.newest) || m.rounds < validationRounds || m.done ||
+		now.Sub(m.startedAt) < max(oldPathGrace, 3*s.path.rtt.patience()) {
 		return
 	}
 	route, err := s.engine.network.Route(m.candidate)
 	if errors.Is(err, packet.ErrPending) {
 		return
 	} else if err != nil {
-		s.life.trouble, s.migration = err, nil
+		s.life.noteTrouble(err)
+		s.migration = nil
 		return
 	}
-	s.path.route.Close()
-	s.path.route, m.done = route, true
+	s.path.replaceRoute(route)
+	m.done = true
 	if s.engine.config.Kind == wire.Stream {
 		s.follow(now, m.candidate)
 	} else if s.state == stateOpen {
@@ -156,28 +153,17 @@ func (s *Session) migrateIfValid(now Time) {
 
 // follow moves a stream to its peer's new address.
 func (s *Session) follow(now Time, to packet.Addr) {
-	e, old, p := s.engine, s.peer, &s.path
-	if to.Remote.Addr() != s.addr.Remote.Addr() {
-		// Only a new port is likely to be on the same path.
-		s.rtt, s.congestion = roundTrip{}, congestion{window: initialWindow, slowStart: true, recovery: s.last}
-		p.size, p.sizeRetryAt, p.interrupted = min(p.size, basePacket), now, false
-		p.trials[wire.QuestionSize].stop()
-	}
-	old.sessions = slices.DeleteFunc(old.sessions, func(other *Session) bool { return other == s })
+	e, old := s.engine, s.peer
+	s.path.migrate(now, to.Remote.Addr() == s.addr.Remote.Addr(), s.packer.last)
+	old.sessions = without(old.sessions, s)
 	e.forgetIfIdle(old)
 	s.addr, s.migration, e.lastSent = to, nil, nil
 	e.attach(s)
 
-	p.info = p.route.Info()
-	p.size = min(p.size, p.ceiling())
-	p.direct, p.laneRetry, p.laneRetryAt = false, 0, now
-	p.trials[wire.QuestionLane].stop()
-	p.check = kernelCheck{passedAt: now, dueAt: Never}
+	s.life.answered(s.packer.last + 1)
+	s.life.heard(now, &s.path.rtt, e.shared)
 	// The ping's answer shows what was lost meanwhile.
-	l := &s.life
-	l.answered(s.last + 1)
-	l.heardAt, l.trouble, l.pingNow = now, nil, true
-	s.settleRetries(now)
+	s.life.ping()
 }
 
 // Addrs returns the addresses of the sessions that have a Route.

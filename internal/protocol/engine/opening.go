@@ -28,6 +28,19 @@ type opening struct {
 	terms *terms
 }
 
+func (o *opening) deadline() Time {
+	if o.terms != nil {
+		return Never
+	}
+	return o.retryAt
+}
+
+// askAgain has the opening sent at once, and not as a repeat.
+func (o *opening) askAgain(now Time) { o.sentAt, o.retryAt = 0, now }
+
+// repeatBy brings the next repeat forward.
+func (o *opening) repeatBy(at Time) { o.retryAt = min(o.retryAt, at) }
+
 // terms are what an opening settles.
 type terms struct {
 	addr       packet.Addr
@@ -67,7 +80,7 @@ func (e *Engine) Dial(now Time, to packet.Addr, probe bool) (*Session, error) {
 // our answer instead, so that the two sides never set up a session each.
 func (s *Session) transmitOpening(now Time) {
 	e, o := s.engine, s.opening
-	if now < o.retryAt || o.terms != nil {
+	if now < o.deadline() {
 		return
 	}
 	if o.sentAt != 0 {
@@ -75,7 +88,7 @@ func (s *Session) transmitOpening(now Time) {
 			return
 		}
 	}
-	o.sentAt, o.retryAt = now, now.Add(s.backoff(s.life.unanswered+1, s.retryLimit()))
+	o.sentAt, o.retryAt = now, now.Add(s.path.rtt.backoff(s.life.unanswered+1, s.life.retryLimit(&s.path.flight, &e.config)))
 	s.life.timedOut(now)
 	if offers := e.offers.byAddress[s.addr.Remote]; len(offers) > 0 {
 		for _, offer := range offers {
@@ -101,8 +114,9 @@ func (e *Engine) addressed(a *arrival) *Session {
 func (e *Engine) receiveRetry(now Time, a *arrival) error {
 	cookie, err := wire.ParseCookie(a.body())
 	if s := e.addressed(a); err == nil && s != nil && s.state == stateOpening && s.opening.cookie != cookie {
-		s.settleRetries(now)
-		s.opening.cookie, s.opening.sentAt, s.opening.retryAt = cookie, 0, now
+		s.life.retries.settle(now, &s.path.rtt, s.engine.shared)
+		s.opening.cookie = cookie
+		s.opening.askAgain(now)
 		s.touch()
 	}
 	return err
@@ -115,7 +129,7 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 	}
 	s := e.addressed(a)
 	switch {
-	case s == nil, s.state != stateOpening && s.peerID != accept.Session:
+	case s == nil, s.state != stateOpening && s.packer.peerID != accept.Session:
 		e.refuse(a.Addr, accept.Session, wire.RefuseUnwanted)
 		return nil
 	case s.state != stateOpening, s.opening.terms != nil, len(e.offers.byAddress[a.Remote]) > 0:
@@ -172,18 +186,19 @@ func (s *Session) accepted(now Time, t terms) {
 	}
 	s.establish(now, t, route)
 	// The peer has no session until a packet confirms it.
-	s.life.pingNow = s.out.queued() == 0
+	if s.out.queued() == 0 {
+		s.life.ping()
+	}
 }
 
 func (s *Session) establish(now Time, t terms, route packet.Route) {
-	s.addr, s.peerID, s.cipher = t.addr, t.peerID, t.cipher
-	s.out.maxMessage = int(min(uint32(s.out.maxMessage), t.maxMessage))
-	s.settleRetries(now)
-	s.state, s.opening = stateOpen, nil
-	s.life = liveness{keepAlive: s.life.keepAlive, heardAt: now, kernelAt: now, doubtEndsAt: Never}
-	s.path.route, s.path.info, s.path.check.passedAt = route, route.Info(), now
-	s.path.size = min(s.path.size, s.path.ceiling())
-	s.in.announce = s.engine.config.Events && !s.in.discarding
+	s.addr, s.state, s.opening = t.addr, stateOpen, nil
+	s.packer.establish(t)
+	s.out.limitMessages(t.maxMessage)
+	s.life.retries.settle(now, &s.path.rtt, s.engine.shared)
+	s.life.open(now, s.packer.keyed(), s.id < t.peerID)
+	s.path.open(now, route)
+	s.in.setEvent(EventOpened, s.engine.config.Events)
 	s.touch()
 	s.progress()
 	s.deliverable()
@@ -197,7 +212,7 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
 	if o := e.offers.byID[a.header.Session]; o != nil && o.addr.Remote == a.Remote && trust == genuine {
 		e.offers.remove(o)
 		if s := e.peers[keyOf(a.Addr)].between(a.Addr); s != nil && s.state == stateOpening {
-			s.opening.sentAt, s.opening.retryAt = 0, now
+			s.opening.askAgain(now)
 			s.touch()
 		}
 		return nil
@@ -220,13 +235,13 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
 	}
 	// After an Accept, this may be a late answer to an earlier Open, and our data may have been
 	// delivered. A refusal of the session itself goes on answering our pings.
-	switch l := &s.life; {
+	switch u := &s.life.suspicion; {
 	case s.state == stateOpening:
-		s.doubt(now, grace, cause, detail)
-	case l.doubtEndsAt == Never || l.hearsay:
-		s.doubt(now, max(grace, shortGrace), ErrReset, detail)
-	case now >= l.doubtEndsAt.Add(-shortGrace/2):
-		l.suspicion, l.evidence = cause, detail
+		s.suspect(now, grace, cause, detail)
+	case !u.confirmed():
+		s.suspect(now, max(grace, shortGrace), ErrReset, detail)
+	case now >= u.endsAt.Add(-shortGrace/2):
+		u.explain(cause, detail)
 	}
 	return nil
 }

@@ -29,6 +29,12 @@ func (s *Session) arriving(room int) (start position, ok bool) {
 	return start, r.needed-start <= position(room)
 }
 
+// previewStepFrom returns the end of a step that starts at from, and keeps any other from repeating it.
+func (r *receiver) previewStepFrom(from position) position {
+	r.previewed = min(r.received, from+LargeMessage)
+	return r.previewed
+}
+
 // WorthPreviewing reports whether the reader that called Expect should break off its
 // polling, and call Preview.
 func (e *Engine) WorthPreviewing() bool {
@@ -62,8 +68,7 @@ func (e *Engine) Preview(p *Preview, buf []byte) {
 		// It is another message, or another reader has taken a step of this one.
 		p.session, p.start, p.copied = s, start, span{from, from}
 	}
-	r.previewed = min(r.received, from+LargeMessage)
-	p.copied.end = r.previewed
+	p.copied.end = r.previewStepFrom(from)
 	if from == r.previewed {
 		return
 	}

@@ -62,7 +62,7 @@ func (p *peer) between(addr packet.Addr) *Session {
 
 // knownAs returns the live session to which the peer gave id.
 func (p *peer) knownAs(id wire.SessionID) *Session {
-	return p.find(func(s *Session) bool { return s.state != stateOpening && s.peerID == id })
+	return p.find(func(s *Session) bool { return s.state != stateOpening && s.packer.peerID == id })
 }
 
 func (p *peer) opening() *Session {
@@ -196,15 +196,15 @@ func (e *Engine) attach(s *Session) {
 
 // retireIfDone forgets a session that has ended and has nothing left to deliver.
 func (s *Session) retireIfDone() {
-	if s.state != stateEnded || s.retired || s.hasDelivery() {
+	if s.state != stateEnded || s.retired || s.in.hasDelivery() {
 		return
 	}
 	e, p := s.engine, s.peer
 	s.retired = true
-	s.in.buffer.keep(span{})
-	s.in.buffer.pages = queue[*page]{}
+	s.in.retire()
 	e.held--
-	e.counters.add(&s.counters)
+	totals := s.totals()
+	e.counters.add(&totals)
 	if s.Opened() {
 		e.lastMedium, e.lastReason = s.path.describe()
 	}

@@ -9,12 +9,11 @@ import "github.com/srcp/srcp/internal/protocol/wire"
 // only for a peer that keeps up. QueuePiece must then be called until it is done, or
 // AbandonPieces. Meanwhile the session is full.
 func (s *Session) BeginPieces(size int) bool {
-	o := &s.out
-	if size < allowance || o.queued() >= allowance || o.backlogged() || o.unfilled != filled || o.missing > 0 {
+	if !s.out.mayBeginPieces(size) {
 		return false
 	}
 	s.enqueue(wire.MessageRecord(size), nil)
-	o.missing, o.room = size, nil
+	s.out.expectPieces(size)
 	s.release()
 	return true
 }
@@ -23,20 +22,14 @@ func (s *Session) BeginPieces(size int) bool {
 // is zero, there is no room until the session's Writers signal. Transmit must follow.
 // The session must not have been closed or Stopped.
 func (s *Session) QueuePiece(rest []byte) int {
-	o := &s.out
-	size := min(len(rest), LargeMessage)
-	if o.queued() >= sendQueue {
+	if s.out.queued() >= sendQueue {
 		return 0
 	}
-	if s.engine.memory.sending >= s.threshold() {
-		if room := s.flowingRoom(); room >= min(size, creditStep) {
-			size = min(size, room)
-			s.charge(flowing, size)
-		} else if size = min(size, allowance-o.queued()); size < min(len(rest), creditStep) {
-			s.awaitMemory()
-			s.Hurry()
-			return 0
-		}
+	size, ok := s.out.admitPiece(len(rest), s.path.congestion.window)
+	if !ok {
+		s.engine.memory.block(s)
+		s.Hurry()
+		return 0
 	}
 	s.appendPiece(rest[:size])
 	return size
@@ -56,14 +49,40 @@ func (s *Session) AbandonPieces(now Time, rest []byte) (queued bool) {
 }
 
 func (s *Session) appendPiece(piece []byte) {
-	o := &s.out
-	s.noteUnacknowledged()
-	o.buffer.write(o.end, piece)
-	o.end += position(len(piece))
-	s.engine.memory.sending += len(piece)
-	s.release()
-	if o.missing -= len(piece); o.missing == 0 {
-		s.count()
+	s.engine.listUnacknowledged(s)
+	last := s.out.appendPiece(piece)
+	if s.release(); last {
 		s.progress()
 	}
+}
+
+func (o *sender) mayBeginPieces(size int) bool {
+	return size >= allowance && o.queued() < allowance && !o.backlogged() && !o.filling() && o.missing == 0
+}
+
+func (o *sender) expectPieces(size int) { o.missing, o.room = size, nil }
+
+// admitPiece returns how many of the rest bytes may be queued, as they then must be.
+func (o *sender) admitPiece(rest, congestionWindow int) (size int, ok bool) {
+	size = min(rest, LargeMessage)
+	if o.memory.sending < o.threshold() {
+		return size, true
+	}
+	if room := o.flowingRoom(congestionWindow); room >= min(size, creditStep) {
+		size = min(size, room)
+		o.charge(flowing, size)
+		return size, true
+	}
+	size = min(size, allowance-o.queued())
+	return size, size >= min(rest, creditStep)
+}
+
+// appendPiece reports whether the piece completes the message.
+func (o *sender) appendPiece(piece []byte) (last bool) {
+	o.buffer.write(o.end, piece)
+	o.extend(len(piece))
+	if o.missing -= len(piece); o.missing == 0 {
+		o.countMessage()
+	}
+	return o.missing == 0
 }

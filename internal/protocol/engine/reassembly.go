@@ -68,15 +68,15 @@ func (r *reservation) deadline() Time {
 	return r.retryAt
 }
 
-// reserve extends the reservation of the message that is arriving, or has it wait.
-func (s *Session) reserve(now Time) {
-	c, r, m := &s.credit, &s.in, &s.engine.memory
+// request extends the reservation of the message that is arriving on s, or has it wait.
+func (m *reassembly) request(now Time, s *Session) {
+	c, r := &s.in.credit, &s.in
 	if c.askedFor != r.needed {
 		c.askedFor, c.askedAt = r.needed, now
 	}
-	if s.fitsShared(m.headroom) || s.takePriority(now) {
+	if m.fitsShared(r, m.headroom) || m.takePriority(now, s) {
 		step := min(max(r.received-r.parsed, 2*allowance), maxWindow)
-		s.setReserved(span{r.parsed, min(r.needed, r.received+step)}, false)
+		m.setReserved(s, span{r.parsed, min(r.needed, r.received+step)}, false)
 		return
 	}
 	if !c.waiting {
@@ -90,17 +90,16 @@ func (s *Session) reserve(now Time) {
 }
 
 // unreserved is how much of the arriving message has no memory yet.
-func (s *Session) unreserved() int { return int(s.in.needed-s.in.parsed) - s.credit.reserved.size() }
+func (r *receiver) unreserved() int { return int(r.needed-r.parsed) - r.credit.reserved.size() }
 
 // fitsShared reports whether the rest of the message would leave so much free, and half
 // its own size besides, for smaller ones.
-func (s *Session) fitsShared(headroom int) bool {
-	return s.unreserved()+int(s.in.needed-s.in.parsed)/2+headroom <= s.engine.memory.shared
+func (m *reassembly) fitsShared(r *receiver, headroom int) bool {
+	return r.unreserved()+int(r.needed-r.parsed)/2+headroom <= m.shared
 }
 
-func (s *Session) takePriority(now Time) bool {
-	m := &s.engine.memory
-	if now.Sub(s.credit.askedAt) > priorityAge || !s.fitsShared(0) {
+func (m *reassembly) takePriority(now Time, s *Session) bool {
+	if now.Sub(s.in.credit.askedAt) > priorityAge || !m.fitsShared(&s.in, 0) {
 		return false
 	}
 	if m.priority == nil || m.priority != s && now.Sub(m.prioritySince) > priorityTurn {
@@ -110,15 +109,15 @@ func (s *Session) takePriority(now Time) bool {
 }
 
 // setReserved settles with the pools.
-func (s *Session) setReserved(reserved span, isWhole bool) {
-	c, m := &s.credit, &s.engine.memory
+func (m *reassembly) setReserved(s *Session, reserved span, isWhole bool) {
+	c := &s.in.credit
 	switch before := c.reserved.size(); {
 	case before == 0:
 		c.holder, c.stalls, m.holders = len(m.holders), 0, append(m.holders, s)
 	case reserved.size() == 0:
 		last := len(m.holders) - 1
 		moved := m.holders[last]
-		m.holders[c.holder], moved.credit.holder = moved, c.holder
+		m.holders[c.holder], moved.in.credit.holder = moved, c.holder
 		m.holders[last], m.holders = nil, m.holders[:last]
 	}
 	*m.pool(c.isWhole) += c.reserved.size()
@@ -138,96 +137,33 @@ func (m *reassembly) pool(whole bool) *int {
 
 // needsMemory is false for a waiting session that has found room meanwhile, or ended.
 func (s *Session) needsMemory() bool {
-	return s.state == stateOpen && s.in.read == s.in.parsed && s.in.needed > s.credit.limit && s.unreserved() > 0
+	return s.state == stateOpen && s.in.read == s.in.parsed && s.in.needed > s.in.credit.limit && s.in.unreserved() > 0
 }
 
 // grant reserves whole messages, strictly in turn.
 func (m *reassembly) grant() {
 	for m.waiting.len() > 0 {
 		s := *m.waiting.at(0)
-		if s.needsMemory() && s.credit.askedFor == s.in.needed {
+		if s.needsMemory() && s.in.credit.askedFor == s.in.needed {
 			message := span{s.in.parsed, s.in.needed}
 			if message.size() > m.whole {
 				return
 			}
-			s.setReserved(message, true)
+			m.setReserved(s, message, true)
 			s.touch()
 		}
-		s.credit.waiting = false
+		s.in.credit.waiting = false
 		m.waiting.pop()
 	}
 }
 
-func (s *Session) unreserve() {
-	m := &s.engine.memory
-	s.setReserved(span{}, false)
+// release ends the reservation of s, and wakes the waiting sessions that now fit.
+func (m *reassembly) release(s *Session) {
+	m.setReserved(s, span{}, false)
 	m.grant()
 	for i := range min(m.waiting.len(), wakeBatch) {
-		if other := *m.waiting.at(i); other.needsMemory() && (other.fitsShared(m.headroom) || m.priority == nil && other.fitsShared(0)) {
+		if other := *m.waiting.at(i); other.needsMemory() && (m.fitsShared(&other.in, m.headroom) || m.priority == nil && m.fitsShared(&other.in, 0)) {
 			other.touch()
 		}
-	}
-}
-
-// evictStalled is the last resort: while messages wait for memory, it ends the sessions
-// that hold some and have stopped. Being slow is not enough.
-func (e *Engine) evictStalled(now Time) {
-	m := &e.memory
-	if now < m.checkAt {
-		return
-	}
-	interval := e.config.PeerTimeout / (6 * stallChecks)
-	resumed := now.Sub(m.checkAt) > max(interval, latestAsk)*2
-	m.checkAt = now.Add(interval)
-	var stalled []*Session
-	for _, s := range m.holders {
-		c, progress := &s.credit, s.in.received+s.in.highest()+s.out.acked
-		if c.stalls++; resumed || progress != c.progress || s.stallReason() == "" {
-			c.stalls, c.progress = 0, progress
-		}
-		if c.stalls >= stallChecks {
-			stalled = append(stalled, s)
-		}
-	}
-	for _, s := range stalled {
-		if reason := s.stallReason(); reason != "" {
-			s.evict(now, reason+", while others waited for the receiver's Config.MaxMemory")
-		}
-	}
-}
-
-// stallReason says why a holder's memory is not about to be freed. It is empty if the session
-// waits for us, or for an application that is slow to read anyone's messages.
-func (s *Session) stallReason() string {
-	switch r := &s.in; {
-	case s.peer.oversized.session == s:
-		return "a message was too long for the receiver's buffer"
-	case s.Stopped():
-	case s.peer.paused == s && r.read < r.parsed:
-		return "replies were not being read"
-	case r.read == r.parsed && r.received < s.credit.advertised:
-		return "the sender stopped in mid-message"
-	}
-	return ""
-}
-
-// evict fails the session and drops what it has not delivered, which the peer is told. If it
-// is too late for that, only a message that was set aside goes, since the reader knows of it.
-func (s *Session) evict(now Time, reason string) {
-	if s.Stopped() {
-		s.peer.discard()
-		return
-	}
-	r := &s.in
-	r.complete = r.taken
-	s.AbortAndReport(now, reason)
-	s.consume(r.parsed)
-}
-
-// AbortAndReport is an Abort that the application did not ask for, and must hear of.
-func (s *Session) AbortAndReport(now Time, reason string) {
-	if s.engine.catchUp(); !s.Stopped() {
-		s.setFailure(s.failure(ErrAborted, reason, s.out.confirmed))
-		s.startClosing(now, wire.StatusAborted, reason)
 	}
 }

@@ -49,7 +49,7 @@ func (e *Engine) Reroute(now Time) {
 			for i := range early {
 				e.Receive(now, &early[i].In)
 				if s := e.sessions[o.id]; s != nil {
-					s.acks.backdate(now, early[i].arrivedAt)
+					s.in.acks.backdate(now, early[i].arrivedAt)
 				}
 			}
 		} else if s := p.session; s.state == stateOpening {

@@ -28,22 +28,20 @@ type retries struct {
 	lossy bool
 }
 
-// retryTime asks to repeat a packet that was last sent at sentAt. It returns now if the
-// caller may, and must; and otherwise when to ask again.
-func (s *Session) retryTime(now, sentAt Time) Time {
-	e, r := s.engine, &s.retries
+// request asks to repeat a packet that was last sent at sentAt. It returns now if the
+// caller may, and must; and otherwise when to ask again. An urgent repeat is free.
+func (r *retries) request(now, sentAt Time, urgent bool, rtt *roundTrip, shared *Shared, peerTimeout time.Duration) Time {
 	reserve := 0
 	if r.asked++; r.asked > freshRepeats {
 		reserve = retryBurst / 2
 	}
-	interval := time.Duration(e.shared.sessions.Load()) * retryPerSession
-	freeAt := sentAt.Add(min(max(interval, maxRetry), e.config.PeerTimeout/leastRetries))
+	interval := time.Duration(shared.sessions.Load()) * retryPerSession
+	freeAt := sentAt.Add(min(max(interval, maxRetry), peerTimeout/leastRetries))
 	switch {
-	// A peer must get its chance to disprove bad news.
-	case now >= freeAt, s.inGrace(), r.lossy && reserve == 0:
-	case now < sentAt.Add(s.rtt.late):
-		return min(sentAt.Add(s.rtt.late), freeAt)
-	case e.shared.spend(now, reserve):
+	case now >= freeAt, urgent, r.lossy && reserve == 0:
+	case now < sentAt.Add(rtt.late):
+		return min(sentAt.Add(rtt.late), freeAt)
+	case shared.spend(now, reserve):
 		r.spent++
 	default:
 		return min(now.Add(max(now.Sub(sentAt), ackDelay)), freeAt)
@@ -52,12 +50,12 @@ func (s *Session) retryTime(now, sentAt Time) Time {
 	return now
 }
 
-// settleRetries follows any new packet from the peer. If it answers the last repeat
+// settle follows any new packet from the peer. If it answers the last repeat
 // promptly, the peer was not slow, so something had really been lost.
-func (s *Session) settleRetries(now Time) {
-	if r := &s.retries; r.asked > 0 {
-		if r.lossy = now.Sub(r.lastAt) <= s.rtt.patience(); r.lossy && r.spent > 0 {
-			s.engine.shared.refund(r.spent)
+func (r *retries) settle(now Time, rtt *roundTrip, shared *Shared) {
+	if r.asked > 0 {
+		if r.lossy = now.Sub(r.lastAt) <= rtt.patience(); r.lossy && r.spent > 0 {
+			shared.refund(r.spent)
 		}
 		r.asked, r.spent = 0, 0
 	}

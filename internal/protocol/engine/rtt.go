@@ -40,3 +40,11 @@ func (r *roundTrip) patience() time.Duration {
 	const timerSlack = 100 * time.Microsecond
 	return min(r.smoothed+4*r.variation, 4*r.latest) + ackDelay + timerSlack
 }
+
+// backoff is how long to wait for an answer after so many have failed to come.
+// The first few waits are equal, since on a LAN a silence is mostly plain loss.
+func (r *roundTrip) backoff(failures int, limit time.Duration) time.Duration {
+	const equalWaits, maxDoublings = 2, 20
+	timeout := r.patience()
+	return min(timeout<<min(max(0, failures-equalWaits), maxDoublings), max(limit, timeout))
+}

@@ -2,7 +2,8 @@ package engine
 
 import (
 	"fmt"
-	"slices"
+	"math"
+	"time"
 
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
@@ -11,12 +12,16 @@ import (
 // the message that crosses the line.
 const sendQueue = maxWindow
 
-// sender is a session's outgoing ordered bytes:
+// sender is the sending side of a session: the queue of ordered bytes, what is held back
+// to share packets, and the memory that it may use. It builds no packets.
 //
 //	acknowledged │ in flight │ not yet sent │
 //	           acked        next           end
 type sender struct {
-	buffer           buffer
+	buffer buffer
+	// memory is the engine's pool for send queues, and origin is Config.Origin.
+	memory           *sendMemory
+	origin           int64
 	acked, next, end position
 	// submitted is where end stood at the last Submit.
 	submitted position
@@ -44,20 +49,41 @@ type sender struct {
 
 	// heldUntil is when the bytes that do not fill a train will be sent anyway.
 	heldUntil Time
-	// retryAt is when the pacer, or a Network with no room, allows another try.
-	retryAt Time
-	// jammed is set if it was the Network.
-	jammed bool
+	// trainPayload is the data in a full train.
+	trainPayload int
+	// noHold starts as Config.NoHold.
+	noHold bool
 	// hurry asks for an acknowledgement of the queue's last packet.
 	hurry bool
 	// unasked counts the bytes sent since a packet asked for an acknowledgement.
 	unasked int
 	stall   stall
-	// index is the session's place in Engine.unacknowledged.
-	index int
+	// movedAt is when the peer last took bytes, or was sent some after it had taken all.
+	movedAt Time
+}
+
+func newSender(empty buffer, memory *sendMemory, c *Config) sender {
+	start := empty.base
+	return sender{
+		buffer: empty, memory: memory, origin: c.Origin,
+		acked: start, next: start, end: start, submitted: start, unfilled: filled, abandoned: math.MaxInt64,
+		limit: start + allowance, maxMessage: c.MaxMessage,
+		heldUntil: Never, trainPayload: basePacket, noHold: c.NoHold,
+	}
 }
 
 func (o *sender) queued() int { return int(o.end - o.acked) }
+
+// unconfirmed is how many of the last messages the peer has not acknowledged.
+func (o *sender) unconfirmed() int { return int(o.messages - o.confirmed) }
+
+// allSent reports whether there is nothing to send, for the first time or again.
+func (o *sender) allSent() bool { return o.next == o.end && o.lost.len() == 0 }
+
+// limitMessages takes the peer's MaxMessage.
+func (o *sender) limitMessages(peerMax uint32) {
+	o.maxMessage = int(min(uint32(o.maxMessage), peerMax))
+}
 
 // view returns some of the bytes from at on. Those from unfilled on are in uncopied.
 func (o *sender) view(at position, uncopied []byte) []byte {
@@ -68,38 +94,12 @@ func (o *sender) view(at position, uncopied []byte) []byte {
 	return view[:min(position(len(view)), o.unfilled-at)]
 }
 
-// Queue adds a copy of msg, or nothing if it returns an error. Submit must
-// follow one or more of these. The session must not have been closed or Stopped.
-func (s *Session) Queue(msg []byte) error {
-	err := s.makeRoom(len(msg))
-	if err == nil {
-		s.count()
-		s.enqueue(wire.MessageRecord(len(msg)), msg)
-	}
-	return err
-}
-
-func (s *Session) count() {
-	s.out.messages++
-	s.counters.MessagesSent++
-}
-
-// makeRoom returns nil if the message may be queued, as it then must be.
-func (s *Session) makeRoom(size int) error {
-	err := s.refusal(size)
-	if err == nil && !s.admit(size) {
-		s.awaitMemory()
-		return ErrNoMemory
-	}
-	return err
-}
-
-// refusal returns nil if only memory could keep a message from being queued.
-func (s *Session) refusal(size int) error {
-	o, e := &s.out, s.engine
+// refusal returns nil if only memory could keep a message from being queued. ownMax is
+// this endpoint's Config.MaxMessage.
+func (o *sender) refusal(size, ownMax int) error {
 	switch {
-	case size > e.config.MaxMessage:
-		return tooLarge(size, "this endpoint's", e.config.MaxMessage)
+	case size > ownMax:
+		return tooLarge(size, "this endpoint's", ownMax)
 	case size > o.maxMessage:
 		return tooLarge(size, "the peer's", o.maxMessage)
 	case o.ended:
@@ -114,35 +114,26 @@ func tooLarge(size int, whose string, limit int) error {
 	return fmt.Errorf("%w: %d bytes, and %s Config.MaxMessage is %d", ErrTooLarge, size, whose, limit)
 }
 
-// End queues the end of the stream.
-func (s *Session) End() { s.mark(wire.RecordEnd, &s.out.ended) }
+// countMessage is called once for each message that is committed to the queue.
+func (o *sender) countMessage() { o.messages++ }
 
-// SendReceipt tells the peer that its whole stream has been dealt with.
-func (s *Session) SendReceipt() { s.mark(wire.RecordReceipt, &s.out.receipted) }
-
-func (s *Session) mark(r wire.Record, done *bool) {
-	if !*done && s.state < stateClosing {
-		*done = true
-		s.enqueue(r, nil)
-		s.release()
+// claim reports whether the End or the Receipt is yet to be queued. If so, it must be.
+func (o *sender) claim(r wire.Record) (first bool) {
+	if r == wire.RecordEnd {
+		first, o.ended = !o.ended, true
+	} else {
+		first, o.receipted = !o.receipted, true
 	}
+	return first
 }
 
-// noteUnacknowledged comes before bytes are queued.
-func (s *Session) noteUnacknowledged() {
-	if o, e := &s.out, s.engine; o.queued() == 0 {
-		o.index, e.unacknowledged = len(e.unacknowledged), append(e.unacknowledged, s)
-	}
-}
-
-func (s *Session) enqueue(r wire.Record, msg []byte) {
-	o, e := &s.out, s.engine
-	s.noteUnacknowledged()
+// append queues a record, followed by msg. open says whether the session is.
+func (o *sender) append(r wire.Record, msg []byte, open bool) {
 	size := len(msg)
 	o.room = nil
 	if room := o.buffer.room(o.end); len(room) >= wire.MaxRecordSize+size {
 		size = len(append(r.Append(room[:0]), msg...))
-		if s.state == stateOpen && !o.ended && min(o.maxMessage, e.config.MaxMessage) >= wire.MaxShortMessage {
+		if open && !o.ended && o.maxMessage >= wire.MaxShortMessage {
 			o.room = room[size:]
 		}
 	} else {
@@ -152,48 +143,78 @@ func (s *Session) enqueue(r wire.Record, msg []byte) {
 		o.buffer.write(o.end+position(len(prefix)), msg)
 		size += len(prefix)
 	}
-	o.end += position(size)
-	e.memory.sending += size
+	o.extend(size)
 }
 
-// dequeue frees the bytes below acked.
-func (s *Session) dequeue(acked position) {
-	o, e := &s.out, s.engine
-	if acked == o.acked {
-		return
+// extend moves the end of the queue, and charges the pool for it.
+func (o *sender) extend(size int) {
+	o.end += position(size)
+	o.memory.sending += size
+}
+
+// expand returns the counts in an acknowledgement at their full width.
+func (o *sender) expand(d *wire.Data) (acked position, confirmed int64) {
+	return wire.Expand(d.Received, o.acked), o.expandMessages(d.Messages)
+}
+
+func (o *sender) expandMessages(low wire.Low) int64 {
+	return wire.Expand(low, o.origin+o.confirmed) - o.origin
+}
+
+// plausible reports whether the bytes and messages that d acknowledges fit what was sent.
+func (o *sender) plausible(d *wire.Data) bool {
+	acked, confirmed := o.expand(d)
+	highest := acked
+	if len(d.Ranges) > 0 {
+		highest += position(d.Ranges[len(d.Ranges)-1].End)
 	}
-	s.refund(int(acked - o.acked))
+	return acked >= o.acked && highest <= o.next && confirmed >= o.confirmed && confirmed <= o.messages &&
+		(acked != o.end || confirmed == o.messages) && d.Window <= math.MaxInt32
+}
+
+// takeWindow takes the credit in an acknowledgement, and reports whether that also covers new bytes.
+func (o *sender) takeWindow(now Time, acked position, window uint32, largest number) (advanced bool) {
+	if largest >= o.yielded {
+		o.limit = max(acked+position(window), o.next)
+	}
+	if advanced = acked > o.acked; advanced {
+		o.movedAt = now
+	}
+	return advanced
+}
+
+// confirm takes the peer's count of our messages.
+func (o *sender) confirm(messages int64) { o.confirmed = messages }
+
+// free drops the bytes below acked.
+func (o *sender) free(acked position) {
+	o.refund(int(acked - o.acked))
 	o.acked = acked
 	o.buffer.keep(span{acked, o.end})
 	if o.queued() == 0 {
-		last := len(e.unacknowledged) - 1
-		moved := e.unacknowledged[last]
-		e.unacknowledged[o.index], moved.out.index = moved, o.index
-		e.unacknowledged[last], e.unacknowledged = nil, e.unacknowledged[:last]
 		o.hurry, o.room = false, nil
 	}
-	s.progress()
 }
 
-func (s *Session) dropQueue(now Time) {
-	o := &s.out
-	o.abandoned = min(o.abandoned, o.acked)
-	s.dequeue(o.end)
-	s.stopAwaitingMemory()
+// abandon notes how far the peer had got, before the rest is freed unacknowledged.
+func (o *sender) abandon() { o.abandoned = min(o.abandoned, o.acked) }
+
+// stop follows the freeing of the whole queue.
+func (o *sender) stop(now Time, c *Counters) {
 	o.next, o.unfilled, o.lost, o.buffer.pages = o.end, filled, queue[span]{}, queue[*page]{}
-	o.stall.set(now, noObstacle, &s.counters)
+	o.stall.set(now, noObstacle, c)
 }
 
-// Sent reports whether every queued byte has been sent at least once.
-func (s *Session) Sent() bool { return s.out.next >= s.out.end }
+// trim gives back the memory of empty queues.
+func (o *sender) trim() {
+	o.lost.trim()
+	o.buffer.pages.trim()
+}
 
-// Unsent reports whether some session may have bytes that are held, or that
-// wait for an acknowledgement to make room. One that is being filled
-// has its caller at hand.
-func (e *Engine) Unsent() bool {
-	// Among many sessions, looking costs more than a wrong yes.
-	const few = 4
-	return len(e.unacknowledged) > few || slices.ContainsFunc(e.unacknowledged, func(s *Session) bool {
-		return s.out.next < s.out.end && s.out.unfilled == filled
-	})
+// stalledFor is for how long the peer has taken none of the bytes that wait for it.
+func (o *sender) stalledFor(now Time) time.Duration {
+	if o.queued() == 0 || o.next == o.acked && o.next < o.limit {
+		return 0
+	}
+	return now.Sub(o.movedAt)
 }

@@ -12,9 +12,10 @@ import (
 
 // QueueShort is Queue for as many of msgs as are short and fit the page of the last
 // message. It returns their number. It can pass the limits on memory by that page.
-func (s *Session) QueueShort(msgs ...[]byte) (count int) {
-	o, e := &s.out, s.engine
-	if o.queued() >= sendQueue || !s.hasRoom(0) {
+func (s *Session) QueueShort(msgs ...[]byte) (count int) { return s.out.appendShort(msgs) }
+
+func (o *sender) appendShort(msgs [][]byte) (count int) {
+	if o.queued() >= sendQueue || !o.hasRoom(0) {
 		return 0
 	}
 	room, used := o.room, 0
@@ -27,10 +28,8 @@ func (s *Session) QueueShort(msgs ...[]byte) (count int) {
 		count++
 	}
 	o.room = room[used:]
-	o.end += position(used)
-	e.memory.sending += used
+	o.extend(used)
 	o.messages += int64(count)
-	s.counters.MessagesSent += uint64(count)
 	return count
 }
 
@@ -56,13 +55,12 @@ func (s *Session) SubmitBlind() bool {
 
 func (s *Session) mayJoin() bool {
 	o, b := &s.out, &s.engine.burst
-	return b.blind < b.blindLimit && o.heldUntil != Never && !s.trainIsReady()
+	return b.blind < b.blindLimit && o.holding() && !o.trainIsReady()
 }
 
 // passSmall is passRecords for the short messages that are whole in the present page.
-func (s *Session) passSmall() {
-	r := &s.in
-	if r.parsed == r.received || r.ended || s.engine.config.MaxMessage < wire.MaxShortMessage {
+func (r *receiver) passSmall(maxMessage int) {
+	if r.parsed == r.received || r.ended || maxMessage < wire.MaxShortMessage {
 		return
 	}
 	view := r.buffer.view(r.parsed)
@@ -77,7 +75,6 @@ func (s *Session) passSmall() {
 	}
 	r.parsed += position(at)
 	r.complete += int64(count)
-	s.counters.MessagesReceived += uint64(count)
 }
 
 // shortcut is the bytes that follow the last message taken, as far as nothing but
@@ -88,16 +85,30 @@ type shortcut struct {
 }
 
 // openShortcut follows the taking of one of the session's messages.
-func (s *Session) openShortcut() {
-	r := &s.in
+func (e *Engine) openShortcut(s *Session) {
+	if s.state == stateOpen && len(s.peer.sessions) == 1 {
+		e.shortcut = shortcut{s, s.in.plainBytes()}
+	}
+}
+
+// plainBytes returns the next bytes of whole records, as far as reading them frees no page
+// and no reservation, and calls for no new credit.
+func (r *receiver) plainBytes() []byte {
 	end := r.parsed
-	if r.read < s.credit.reviewAt {
-		end = min(end, s.credit.reviewAt)
+	if r.read < r.credit.reviewAt {
+		end = min(end, r.credit.reviewAt)
 	}
-	if r.read < end && s.state == stateOpen && s.credit.reserved.size() == 0 && len(s.peer.sessions) == 1 {
-		view := r.buffer.view(r.read)
-		s.engine.shortcut = shortcut{s, view[:min(len(view), int(end-r.read))]}
+	if r.read >= end || r.credit.reserved.size() > 0 {
+		return nil
 	}
+	view := r.buffer.view(r.read)
+	return view[:min(len(view), int(end-r.read))]
+}
+
+// skipMessage takes a message, of size bytes with its record, from plainBytes.
+func (r *receiver) skipMessage(size int) {
+	r.read += position(size)
+	r.taken++
 }
 
 // TakeShort is Peek and Take for a short message that follows another from the only
@@ -113,7 +124,6 @@ func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
 		return nil, 0
 	}
 	s, e.shortcut.bytes = e.shortcut.session, rest[1+size:]
-	s.in.read += position(1 + size)
-	s.in.taken++
+	s.in.skipMessage(1 + size)
 	return s, copy(buf, rest[1:1+size])
 }

@@ -84,14 +84,21 @@ type SessionStats struct {
 	SendQueue, ReceiveQueue      int
 }
 
+// totals returns the counters, with the one that the sender keeps for itself.
+func (s *Session) totals() Counters {
+	c := s.counters
+	c.MessagesSent = uint64(s.out.messages)
+	return c
+}
+
 // Stats describes the session.
 func (s *Session) Stats(now Time) SessionStats {
 	stats := SessionStats{
-		Counters:         s.counters,
+		Counters:         s.totals(),
 		Peer:             s.addr.Remote,
-		RoundTrip:        s.rtt.smoothed,
-		PacketSize:       s.path.size,
-		CongestionWindow: s.congestion.window,
+		RoundTrip:        s.path.rtt.smoothed,
+		PacketSize:       s.path.mtu.size,
+		CongestionWindow: s.path.congestion.window,
 		SendQueue:        s.out.queued(),
 		ReceiveQueue:     s.in.queued(),
 	}

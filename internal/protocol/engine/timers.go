@@ -7,17 +7,24 @@ import "container/heap"
 // every packet, is left where it is and corrected when it fires.
 type timers []*Session
 
+// timer is a session's entry in timers.
+type timer struct {
+	// deadline is the earliest of the session's timers, and wakeAt what the heap is ordered by.
+	deadline, wakeAt Time
+	index            int
+}
+
 func (t timers) Len() int           { return len(t) }
-func (t timers) Less(i, j int) bool { return t[i].wakeAt < t[j].wakeAt }
+func (t timers) Less(i, j int) bool { return t[i].timer.wakeAt < t[j].timer.wakeAt }
 
 func (t timers) Swap(i, j int) {
 	t[i], t[j] = t[j], t[i]
-	t[i].timerIndex, t[j].timerIndex = i, j
+	t[i].timer.index, t[j].timer.index = i, j
 }
 
 func (t *timers) Push(x any) {
 	s, _ := x.(*Session)
-	s.timerIndex = len(*t)
+	s.timer.index = len(*t)
 	*t = append(*t, s)
 }
 
@@ -29,25 +36,32 @@ func (t *timers) Pop() any {
 }
 
 func (t *timers) add(s *Session) {
-	s.wakeAt = Never
+	s.timer = timer{deadline: Never, wakeAt: Never}
 	heap.Push(t, s)
 }
 
-func (t *timers) remove(s *Session) { heap.Remove(t, s.timerIndex) }
+func (t *timers) remove(s *Session) { heap.Remove(t, s.timer.index) }
 
 func (t *timers) set(s *Session, at Time) {
-	s.wakeAt = at
-	heap.Fix(t, s.timerIndex)
+	s.timer.wakeAt = at
+	heap.Fix(t, s.timer.index)
+}
+
+// update takes a session's new deadline.
+func (t *timers) update(s *Session, deadline Time) {
+	if s.timer.deadline = deadline; deadline < s.timer.wakeAt {
+		t.set(s, deadline)
+	}
 }
 
 // next returns the earliest real deadline.
 func (t *timers) next() Time {
 	for len(*t) > 0 {
 		s := (*t)[0]
-		if s.deadline <= s.wakeAt {
-			return s.wakeAt
+		if s.timer.deadline <= s.timer.wakeAt {
+			return s.timer.wakeAt
 		}
-		t.set(s, s.deadline)
+		t.set(s, s.timer.deadline)
 	}
 	return Never
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"time"
 
 	"github.com/srcp/srcp/internal/protocol/packet"
@@ -34,10 +33,11 @@ func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 		return false
 	case stateOpen, stateEnded:
 	}
-	s.out.retryAt, s.out.jammed = Never, false
-	s.followRoute(now)
+	s.path.clearRetry()
+	s.path.followRoute(now)
+	s.tryDirectLane(now)
 	s.reviewCredit(now)
-	if s.acks.viaKernel && s.acks.due(now) {
+	if s.in.acks.viaKernel && s.in.acks.due(now) {
 		s.sendEmpty(now, packet.Kernel, 0)
 	}
 	// These go first, since a sender with full trains may not get further for seconds.
@@ -55,30 +55,21 @@ func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 // pacer and holding allow. It reports whether it stopped only because the train
 // was full.
 func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
-	o, c := &s.out, &s.congestion
-	if now >= o.heldUntil {
-		o.heldUntil = Never
-	}
-	if o.next == o.end && o.lost.len() == 0 {
+	o, p := &s.out, &s.path
+	if o.releaseIfDue(now); o.allSent() {
 		o.stall.set(now, noObstacle, &s.counters)
 		return false
 	}
-	overhead := s.overhead() + wire.DataSize + s.in.ranges.listedLen()*wire.RangeSize
-	payload := s.path.size - overhead
-	cars := min(packet.MaxTrainPackets, packet.MaxTrainBytes/s.path.size)
-	s.path.trainPayload = cars * payload
-	// Bytes beyond atHand wait for the next Fill, even lost ones, and so do the repairs behind those.
-	atHand := min(o.end, o.unfilled+position(len(uncopied)))
-	end := max(o.next, atHand)
-	if (o.heldUntil != Never || end < o.end) && int(end-o.next) < s.path.trainPayload {
-		end = o.next
-	}
-	fresh := min(int(min(end, o.limit)-o.next), c.room(s.flight.bytes, s.path.size))
-	lane := s.laneFor(now, (fresh+payload-1)/payload+o.lost.len())
+	overhead := s.packer.overhead() + s.in.ackSize()
+	payload := p.mtu.size - overhead
+	cars := min(packet.MaxTrainPackets, packet.MaxTrainBytes/p.mtu.size)
+	end, atHand := o.planTrain(cars*payload, len(uncopied))
+	fresh := min(int(min(end, o.limit)-o.next), p.room())
+	lane := s.engine.trainLane(now, p.chooseLane(now), (fresh+payload-1)/payload+o.lost.len())
 
 	obstacle := noObstacle
 	for ; cars > 0; cars-- {
-		next, again := s.nextSpan(end, payload)
+		next, again := o.nextSpan(end, payload, &p.flight)
 		if next.end = min(next.end, atHand); next.size() <= 0 {
 			if o.next < end {
 				obstacle = peerWindow
@@ -86,123 +77,59 @@ func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
 			break
 		}
 		size := overhead + next.size()
-		room := c.room(s.flight.bytes, s.path.size)
-		if room < size || now < c.sendAt {
+		if !p.maySend(now, size) {
 			obstacle = congestionWindow
-			if room >= size {
-				o.retryAt = c.sendAt
+			break
+		}
+		if !s.sendData(now, lane, next, o.dataFlags(next, again, size, p), uncopied) {
+			// If the Network never has room again, some timeout must notice.
+			if p.flight.empty() {
+				s.life.ping()
 			}
 			break
 		}
-		if !s.sendData(now, lane, next, s.dataFlags(next, again, size), uncopied) {
-			// If the Network never has room again, some timeout must notice.
-			s.life.pingNow = s.life.pingNow || s.flight.packets.len() == 0
-			break
-		}
-		if s.noteSent(now, next, again, size); !again && size == s.path.size {
+		if s.noteSent(now, next, again, size); !again && size == p.mtu.size {
 			cars -= s.sendRun(now, lane, end, cars-1, uncopied)
 		}
 	}
 	o.stall.set(now, obstacle, &s.counters)
-	if cars == 0 && o.heldUntil != Never && int(o.end-o.next) < s.path.trainPayload {
-		// What is left came with the last message or so; its wait starts now.
-		if o.heldUntil = now.Add(tailHoldTime); s.medium != packet.Socket {
-			// Only the socket charges by the train, so elsewhere waiting saves nothing.
-			o.heldUntil = Never
-		}
+	if cars == 0 {
+		o.holdTail(now, s.packer.medium)
 	}
 	return cars == 0
 }
 
-// laneFor chooses the lane for a train of so many packets.
-func (s *Session) laneFor(now Time, packets int) packet.Lane {
-	if lane := s.path.lane(now); lane == packet.Kernel || packets < bulkPackets {
+// trainLane chooses the lane for a train of so many packets, where a single one would take lane.
+func (e *Engine) trainLane(now Time, lane packet.Lane, packets int) packet.Lane {
+	if lane == packet.Kernel || packets < bulkPackets {
 		return lane
 	}
-	warm := now < s.engine.bulkWarmUntil
-	if s.engine.bulkWarmUntil = now.Add(bulkMemory); warm || packets >= coldBulkPackets {
+	warm := now < e.bulkWarmUntil
+	if e.bulkWarmUntil = now.Add(bulkMemory); warm || packets >= coldBulkPackets {
 		return packet.Bulk
 	}
 	return packet.Direct
 }
 
-// nextSpan returns at most payload bytes to send, and whether they were sent before.
-func (s *Session) nextSpan(end position, payload int) (next span, again bool) {
-	o := &s.out
-	for o.lost.len() > 0 {
-		lost := o.lost.at(0)
-		lost.start = max(lost.start, o.acked)
-		if lost.size() > 0 && !s.flight.covers(*lost, o.acked) {
-			return span{lost.start, min(lost.end, lost.start+position(payload))}, true
-		}
-		o.lost.pop()
-	}
-	next = span{o.next, min(end, o.next+position(payload))}
-	if next.end > o.limit {
-		// A sliver of credit is used only if no acknowledgement will widen it.
-		next.end = o.limit
-		if s.flight.bytes > 0 {
-			next.end = o.next
-		}
-	}
-	return next, false
-}
-
-func (s *Session) window() int { return min(s.congestion.window, int(s.out.limit-s.out.acked)) }
-
-// smallWindow reports whether the sender must ask for acknowledgements, early enough
-// to keep it open. One that holds two groups brings them by itself.
-func (s *Session) smallWindow() bool { return s.window() < 2*ackGroup*s.path.size }
-
-// dataFlags decides what a packet of size bytes that carries next asks of the peer.
-func (s *Session) dataFlags(next span, again bool, size int) wire.Flags {
-	o := &s.out
-	var flags wire.Flags
-	if max(next.end, o.next) < o.end {
-		flags = wire.More
-	}
-	window, small := s.window(), s.smallWindow()
-	fills := s.flight.bytes+2*size > window
-	halfUsed := flags != 0 && o.unasked+size >= window/2
-	lastRepair := again && o.lost.len() == 1 && o.lost.at(0).end == next.end
-	if small && (halfUsed || fills && o.unasked+size >= window/4) || lastRepair || o.hurry && next.end == o.end {
-		flags |= wire.AckNow
-	}
-	return flags
-}
-
+// noteSent follows the sending of a packet of size bytes with a payload.
 func (s *Session) noteSent(now Time, sent span, again bool, size int) {
-	o := &s.out
-	if again {
-		if o.lost.at(0).start = sent.end; o.lost.at(0).size() == 0 {
-			o.lost.pop()
-		}
+	s.out.sent(now, sent, again)
+	s.path.sent(sentPacket{number: s.packer.last, sentAt: now, span: sent, size: int32(size), again: again})
+	if s.counters.DataPackets++; again {
 		s.counters.Retransmissions++
 		s.engine.health.Retransmissions++
-	} else {
-		if o.next == o.acked {
-			s.ending.movedAt = now
-		}
-		o.next = sent.end
-		o.hurry = o.hurry && o.next < o.end
-	}
-	s.counters.DataPackets++
-	s.flight.add(sentPacket{number: s.last, sentAt: now, span: sent, size: int32(size), again: again})
-	s.congestion.pace(now, size, s.rtt.current())
-	if size == s.path.size {
-		s.path.wantLarger(now)
 	}
 }
 
 // transmitEmpty sends a ping or a standalone acknowledgement if one is due.
 func (s *Session) transmitEmpty(now Time) {
 	o, l := &s.out, &s.life
-	lane := s.path.lane(now)
-	if o.hurry && o.next == o.end {
-		o.hurry, l.pingNow = false, l.pingNow || o.unasked > 0
+	lane := s.path.chooseLane(now)
+	if o.needsPing() {
+		l.ping()
 	}
 	if !l.pingNow {
-		if s.acks.due(now) {
+		if s.in.acks.due(now) {
 			s.sendEmpty(now, lane, 0)
 		}
 		return
@@ -210,23 +137,18 @@ func (s *Session) transmitEmpty(now Time) {
 	flags := wire.AckNow
 	if l.viaKernel {
 		lane = packet.Kernel
-		if s.mayYield() {
+		if o.mayYield() {
 			flags |= wire.Yield
-			o.limit, o.yielded = o.next+allowance, s.last+1
+			o.yield(s.packer.last + 1)
 		}
 	}
-	if l.unanswered > stallPings {
+	if l.stalled() {
 		flags |= wire.Stalled
 	}
 	if s.sendEmpty(now, lane, flags) {
-		l.pingNow, l.viaKernel = false, false
-		s.flight.add(sentPacket{number: s.last, sentAt: now, span: span{o.next, o.next}})
+		l.pingSent()
+		s.path.flight.add(sentPacket{number: s.packer.last, sentAt: now, span: span{o.next, o.next}})
 	}
-}
-
-// mayYield reports whether the session sits on credit that others could use.
-func (s *Session) mayYield() bool {
-	return s.out.queued() == 0 && s.out.limit > s.out.next+allowance
 }
 
 // sendEmpty is sendData without a payload.
@@ -241,9 +163,9 @@ func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.
 	if b == nil {
 		return false
 	}
-	s.fillData(b, s.last, payload, uncopied)
+	s.packer.fillData(b, s.packer.last, payload, &s.out, uncopied)
 	s.commit(1, len(b))
-	if now < s.path.singlyUntil {
+	if !s.path.mayBatch(now) {
 		s.engine.flush(now)
 	}
 	s.noteData(now, lane, payload, len(b))
@@ -252,20 +174,12 @@ func (s *Session) sendData(now Time, lane packet.Lane, payload span, flags wire.
 
 // beginData is begin for a data packet. It also returns the room for the payload.
 func (s *Session) beginData(now Time, lane packet.Lane, payload span, flags wire.Flags) (b, room []byte) {
-	in, d := &s.in, &s.engine.outgoing
-	fixed := wire.DataSize + in.ranges.listedLen()*wire.RangeSize
+	d, fixed := &s.engine.outgoing, s.in.ackSize()
 	if b = s.begin(now, wire.TypeData, lane, fixed+payload.size()); b == nil {
 		return nil, nil
 	}
 	d.Flags, d.Position = flags, wire.Low(payload.start)
-	d.Marks, d.Largest = s.acks.marks, wire.Low(s.acks.reported)
-	d.Delay = uint16(min(max(0, now.Sub(s.acks.reportedAt))/time.Microsecond, math.MaxUint16))
-	d.Received, d.Window = wire.Low(in.received), uint32(s.credit.limit-in.received)
-	d.Messages = wire.Low(s.engine.config.Origin + in.complete)
-	d.Ranges = d.Ranges[:0]
-	for _, r := range in.ranges.list() {
-		d.Ranges = append(d.Ranges, wire.Range{Start: uint32(r.start - in.received), End: uint32(r.end - in.received)})
-	}
+	s.in.putAck(now, d)
 	d.Append(body(b))
 	return b, b[wire.HeaderSize+fixed:][:payload.size()]
 }
@@ -275,8 +189,8 @@ func (s *Session) noteData(now Time, lane packet.Lane, payload span, size int) {
 	flags := s.engine.outgoing.Flags
 	switch {
 	case payload.size() > 0:
-		s.out.unasked += size
-		if s.acks.dueAt != Never {
+		s.out.noteUnasked(size)
+		if s.in.acks.pending() {
 			s.counters.PiggybackedAcks++
 		}
 	case flags&wire.AckNow != 0:
@@ -285,10 +199,34 @@ func (s *Session) noteData(now Time, lane packet.Lane, payload span, size int) {
 		s.counters.StandaloneAcks++
 	}
 	if flags&wire.AckNow != 0 {
-		s.out.unasked = 0
+		s.out.clearUnasked()
 	}
-	s.acks.sent(lane)
+	s.in.ackSent(lane)
 	s.life.sent(now, lane)
-	s.checkAfterSending(now, lane, payload)
-	s.credit.advertised = s.credit.limit
+	s.path.checkAfterSending(now, lane, payload.size() > 0, s.life.unanswered > 0)
+}
+
+// begin starts a packet in the Network's memory and returns it with its header
+// written. If there is no room it returns nil, and the session is tried again.
+func (s *Session) begin(now Time, kind wire.Type, lane packet.Lane, bodySize int) []byte {
+	h := s.packer.header(kind, lane, s.packer.overhead()+bodySize)
+	s.engine.unflushed = true
+	b := s.path.route.Reserve(lane, h.Length, 1)
+	if b == nil {
+		s.path.noteRingFull(now)
+		return nil
+	}
+	s.packer.start(b, &h)
+	return b
+}
+
+// finish protects and queues the packet from begin.
+func (s *Session) finish(b []byte) {
+	s.packer.protect(b)
+	s.commit(1, len(b))
+}
+
+func (s *Session) commit(packets, size int) {
+	medium := s.packer.commit(s.path.route)
+	s.counters.Sent[medium].add(Traffic{Packets: uint64(packets), Bytes: uint64(packets * size)})
 }

@@ -5,6 +5,10 @@ import (
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
+// A lane that is wrongly left is soon taken again, but a size is not. At 30% loss these
+// numbers of misses mislead once in 120 and once in 20 million probes.
+const laneMisses, sizeMisses = 4, 14
+
 // trial finds out whether a certain kind of packet, the subject, reaches the
 // peer. Silence proves nothing, since the peer may be slow or the network down.
 // So from the second round on, a small witness follows the subject through the
@@ -37,28 +41,84 @@ func (t *trial) start(now Time, size int) {
 	}
 }
 
+// postpone puts off the next round.
+func (t *trial) postpone(until Time) { t.dueAt = until }
+
+// sent notes a round.
+func (t *trial) sent(now Time, rtt *roundTrip) {
+	t.sentAt, t.dueAt = now, now.Add(rtt.backoff(t.silent, maxLaneRetry))
+	t.silent++
+}
+
+// asks takes a Probe from the peer.
+func (e *echo) asks(p wire.Probe) {
+	e.asked, e.due = p.Trial, true
+	if p.Subject {
+		e.seen = p.Trial
+	}
+}
+
+// answer returns the body of the Echo that is due.
+func (e *echo) answer(q wire.Question) wire.Probe {
+	e.due = false
+	return wire.Probe{Question: q, Subject: e.seen == e.asked, Trial: e.asked}
+}
+
+func (p *path) probeFor(q wire.Question) *trial {
+	if q == wire.QuestionLane {
+		return &p.direct.probe
+	}
+	return &p.mtu.probe
+}
+
+// echoed takes an Echo from the peer.
+func (p *path) echoed(now Time, a *arrival, echo wire.Probe) {
+	t := p.probeFor(echo.Question)
+	switch {
+	case echo.Trial&checkSerial != 0:
+		p.checkEchoed(now, a, echo.Trial)
+	case !t.running() || echo.Trial != t.serial:
+	case echo.Subject:
+		p.conclude(now, echo.Question, true)
+	case t.silent > 0:
+		t.silent, t.misses = 0, t.misses+1
+		t.dueAt = min(t.dueAt, now.Add(p.rtt.patience()))
+		if t.misses >= [...]int{wire.QuestionLane: laneMisses, wire.QuestionSize: sizeMisses}[echo.Question] {
+			p.conclude(now, echo.Question, false)
+		}
+	}
+}
+
+func (p *path) conclude(now Time, q wire.Question, arrives bool) {
+	if q == wire.QuestionLane {
+		p.direct.conclude(now, arrives)
+	} else {
+		p.mtu.conclude(now, arrives)
+	}
+}
+
 func (s *Session) transmitEchoes(now Time) {
 	for q := range wire.Questions {
 		if e := &s.path.echoes[q]; e.due {
-			e.due = false
-			s.sendProbe(now, wire.TypeEcho, packet.Kernel, 0, wire.Probe{Question: q, Subject: e.seen == e.asked, Trial: e.asked})
+			s.sendProbe(now, wire.TypeEcho, packet.Kernel, 0, e.answer(q))
 		}
 	}
 }
 
 func (s *Session) transmitProbes(now Time) {
 	for q := range wire.Questions {
-		t := &s.path.trials[q]
+		t := s.path.probeFor(q)
 		if now < t.dueAt {
 			continue
 		}
 		// A peer that has been silent altogether is more likely busy, and pings see to that.
 		if t.silent > 0 && s.life.heardAt <= t.sentAt {
 			if wait := now.Sub(t.sentAt); t.silent > 1 && wait < maxLaneRetry {
-				t.dueAt = now.Add(wait)
+				t.postpone(now.Add(wait))
 				continue
 			}
-			if t.dueAt = s.retryTime(now, t.sentAt); t.dueAt > now {
+			if at := s.retryTime(now, t.sentAt); at > now {
+				t.postpone(at)
 				continue
 			}
 		}
@@ -66,7 +126,7 @@ func (s *Session) transmitProbes(now Time) {
 		if q == wire.QuestionSize {
 			// It travels alone, because a virtual link lets a batch past its MTU.
 			s.engine.flush(now)
-			s.sendProbe(now, wire.TypeProbe, s.path.lane(now), t.size, subject)
+			s.sendProbe(now, wire.TypeProbe, s.path.chooseLane(now), t.size, subject)
 			s.engine.flush(now)
 		} else {
 			s.sendProbe(now, wire.TypeProbe, packet.Direct, 0, subject)
@@ -74,14 +134,13 @@ func (s *Session) transmitProbes(now Time) {
 		if t.silent+t.misses > 0 {
 			s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: q, Trial: t.serial})
 		}
-		t.sentAt, t.dueAt = now, now.Add(s.backoff(t.silent, maxLaneRetry))
-		t.silent++
+		t.sent(now, &s.path.rtt)
 	}
 }
 
 // sendProbe pads the packet to size. Without room to send, it counts as lost.
 func (s *Session) sendProbe(now Time, kind wire.Type, lane packet.Lane, size int, p wire.Probe) {
-	if b := s.begin(now, kind, lane, max(wire.ProbeSize, size-s.overhead())); b != nil {
+	if b := s.begin(now, kind, lane, max(wire.ProbeSize, size-s.packer.overhead())); b != nil {
 		clear(b[wire.HeaderSize:])
 		p.Append(body(b))
 		s.finish(b)
@@ -94,26 +153,9 @@ func (s *Session) receiveProbe(now Time, a *arrival) error {
 		return err
 	}
 	if a.header.Type == wire.TypeProbe {
-		e := &s.path.echoes[p.Question]
-		e.asked, e.due = p.Trial, true
-		if p.Subject {
-			e.seen = p.Trial
-		}
-		return nil
-	}
-	t := &s.path.trials[p.Question]
-	switch {
-	case p.Trial&checkSerial != 0:
-		s.path.checkEchoed(now, a, p.Trial)
-	case !t.running() || p.Trial != t.serial:
-	case p.Subject:
-		s.path.verdict(now, p.Question, true)
-	case t.silent > 0:
-		t.silent, t.misses = 0, t.misses+1
-		t.dueAt = min(t.dueAt, now.Add(s.rtt.patience()))
-		if t.misses >= [...]int{wire.QuestionLane: laneMisses, wire.QuestionSize: sizeMisses}[p.Question] {
-			s.path.verdict(now, p.Question, false)
-		}
+		s.path.echoes[p.Question].asks(p)
+	} else {
+		s.path.echoed(now, a, p)
 	}
 	return nil
 }
