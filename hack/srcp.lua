@@ -10,7 +10,7 @@ local VERSION, HEADER, CRC, TAG = 0xC1, 16, 4, 16
 local VIA_KERNEL, KEYED, TYPE_MASK = 0x80, 0x40, 0x3F
 local DATA, PROBE, ECHO, CLOSE, OPEN, ACCEPT, RETRY, REFUSE, RESET = 0, 1, 2, 3, 4, 5, 6, 7, 8
 local DATA_FIXED, RANGE, MAX_RANGES, HANDSHAKE, MAX_REASON = 25, 8, 48, 48, 255
-local ACK_NOW, MORE, STALLED, YIELD, CROWDED = 0x01, 0x02, 0x04, 0x08, 0x10
+local ACK_NOW, MORE, STALLED, YIELD, MANY_SESSIONS = 0x01, 0x02, 0x04, 0x08, 0x10
 local BAD, GOOD, UNVERIFIED = 0, 1, 2
 local WRAP = 4294967296
 
@@ -24,7 +24,7 @@ local refusals = {
 	[0] = "No opening waits", "Not listening", "Too many peers", "The other kind is wanted",
 	"Path unavailable", "A key is needed", "No key is wanted", "Wrong key",
 }
-local verdicts = { [BAD] = "Bad", [GOOD] = "Good", [UNVERIFIED] = "Unverified" }
+local crc_statuses = { [BAD] = "Bad", [GOOD] = "Good", [UNVERIFIED] = "Unverified" }
 
 local f = {
 	version = ProtoField.uint8("srcp.version", "Version", base.DEC, nil, 0x0F),
@@ -40,7 +40,7 @@ local f = {
 	more = ProtoField.bool("srcp.flags.more", "More", 8, nil, MORE),
 	stalled = ProtoField.bool("srcp.flags.stalled", "Stalled", 8, nil, STALLED),
 	yield = ProtoField.bool("srcp.flags.yield", "Yield", 8, nil, YIELD),
-	crowded = ProtoField.bool("srcp.flags.crowded", "Crowded", 8, nil, CROWDED),
+	many_sessions = ProtoField.bool("srcp.flags.many_sessions", "ManySessions", 8, nil, MANY_SESSIONS),
 	count = ProtoField.uint8("srcp.count", "Count of ranges"),
 	marks = ProtoField.uint8("srcp.marks", "Marks"),
 	delay = ProtoField.uint16("srcp.delay", "Delay in microseconds"),
@@ -56,8 +56,8 @@ local f = {
 	payload_length = ProtoField.uint16("srcp.payload_length", "Payload length"),
 
 	question = ProtoField.uint8("srcp.question", "Question", base.DEC, questions),
-	subject = ProtoField.uint8("srcp.subject", "Subject"),
-	trial = ProtoField.uint16("srcp.trial", "Trial"),
+	test = ProtoField.uint8("srcp.test", "Test"),
+	serial = ProtoField.uint16("srcp.serial", "Serial"),
 	padding = ProtoField.bytes("srcp.padding", "Padding"),
 	status = ProtoField.uint8("srcp.status", "Status", base.DEC, statuses),
 	taken = ProtoField.uint32("srcp.taken", "Taken"),
@@ -73,7 +73,7 @@ local f = {
 	tag = ProtoField.bytes("srcp.tag", "AES-GCM tag"),
 	mac = ProtoField.bytes("srcp.mac", "MAC"),
 	crc = ProtoField.uint32("srcp.crc", "CRC-32C", base.HEX),
-	crc_status = ProtoField.uint8("srcp.crc.status", "CRC-32C status", base.DEC, verdicts),
+	crc_status = ProtoField.uint8("srcp.crc.status", "CRC-32C status", base.DEC, crc_statuses),
 }
 srcp.fields = f
 
@@ -235,7 +235,7 @@ end
 
 local flags = {
 	{ f.ack_now, ACK_NOW, "AckNow" }, { f.more, MORE, "More" },
-	{ f.stalled, STALLED, "Stalled" }, { f.yield, YIELD, "Yield" }, { f.crowded, CROWDED, "Crowded" },
+	{ f.stalled, STALLED, "Stalled" }, { f.yield, YIELD, "Yield" }, { f.many_sessions, MANY_SESSIONS, "ManySessions" },
 }
 
 local function add_flags(p)
@@ -293,9 +293,9 @@ end
 bodies[PROBE] = function(p)
 	if not p:needs(4) then return end
 	local question = p:uint(f.question, 1, "%s", questions)
-	local subject = p:uint(f.subject, 1, "Subject=%s")
-	p:uint(f.trial, 2, "Trial=%s")
-	p:require(not subject or questions[question] and subject <= 1, "unknown Question or Subject")
+	local test = p:uint(f.test, 1, "Test=%s")
+	p:uint(f.serial, 2, "Serial=%s")
+	p:require(not test or questions[question] and test <= 1, "unknown Question or Test")
 	p:add(f.padding, p:left())
 end
 
@@ -365,15 +365,15 @@ local function check_crc(p)
 	return crc32c(p.tvb:raw(p.start, p.body_end - p.start)) == p.tvb(p.body_end, CRC):uint() and GOOD or BAD
 end
 
-local function add_trailer(p, verdict)
+local function add_trailer(p, crc_status)
 	p.at = p.body_end
 	if p.keyed then
 		p:add(p.type <= CLOSE and f.tag or f.mac, TAG)
 		return
 	end
 	p:add(f.crc, CRC)
-	p.tree:add(f.crc_status, verdict):set_generated()
-	if verdict == BAD then
+	p.tree:add(f.crc_status, crc_status):set_generated()
+	if crc_status == BAD then
 		p:note("bad_crc", "Bad CRC")
 	end
 end
@@ -382,15 +382,15 @@ end
 local function add_packet(p, pinfo, root)
 	local captured = math.min(p.length, p.tvb:len() - p.start)
 	p.tree = root:add(srcp, p.tvb(p.start, captured))
-	local verdict = check_crc(p)
-	p.damaged = verdict == BAD
+	local crc_status = check_crc(p)
+	p.damaged = crc_status == BAD
 	add_header(p)
 	if p.keyed and p.type <= CLOSE then
 		p:add(f.encrypted, p:left())
 	else
 		bodies[p.type](p, pinfo)
 	end
-	add_trailer(p, verdict)
+	add_trailer(p, crc_status)
 	if captured < p.length then
 		p:note("truncated", "Truncated")
 	end

@@ -127,7 +127,7 @@ func peerError(f *engine.Failure) error {
 	if f == nil {
 		return nil
 	}
-	errno, _ := errors.AsType[syscall.Errno](f.Trouble)
+	errno, _ := errors.AsType[syscall.Errno](f.SoftError)
 	return &PeerError{Peer: f.Peer, Err: f.Cause, Detail: f.Detail, Unconfirmed: f.Unconfirmed, errno: errno}
 }
 

@@ -39,7 +39,7 @@ func (e *Endpoint) Borrow(ctx context.Context) (loan Loan, err error) {
 	n := e.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	d, _, err := e.next(ctx, math.MaxInt, nil, new(engine.Preview))
+	d, _, err := e.next(ctx, math.MaxInt, nil, new(engine.EarlyCopy))
 	if err != nil {
 		return loan, err
 	}

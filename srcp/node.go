@@ -135,11 +135,11 @@ func (n *node) Deliver(datagrams []packet.In) {
 		n.engine.Receive(now, &datagrams[i])
 	}
 	n.paths.Weigh(n.engine.Inflow())
-	if n.engine.WorthPreviewing() {
+	if n.engine.WorthCopyingEarly() {
 		n.readers.Raise()
 	}
 	// That reader is on its way out, and someone will transmit soon after.
-	if len(datagrams) > 1 || !n.engine.Expressed() {
+	if len(datagrams) > 1 || !n.engine.DeliveredDirectly() {
 		n.transmit(now)
 	}
 }
@@ -288,7 +288,7 @@ func (n *node) backgroundTurn(alarm bool) (going, busy bool) {
 	if n.engine.Active() {
 		n.transmit(clock())
 	}
-	rollCall, woken := n.engine.RollCall(), n.woken.Load()
+	rollCall, woken := n.engine.KeepAliveRound(), n.woken.Load()
 	n.mu.Unlock()
 	n.drain(clock())
 	n.mu.Lock()
@@ -298,7 +298,7 @@ func (n *node) backgroundTurn(alarm bool) (going, busy bool) {
 		n.stopped = true
 	case n.backlog:
 		return true, true
-	case n.engine.RollCall() != rollCall && n.woken.Load() == woken && !n.attended:
+	case n.engine.KeepAliveRound() != rollCall && n.woken.Load() == woken && !n.attended:
 		// Waking for each of thousands of answers would cost more than all the rest.
 		n.dozing = true
 		n.paths.Doze()

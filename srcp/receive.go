@@ -74,7 +74,7 @@ func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 // recvFrom releases the lock.
 func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
-	var preview engine.Preview
+	var preview engine.EarlyCopy
 	defer func() {
 		node.mu.Unlock()
 		preview.Erase(buf, n)
@@ -141,13 +141,13 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 	if len(msgs) == 0 {
 		return 0, nil
 	}
-	var preview engine.Preview
+	var preview engine.EarlyCopy
 	count, unused, err := e.recvBatch(ctx, buf, msgs, &preview)
 	preview.Erase(buf, len(buf)-unused)
 	return count, err
 }
 
-func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, preview *engine.Preview) (count, unused int, err error) {
+func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, preview *engine.EarlyCopy) (count, unused int, err error) {
 	n := e.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -202,7 +202,7 @@ func (e *Endpoint) takeShort(buf []byte, msgs []Message) (count, used int) {
 	return count, used
 }
 
-var parcels = sync.Pool{New: func() any { return new(engine.Parcel) }}
+var parcels = sync.Pool{New: func() any { return new(engine.DetachedMessage) }}
 
 // take completes a Delivery. It copies a large message without the lock, so that
 // the next can arrive meanwhile.
@@ -211,7 +211,7 @@ func (n *node) take(d engine.Delivery, buf []byte) {
 		n.engine.Take(d, buf)
 		return
 	}
-	parcel, _ := parcels.Get().(*engine.Parcel)
+	parcel, _ := parcels.Get().(*engine.DetachedMessage)
 	n.engine.Detach(d, parcel)
 	n.advance()
 	n.mu.Unlock()
@@ -224,13 +224,13 @@ func (n *node) take(d engine.Delivery, buf []byte) {
 // next waits for a Delivery that fits in room bytes. Unless it has been taken into buf
 // already, the caller must take it and then advance the node. In the end it must
 // erase the preview from buf.
-func (e *Endpoint) next(ctx context.Context, room int, buf []byte, preview *engine.Preview) (d engine.Delivery, taken bool, err error) {
+func (e *Endpoint) next(ctx context.Context, room int, buf []byte, preview *engine.EarlyCopy) (d engine.Delivery, taken bool, err error) {
 	n := e.node
 	for {
 		if d, ok, err := e.peek(ctx, room); ok || err != nil {
-			return preview.Spare(d), false, err
+			return preview.Apply(d), false, err
 		}
-		n.engine.Preview(preview, buf)
+		n.engine.CopyEarly(preview, buf)
 		if d.Session, d.Size = n.awaitMessage(ctx, &n.readers, &e.reading, buf); d.Session != nil {
 			return d, true, nil
 		}

@@ -20,7 +20,7 @@ func securityGuesses(id wire.SessionID) (packets [][]byte) {
 	data := wire.Data{Flags: wire.AckNow, Payload: append(wire.MessageRecord(4).Append(nil), "evil"...)}
 	for kind, body := range map[wire.Type][]byte{
 		wire.TypeData:   data.Append(nil),
-		wire.TypeProbe:  (&wire.Probe{Trial: 1}).Append(nil),
+		wire.TypeProbe:  (&wire.Probe{Serial: 1}).Append(nil),
 		wire.TypeClose:  (&wire.Close{Status: wire.StatusAborted}).Append(nil),
 		wire.TypeOpen:   (&wire.Open{MaxMessage: 1 << 20}).Append(nil),
 		wire.TypeAccept: (&wire.Accept{Session: id, MaxMessage: 1 << 20}).Append(nil),

@@ -201,11 +201,11 @@ func (n *node) sendPieces(ctx context.Context, s *engine.Session, rest []byte, g
 }
 
 func (n *node) sendLone(s *engine.Session, msg []byte) bool {
-	if !s.Lone(len(msg)) {
+	if !s.CanSendImmediately(len(msg)) {
 		return false
 	}
 	now := clock()
-	if !s.SendLone(now, msg) {
+	if !s.SendImmediately(now, msg) {
 		return false
 	}
 	s.Submit(now)
@@ -227,7 +227,7 @@ func (n *node) queueLarge(s *engine.Session, msg []byte) error {
 
 // submit has queued messages sent or held. It may release the lock for a moment.
 func (n *node) submit(s *engine.Session) {
-	if s.SubmitBlind() {
+	if s.SubmitUntimed() {
 		return
 	}
 	now := clock()

@@ -71,7 +71,7 @@ func (s *Set) Start(handler Handler) {
 
 func (s *Set) read() {
 	defer close(s.stopped)
-	buffer := make([]byte, packet.MaxTrainBytes)
+	buffer := make([]byte, packet.MaxBatchBytes)
 	datagram := make([]packet.In, 1)
 	for {
 		n, from, err := s.conn.ReadFromUDPAddrPort(buffer)

@@ -40,7 +40,7 @@ type batch struct {
 	headers   [sendSlots]mmsghdr
 	envelopes [sendSlots]envelope
 	trains    [sendSlots]train
-	bytes     [packet.MaxTrainBytes]byte
+	bytes     [packet.MaxBatchBytes]byte
 	// Trains from sent up to count are yet to leave, and end at byte used.
 	sent, count, used int
 }
@@ -77,7 +77,7 @@ func (s *socket) reserve(to *packet.Addr, size, most int) []byte {
 	start := b.used
 	if b.count == b.sent || !s.segments || !b.trains[b.count-1].takes(to, size) {
 		fresh := &b.trains[b.count]
-		fresh.to, fresh.start, fresh.size, fresh.fullAt = *to, start, size, start+packet.MaxTrainPackets*size
+		fresh.to, fresh.start, fresh.size, fresh.fullAt = *to, start, size, start+packet.MaxBatchPackets*size
 		b.count++
 	}
 	t, count := &b.trains[b.count-1], 1

@@ -105,8 +105,8 @@ var goldenFields = map[string]string{
 	"data":   "type=0 number=1 delay=65535 window=65536 position=0 payload=0d68656c6c6f08 payload_length=7 analysis.hole= crc.status=1",
 	"ping": "via_kernel=0 flags.ack_now=1 flags.more=0 flags.stalled=0 flags.yield=0 count=2 marks=3 delay=40 largest=12 received=5000 " +
 		"window=60536 messages=4 position=300 range.start=1000,4000 range.end=3000,5000 analysis.hole=* crc.status=1",
-	"probe":        "type=1 question=0 subject=1 trial=1 crc.status=1",
-	"echo":         "type=2 question=0 subject=1 trial=1 crc.status=1",
+	"probe":        "type=1 question=0 test=1 serial=1 crc.status=1",
+	"echo":         "type=2 question=0 test=1 serial=1 crc.status=1",
 	"close":        "type=3 number=13 status=2 taken=3 reason=bye crc.status=1",
 	"refuse":       "type=7 code=2 crc.status=1",
 	"reset":        "type=8 session=0xb1b2b3b4b5b6b7b8 crc.status=1",

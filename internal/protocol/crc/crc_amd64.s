@@ -64,7 +64,7 @@
 #define COPY_WORD MOVQ R8, (DI); ADDQ $8, DI
 #define COPY_BYTE MOVB R8, (DI); INCQ DI
 
-// CHECKSUM fetches the input's length ahead, which in a train is the next packet.
+// CHECKSUM fetches the input's length ahead, which in a batch is the next packet.
 #define CHECKSUM(turn, join, eachTurn, eachWord, eachByte) \
 	NOTL AX;                      \
 	CMPQ CX, $128;                \

@@ -11,9 +11,10 @@ const (
 	longAbsence = 100 * time.Millisecond
 )
 
-// presence is when the driver ran. It does not while its program computes on every
-// processor, or while the process is stopped or starved.
-type presence struct {
+// absenceTracker notices an absence: a time in which the driver should have run and did not,
+// because the process was stopped or starved, or its program computed on every processor.
+// A peer is never blamed for being silent then.
+type absenceTracker struct {
 	// promised is the last Deadline, and seenAt the time of the last call.
 	promised, seenAt Time
 	// backAt is when the last absence ended.
@@ -22,18 +23,18 @@ type presence struct {
 
 // noteAbsence comes first in every call that can draw a conclusion from the time.
 func (e *Engine) noteAbsence(now Time) {
-	p := &e.presence
+	p := &e.absence
 	if dueAt := max(p.promised, p.seenAt); dueAt < now.Add(-briefAbsence) {
 		p.backAt = now
 		if absence := now.Sub(dueAt) - longAbsence; absence > 0 {
-			e.excuse(absence)
+			e.postponeTimeouts(absence)
 		}
 	}
 	p.seenAt = max(p.seenAt, now)
 }
 
-// excuse gives every peer more time to answer, for a time in which we asked nothing.
-func (e *Engine) excuse(absence time.Duration) {
+// postponeTimeouts gives every peer more time to answer, since we sent nothing during the absence.
+func (e *Engine) postponeTimeouts(absence time.Duration) {
 	for _, s := range e.timers {
 		s.life.postpone(absence)
 		s.path.losses.postpone(absence)

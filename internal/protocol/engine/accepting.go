@@ -33,7 +33,7 @@ func (e *Engine) StopListening(now Time) {
 	}
 }
 
-func (e *Engine) receiveOpen(now Time, a *arrival, trust trust) error {
+func (e *Engine) receiveOpen(now Time, a *arrival, trust authenticity) error {
 	var open wire.Open
 	if err := open.Parse(a.body()); err != nil {
 		return err
@@ -43,12 +43,12 @@ func (e *Engine) receiveOpen(now Time, a *arrival, trust trust) error {
 		e.refuse(a.Addr, opener, e.keyRefusal(a))
 		return nil
 	}
-	if o := e.offers.find(a.Remote, opener); o != nil {
+	if o := e.halfOpen.find(a.Remote, opener); o != nil {
 		e.sendAccept(o)
 		return nil
 	}
 	p := e.peers[keyOf(a.Addr)]
-	if s := p.between(a.Addr); s != nil && s.overrules(now, a) {
+	if s := p.between(a.Addr); s != nil && s.ignoresOpen(now, a) {
 		return nil
 	}
 	if refusal, refused := e.admit(a.Addr); refused {
@@ -59,17 +59,17 @@ func (e *Engine) receiveOpen(now Time, a *arrival, trust trust) error {
 		e.refuse(a.Addr, opener, wire.RefuseKind)
 		return nil
 	}
-	contested := p.between(a.Addr) != nil || len(e.offers.byAddress[a.Remote]) > 0
-	if (contested || len(e.offers.byID) >= freeOffers) && !e.cookieValid(now, a, open.Cookie) {
+	contested := p.between(a.Addr) != nil || len(e.halfOpen.byAddress[a.Remote]) > 0
+	if (contested || len(e.halfOpen.byID) >= cookieThreshold) && !e.cookieValid(now, a, open.Cookie) {
 		cookie := e.cookie(now, a.Remote, opener)
 		e.sendControl(a.Addr, wire.Header{Type: wire.TypeRetry, Keyed: true, Session: opener}, cookie[:])
 		return nil
 	}
-	return e.makeOffer(now, a, &open)
+	return e.acceptOpen(now, a, &open)
 }
 
-// overrules reports whether an opening from the session's peer is to be ignored.
-func (s *Session) overrules(now Time, a *arrival) bool {
+// ignoresOpen reports whether an opening from the session's peer is to be ignored.
+func (s *Session) ignoresOpen(now Time, a *arrival) bool {
 	opener := a.header.Session
 	switch {
 	case s.state != stateOpening:
@@ -116,8 +116,8 @@ func (e *Engine) refuse(to packet.Addr, id wire.SessionID, refusal wire.Refusal)
 	e.sendControl(to, wire.Header{Type: wire.TypeRefuse, Keyed: signed, Session: id}, []byte{byte(refusal)})
 }
 
-func (e *Engine) makeOffer(now Time, a *arrival, open *wire.Open) error {
-	o := &offer{
+func (e *Engine) acceptOpen(now Time, a *arrival, open *wire.Open) error {
+	o := &halfOpenSession{
 		addr: a.Addr, id: e.newID(), peerID: a.header.Session,
 		maxMessage: open.MaxMessage,
 	}
@@ -133,17 +133,17 @@ func (e *Engine) makeOffer(now Time, a *arrival, open *wire.Open) error {
 		accept.Handshake = answer
 	}
 	o.accept = accept.Append(nil)
-	e.offers.add(now, o, freeOffers+e.config.MaxPeers)
+	e.halfOpen.add(now, o, cookieThreshold+e.config.MaxPeers)
 	e.sendAccept(o)
 	return nil
 }
 
-func (e *Engine) sendAccept(o *offer) {
+func (e *Engine) sendAccept(o *halfOpenSession) {
 	e.sendControl(o.addr, wire.Header{Type: wire.TypeAccept, Keyed: true, Session: o.peerID}, o.accept)
 }
 
-// confirm turns an offer into a session on the opener's first packet.
-func (e *Engine) confirm(now Time, o *offer, a *arrival) {
+// confirm turns a half-open session into an open one on the opener's first packet.
+func (e *Engine) confirm(now Time, o *halfOpenSession, a *arrival) {
 	n := wire.Expand(a.header.Number, number(e.config.Origin))
 	sealed := *a.In
 	sealed.Data = slices.Clone(a.bytes)
@@ -166,11 +166,11 @@ func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 		}
 	}
 	if o.refused {
-		// The offer stays, so that the refusal is repeated if it gets lost.
+		// The half-open session stays, so that the refusal is repeated if it gets lost.
 		e.refuse(o.addr, o.peerID, o.refusal)
 		return
 	}
-	e.offers.removeThrough(o)
+	e.halfOpen.removeThrough(o)
 
 	s := e.peers[keyOf(a.Addr)].between(o.addr)
 	if s != nil && s.state == stateOpening {
@@ -187,7 +187,7 @@ func (e *Engine) confirm(now Time, o *offer, a *arrival) {
 			raise(e.Readers)
 		}
 	}
-	s.establish(now, terms{o.addr, o.peerID, o.maxMessage, o.cipher}, route)
+	s.establish(now, parameters{o.addr, o.peerID, o.maxMessage, o.cipher}, route)
 	if s.admits(now, a) {
 		s.receive(now, a, n)
 	}

@@ -1,6 +1,7 @@
 package engine
 
-// This file decides which bytes may join a send queue beyond the session's allowance.
+// This file decides which bytes may join a send queue. Every session may queue as much as
+// initialCredit. Beyond that, the sessions share the engine's memory.
 
 const (
 	// backlogShare is the dynamic threshold of a shared-buffer switch: a queue may grow to
@@ -15,8 +16,9 @@ const (
 const (
 	// flowing is for bytes that can leave now.
 	flowing = iota
-	// The rest are for a message that crosses the peer's credit. Until then a stuck peer
-	// looks like any other, so each range of sizes has its own.
+	// The rest are for a message that is longer than the peer's credit. Until such a message
+	// is queued, a stuck peer looks like any other. Each range of sizes has its own reserve, so
+	// that large messages to stuck peers cannot keep out smaller ones.
 	upToQuarterMiB
 	upToWindow
 	beyondWindow
@@ -26,7 +28,7 @@ const (
 // sendMemory accounts for the send queues.
 type sendMemory struct {
 	// sending is the bytes in all of them that are not charged to a reserve. It may pass
-	// sendLimit by one message, and the allowances.
+	// sendLimit by one message, and by each session's initialCredit.
 	sending, sendLimit int
 	// reserve is what each has left.
 	reserve [reserves]int
@@ -74,13 +76,13 @@ func (o *sender) windowIsClosing() bool {
 // flowingRoom is how many more bytes could leave within a round trip or so, and have memory.
 func (o *sender) flowingRoom(congestionWindow int) int {
 	free := o.memory.reserve[flowing]
-	window := min(int(o.limit-o.acked), 2*congestionWindow, allowance+(free+o.charges.reserve[flowing])/flowingShare)
+	window := min(int(o.limit-o.acked), 2*congestionWindow, initialCredit+(free+o.charges.reserve[flowing])/flowingShare)
 	return min(window-o.queued(), free)
 }
 
 // hasRoom reports whether size more bytes may be queued without a reserve.
 func (o *sender) hasRoom(size int) bool {
-	return o.queued()+size < allowance || o.memory.sending < o.threshold()
+	return o.queued()+size < initialCredit || o.memory.sending < o.threshold()
 }
 
 // admit reports whether size more bytes may be queued. If so, they must be.
@@ -92,7 +94,7 @@ func (o *sender) admit(size, congestionWindow int) bool {
 	switch {
 	case size <= o.flowingRoom(congestionWindow):
 		class = flowing
-	case size < allowance || o.backlogged() || o.windowIsClosing():
+	case size < initialCredit || o.backlogged() || o.windowIsClosing():
 		return false
 	case size <= 256<<10:
 		class = upToQuarterMiB

@@ -18,8 +18,9 @@ type oversized struct {
 	told  roomRange
 }
 
-// roomRange spans the sizes of buffer whose readers have been told of a message. Telling
-// one of another size serves a program that grows its buffer by steps, and cannot go on for ever.
+// roomRange spans the sizes of buffer whose readers have been told of a message. A reader
+// with a size outside the range is told again, which serves a program that grows its buffer by steps.
+// The range only widens, so the same buffer is never told twice.
 type roomRange struct{ least, most int }
 
 func (r roomRange) has(room int) bool { return r.least <= room && room <= r.most }
@@ -40,7 +41,8 @@ func (e *Engine) PeekWithin(room int) (d Delivery, ok bool) {
 	return e.Peek()
 }
 
-// recall puts first in the inbox a message that fits room, or is news to such a reader.
+// recall puts first in the inbox a message that fits room, or that no reader of that size has
+// been told about.
 func (e *Engine) recall(room int) {
 	told := roomRange{0, math.MaxInt}
 	// The newest first, since the reader is likely to have come back for that.
@@ -66,7 +68,7 @@ func (e *Engine) SetAside(now Time, d Delivery, room int) {
 	}
 	o.session, o.told = d.Session, roomRange{min(o.told.least, room), max(o.told.most, room)}
 	a.peers, a.told = append(a.peers, p), roomRange{max(a.told.least, o.told.least), min(a.told.most, o.told.most)}
-	e.shortcut = shortcut{}
+	e.readCursor = readCursor{}
 	// Even a session that has ended keeps its place for such a message.
 	if len(a.peers) > max(1, e.config.MaxPeers/2) {
 		a.peers[0].oversized.session.evict(now, "a message was too long for the receiver's buffer, and such messages filled half of its Config.MaxPeers")
@@ -105,7 +107,7 @@ func (e *Engine) reinstate(p *peer) {
 }
 
 // Pause holds back the session's Deliveries, and so its successors', until Resume.
-func (s *Session) Pause() { s.peer.paused, s.engine.shortcut = s, shortcut{} }
+func (s *Session) Pause() { s.peer.paused, s.engine.readCursor = s, readCursor{} }
 
 // Resume undoes Pause.
 func (s *Session) Resume() {

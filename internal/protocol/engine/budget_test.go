@@ -31,7 +31,7 @@ func TestTransmitSomeHasATotalBudget(t *testing.T) {
 					served[p.From.Port()], ever[p.From.Port()] = true, true
 				}
 				// The last turn may start with one packet of the budget left.
-				if len(served) > engine.SessionBudget || len(*sent) >= engine.PacketBudget+packet.MaxTrainPackets {
+				if len(served) > engine.SessionBudget || len(*sent) >= engine.PacketBudget+packet.MaxBatchPackets {
 					t.Fatalf("one call sent %d packets for %d sessions", len(*sent), len(served))
 				}
 			}

@@ -12,13 +12,13 @@ const (
 	byteGap = time.Nanosecond
 	// holdTime is the longest that a message waits for others to share its packet.
 	holdTime = 50 * time.Microsecond
-	// tailHoldTime is the same for what a full train leaves behind. It starts before
-	// that train is sent, and allows for the next to be made.
+	// tailHoldTime is the same for what a full batch leaves behind. It starts before
+	// that batch is sent, and allows for the next to be made.
 	tailHoldTime = 2 * holdTime
 	// Reading the clock costs as much as queueing a small message. So while sends
-	// come within blindPace of each other, blindSends of them go without.
-	blindPace  = 500 * time.Nanosecond
-	blindSends = 31
+	// come within untimedPace of each other, the next untimedSends of them do not read it.
+	untimedPace  = 500 * time.Nanosecond
+	untimedSends = 31
 )
 
 // burst tells a run of sends, whose messages may be held to share packets, from
@@ -27,8 +27,8 @@ type burst struct {
 	length int
 	lastAt Time
 	held   []*Session
-	// blind counts the sends since lastAt, of which blindLimit may go without the time.
-	blind, blindLimit int
+	// untimed counts the sends since lastAt, of which untimedLimit may skip reading the clock.
+	untimed, untimedLimit int
 }
 
 // endedBefore reports whether a send of size bytes comes too late to be part of the burst.
@@ -38,10 +38,10 @@ func (b *burst) endedBefore(now Time, size int) bool {
 
 // add counts a send that has read the clock.
 func (b *burst) add(now Time) {
-	if b.blindLimit = 0; now.Sub(b.lastAt) < time.Duration(b.blind+1)*blindPace {
-		b.blindLimit = blindSends
+	if b.untimedLimit = 0; now.Sub(b.lastAt) < time.Duration(b.untimed+1)*untimedPace {
+		b.untimedLimit = untimedSends
 	}
-	b.blind, b.length, b.lastAt = 0, b.length+1, now
+	b.untimed, b.length, b.lastAt = 0, b.length+1, now
 }
 
 // list has the session released when the burst ends.
@@ -52,7 +52,7 @@ func (b *burst) list(s *Session) {
 }
 
 // Submit has the queued messages sent: at once, or during a burst when they
-// fill a train or have waited for holdTime.
+// fill a batch or have waited for holdTime.
 func (s *Session) Submit(now Time) {
 	o, b := &s.out, &s.engine.burst
 	if b.endedBefore(now, o.submit()) {
@@ -66,7 +66,7 @@ func (s *Session) Submit(now Time) {
 		o.hold(now)
 		b.list(s)
 		s.touch()
-	case o.trainIsReady():
+	case o.batchIsReady():
 		s.touch()
 	}
 }

@@ -217,7 +217,7 @@ func (p *process) checkEnding(t *talk) {
 // caused reports whether the schedule produced the cause that f names.
 func (p *process) caused(t *talk, f *engine.Failure) bool {
 	peer, remote := t.peer(), t.remote
-	// News of a closed port or a full table can be this long on its way.
+	// A report of a closed port or a full table can be this long on its way.
 	stale := 400*time.Millisecond + p.suspended
 	since := t.startedAt.Add(-stale)
 	wasDown := remote.process == nil || remote.process.closing || remote.restartedAt >= since

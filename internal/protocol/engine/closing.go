@@ -1,63 +1,12 @@
 package engine
 
 import (
-	"container/list"
 	"errors"
-	"strings"
-	"time"
 
 	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/printable"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
-
-const (
-	// closeLinger bounds the wait for the reply to a status. Nothing of ours is
-	// at stake by then; the repeats only spare the peer an error.
-	closeLinger = time.Second
-	// closeRetry gives about thirty tries in that time.
-	closeRetry = 40 * time.Millisecond
-)
-
-// ending is how a session stops.
-type ending struct {
-	// draining is set once the application has closed the session.
-	draining bool
-	status   wire.Status
-	reason   string
-	tries    int
-	sentAt   Time
-	retryAt  Time
-	giveUpAt Time
-
-	failure *Failure
-	// unreported is the session's place in Engine.failures.
-	unreported *list.Element
-}
-
-// drain has the session close once all that it has queued is acknowledged.
-func (c *ending) drain() { c.draining = true }
-
-// start has a status sent, and repeated until the peer replies.
-func (c *ending) start(now Time, status wire.Status, reason string) {
-	c.status = status
-	c.reason = strings.ToValidUTF8(reason[:min(len(reason), wire.MaxReason)], "")
-	c.retryAt, c.giveUpAt = now, now.Add(closeLinger)
-}
-
-// exhausted reports whether the status has been repeated for long enough.
-func (c *ending) exhausted(now Time) bool { return now >= c.giveUpAt && c.tries >= leastPings }
-
-// deferRetry notes when the retry budget allows the next repeat.
-func (c *ending) deferRetry(until Time) { c.retryAt = until }
-
-func (c *ending) sent(now Time, rtt *roundTrip) {
-	c.sentAt, c.retryAt = now, now.Add(rtt.backoff(c.tries, closeRetry))
-	c.tries++
-}
-
-// postpone leaves out of the wait a time for which we did not run.
-func (c *ending) postpone(d time.Duration) { c.giveUpAt = c.giveUpAt.Add(d) }
 
 // Close gives up whatever is unread, sends what is queued, and then ends the
 // session.
@@ -69,19 +18,20 @@ func (s *Session) Close() {
 
 // Abort ends the session now and gives the peer the reason.
 func (s *Session) Abort(now Time, reason string) {
-	s.engine.catchUp()
+	s.engine.applyDeferredAck()
 	s.discardUnread()
 	if s.state >= stateClosing {
 		return
 	}
-	s.ending.failure = s.failure(ErrAborted, printable.Line(reason), s.out.confirmed)
-	s.ending.failure.Local = true
+	f := s.failure(ErrAborted, printable.Line(reason), s.out.confirmed)
+	f.Local = true
+	s.ending.fail(f, nil)
 	s.startClosing(now, wire.StatusAborted, reason)
 }
 
 // Close closes every session and refuses new ones.
 func (e *Engine) Close() {
-	e.catchUp()
+	e.applyDeferredAck()
 	e.config.Listen = false
 	for _, s := range e.all() {
 		s.Close()
@@ -91,7 +41,7 @@ func (e *Engine) Close() {
 // Abandon ends every session at once. Each peer is told once, and each session
 // with messages unconfirmed leaves a Failure to report.
 func (e *Engine) Abandon(now Time, reason string) {
-	e.catchUp()
+	e.applyDeferredAck()
 	for _, s := range e.all() {
 		if s.state < stateClosing {
 			if s.out.unconfirmed() > 0 {
@@ -203,7 +153,7 @@ func (s *Session) closeFailure(c *wire.Close, taken int64) *Failure {
 func (s *Session) failure(cause error, detail string, confirmed int64) *Failure {
 	f := &Failure{Peer: s.addr.Remote, Cause: cause, Detail: detail, Unconfirmed: int(s.out.messages - confirmed)}
 	if errors.Is(cause, ErrUnreachable) || errors.Is(cause, ErrTimeout) {
-		f.Trouble = s.life.trouble
+		f.SoftError = s.life.softError
 	}
 	return f
 }
@@ -244,7 +194,7 @@ func (s *Session) end(now Time) {
 
 // AbortAndReport is an Abort that the application did not ask for, and must hear of.
 func (s *Session) AbortAndReport(now Time, reason string) {
-	if s.engine.catchUp(); !s.Stopped() {
+	if s.engine.applyDeferredAck(); !s.Stopped() {
 		s.setFailure(s.failure(ErrAborted, reason, s.out.confirmed))
 		s.startClosing(now, wire.StatusAborted, reason)
 	}

@@ -20,7 +20,7 @@ type Config struct {
 	MaxMessage int
 	MaxPeers   int
 	// MaxMemory bounds, for each direction, the bytes held beyond the sessions'
-	// allowances.
+	// initial credits.
 	MaxMemory   int
 	PeerTimeout time.Duration
 	KeepAlive   time.Duration
@@ -48,23 +48,23 @@ type Config struct {
 
 // Constants of the protocol, on which both sides rely.
 const (
-	// allowance is the credit that a session starts with and can always get
+	// initialCredit is the credit that a session starts with and can always get
 	// back, whatever the other sessions hold.
-	allowance = 64 << 10
+	initialCredit = 64 << 10
 	// ackGroup is how many data packets one acknowledgement may cover. An ACK
 	// costs as much as a data packet, so this makes it under 2% of a bulk transfer.
 	ackGroup = 64
 	// ackDelay is how long after its last packet a smaller group waits for a
 	// reply to ride on. It is about what a sleeping Go program needs to answer,
-	// and the floor of the tail probe.
+	// and the floor of the probe timeout.
 	ackDelay = 250 * time.Microsecond
 	// maxLateness is how many packets may overtake one that is still accepted.
 	// It keeps a 32-bit position unambiguous, and outlasts any window.
 	maxLateness = 1 << 14
 
-	// MaxChunk is the largest message in a stream. It is within the allowance,
+	// MaxChunk is the largest message in a stream. It is within the initial credit,
 	// so that a stream never waits for memory.
-	MaxChunk = allowance / 2
+	MaxChunk = initialCredit / 2
 )
 
 // maxWindow bounds the bytes that one session queues, has in flight, or gives

@@ -96,8 +96,8 @@ func (c *congestion) paced(now Time, size int, rtt time.Duration, most int) (pac
 	if c.unpaced(size, rtt) && now >= c.sendAt {
 		return most
 	}
-	for trial := *c; packets < most && now >= trial.sendAt; packets++ {
-		trial.pace(now, size, rtt)
+	for pacer := *c; packets < most && now >= pacer.sendAt; packets++ {
+		pacer.pace(now, size, rtt)
 	}
 	return packets
 }

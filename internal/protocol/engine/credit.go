@@ -9,13 +9,13 @@ import (
 
 const (
 	// creditStep is the least new credit that is worth a packet.
-	creditStep = allowance / 4
+	creditStep = initialCredit / 4
 	// A sender that has been silent for one or two of these periods is not about to
 	// fill the receive rings, and has no share of them.
 	sendingPeriod = 50 * time.Millisecond
 )
 
-// memory is what an engine's sessions share, beyond their allowances.
+// memory is what an engine's sessions share, beyond their initial credits.
 type memory struct {
 	sendMemory
 	receiveMemory
@@ -78,10 +78,10 @@ type credit struct {
 	// borrowed is the session's part of memory.windows.
 	borrowed int
 	reservation
-	// streaming is set while the peer has more to send, and hungry from then
-	// until it yields. It last said so in the senderCount's period streamedIn.
-	streaming, hungry bool
-	streamedIn        Time
+	// streaming is set while the peer says that it has more to send, which it last did in
+	// the senderCount's period streamedIn. wantsCredit stays set after that, until it yields.
+	streaming, wantsCredit bool
+	streamedIn             Time
 }
 
 // noteNewestData takes the number and flags of the peer's newest data packet, which ends at end.
@@ -92,11 +92,11 @@ func (r *receiver) noteNewestData(now Time, n number, flags wire.Flags, end posi
 		count := &c.memory.streaming
 		count.advance(now)
 		count.current++
-		c.streaming, c.hungry, c.streamedIn = true, true, count.period
+		c.streaming, c.wantsCredit, c.streamedIn = true, true, count.period
 	}
 	if flags&wire.Yield != 0 && end == r.received {
-		c.hungry = false
-		c.limit = min(c.limit, end+allowance)
+		c.wantsCredit = false
+		c.limit = min(c.limit, end+initialCredit)
 		c.advertised = min(c.advertised, c.limit)
 	}
 }
@@ -113,30 +113,30 @@ func (r *receiver) reviewDue() bool {
 	return r.read >= r.credit.reviewAt || r.read == r.parsed && r.needed > r.credit.limit
 }
 
-// startReview returns the credit to give beyond the allowance, and whether the arriving message
+// startReview returns the credit to give beyond the initial credit, and whether the arriving message
 // needs a reservation besides. raiseLimit must follow, once that has been asked for.
 func (r *receiver) startReview() (window position, needsReservation bool) {
 	c := &r.credit
 	c.reviewAt, c.retryAt = r.read+creditStep, 0
 	window = r.extraWindow()
-	return window, r.read == r.parsed && r.needed > max(r.read+allowance+window, c.limit, c.reserved.end)
+	return window, r.read == r.parsed && r.needed > max(r.read+initialCredit+window, c.limit, c.reserved.end)
 }
 
 // raiseLimit gives as much credit as memory and the network's receive rings allow.
 func (r *receiver) raiseLimit(now Time, window position, network packet.Network) {
 	c := &r.credit
-	want := r.read + allowance + window
+	want := r.read + initialCredit + window
 	if c.reserved.size() > 0 {
 		// Only a message that is sure to finish is followed by a window.
 		if want = max(want, c.reserved.end); r.read < r.parsed || c.reserved.end >= r.needed {
 			want = r.covered() + window
 		}
 	}
-	if want > r.received+allowance {
+	if want > r.received+initialCredit {
 		senders := &c.memory.streaming
 		senders.advance(now)
 		share := network.Capacity() / max(1, senders.current+senders.previous)
-		want = min(want, r.received+position(max(allowance, share)))
+		want = min(want, r.received+position(max(initialCredit, share)))
 	}
 	c.limit = max(c.limit, want)
 	r.borrow(c.limit)
@@ -162,15 +162,15 @@ func (r *receiver) announceLimit(now Time) (needsPing bool) {
 
 // quiet reports whether there is neither an acknowledgement nor credit to send yet.
 func (r *receiver) quiet(now Time) bool {
-	return r.acks.dueAt > now && !r.credit.hungry && r.needed <= r.credit.limit
+	return r.acks.dueAt > now && !r.credit.wantsCredit && r.needed <= r.credit.limit
 }
 
-// extraWindow is the credit to give beyond the allowance. It is a fraction of what is
+// extraWindow is the credit to give beyond the initial credit. It is a fraction of what is
 // free, so that whoever comes later still finds something. Credit cannot be taken back,
 // so a session gets no more of the reserve than its application has read.
 func (r *receiver) extraWindow() position {
 	c, m := &r.credit, r.credit.memory
-	if !c.hungry {
+	if !c.wantsCredit {
 		return 0
 	}
 	// A sixty-fourth of the default reserve keeps a LAN busy, and lasts for many.
@@ -181,7 +181,7 @@ func (r *receiver) extraWindow() position {
 
 // covered is the position up to which the session needs no borrowed memory.
 func (r *receiver) covered() position {
-	covered := r.read + allowance
+	covered := r.read + initialCredit
 	if r.credit.reserved.size() > 0 {
 		covered = max(covered, r.credit.reserved.end)
 	}

@@ -26,15 +26,15 @@ func (e *Engine) Receive(now Time, in *packet.In) {
 			e.counters.Drops[DropCorrupt]++
 			return
 		}
-		e.catchUp()
+		e.applyDeferredAck()
 		a.bytes, rest = rest[:a.header.Length], rest[a.header.Length:]
 		if a.header.Type.InSession() {
 			e.receiveInSession(now, &a)
 		} else {
 			e.receiveOutOfSession(now, &a)
 		}
-		// One answer is enough for a stranger. Each has headers that the packets
-		// of a datagram share, so more would amplify a flood.
+		// A datagram draws at most one answer outside a session. Its packets share one set
+		// of UDP and IP headers, and each answer has its own, so more would amplify a flood.
 		if len(rest) == 0 || e.answered {
 			return
 		}
@@ -70,15 +70,15 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 	if s.state == stateClosing && a.header.Type == wire.TypeProbe {
 		s.echoWhileClosing(now, a, n)
 	}
-	if e.express.room == 0 || !s.receiveExpress(now, a, n) {
+	if e.direct.room == 0 || !s.deliverDirectly(now, a, n) {
 		s.receive(now, a, n)
 	}
 }
 
-// receiveWithoutSession takes a packet that confirms an offer, or is for a
+// receiveWithoutSession takes a packet that confirms a half-open session, or is for a
 // session that we have forgotten.
 func (e *Engine) receiveWithoutSession(now Time, a *arrival) {
-	if o := e.offers.byID[a.header.Session]; o != nil {
+	if o := e.halfOpen.byID[a.header.Session]; o != nil {
 		e.confirm(now, o, a)
 		return
 	}
@@ -95,12 +95,12 @@ func (e *Engine) receiveWithoutSession(now Time, a *arrival) {
 	e.sendControl(a.Addr, wire.Header{Type: wire.TypeReset, Keyed: a.header.Keyed, Session: a.header.Session}, nil)
 }
 
-// trust is how far a packet outside any session can be believed.
-type trust uint8
+// authenticity is how far a packet outside any session can be believed.
+type authenticity uint8
 
 const (
 	// damaged packets are dropped.
-	damaged trust = iota
+	damaged authenticity = iota
 	// foreign packets do not fit our key, or our lack of one. Anyone could have
 	// made them.
 	foreign
@@ -108,7 +108,7 @@ const (
 	genuine
 )
 
-func (e *Engine) judge(a *arrival) trust {
+func (e *Engine) authenticate(a *arrival) authenticity {
 	key := e.config.Key
 	switch {
 	case !a.header.Keyed && !wire.ChecksumOK(a.bytes):
@@ -120,7 +120,7 @@ func (e *Engine) judge(a *arrival) trust {
 }
 
 func (e *Engine) receiveOutOfSession(now Time, a *arrival) {
-	trust := e.judge(a)
+	trust := e.authenticate(a)
 	// The bit is what shows these packets to the host's firewall.
 	if trust == damaged || !a.header.ViaKernel {
 		e.counters.Drops[DropCorrupt]++

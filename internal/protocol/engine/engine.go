@@ -10,6 +10,15 @@
 //     a packet that waits in one medium is never taken for lost.
 //  3. Call Transmit, and also after any call on the application's behalf that
 //     leaves the engine Active.
+//
+// A Session coordinates these parts:
+//
+//	sender    the send queue: sender.go, framing.go, holding.go, admission.go
+//	receiver  reassembly, credit and acknowledgements: receiver.go, credit.go, acks.go
+//	path      round trip, congestion, loss detection, MTU and lane: path.go, recovery.go, mtu.go, lane.go
+//	packer    packet numbers, headers and trailers: packer.go
+//	liveness  pings, keepalives and suspected failures: liveness.go, keepalive.go, suspicion.go
+//	ending    the closing handshake and the Failure: ending.go
 package engine
 
 import (
@@ -36,7 +45,7 @@ const (
 	// sessionBudget is the turns that one TransmitSome gives, and packetBudget the packets
 	// after which it starts no further turn.
 	sessionBudget = 64
-	packetBudget  = 4 * packet.MaxTrainPackets
+	packetBudget  = 4 * packet.MaxBatchPackets
 	// expireBudget is the sessions whose timers one Expire runs.
 	expireBudget = 256
 )
@@ -68,33 +77,33 @@ type Engine struct {
 	// held counts sessions against MaxPeers: the live ones, and those that ended
 	// with something unread. peak is the most since the tables last shrank.
 	held, peak int
-	offers     offerTable
+	halfOpen   halfOpenTable
 	// lastSent and lastHeard spare a run of calls for one peer the look-up.
 	lastSent, lastHeard *Session
 
 	timers    timers
-	presence  presence
+	absence   absenceTracker
 	keepAlive keepAlivePolicy
-	// bulkWarmUntil is bulkMemory after any session's last train.
+	// bulkWarmUntil is bulkMemory after any session's last batch.
 	bulkWarmUntil Time
 	// answers counts the acknowledgements that earn retries.
 	answers uint64
-	// keptAlive counts the answers to a hub's keepalives, for RollCall.
-	keptAlive uint64
+	// keepAliveAnswers counts the answers in rounds of keepalives, for KeepAliveRound.
+	keepAliveAnswers uint64
 	// active is the sessions that may have something to send, served in turn.
 	active queue[*Session]
-	// unflushed is set while the Network has packets queued, and flushAt if it
-	// could not send them all, as it has failed to since jammedAt.
-	unflushed         bool
-	flushAt, jammedAt Time
+	// unflushed is set while the Network has packets queued. If a flush leaves some, flushAt
+	// is when to try again, and ringFullSince is when that first happened.
+	unflushed              bool
+	flushAt, ringFullSince Time
 
-	burst    burst
-	memory   memory
-	pages    pagePool
-	inbox    queue[*peer]
-	aside    setAside
-	express  express
-	shortcut shortcut
+	burst      burst
+	memory     memory
+	pages      pagePool
+	inbox      queue[*peer]
+	aside      setAside
+	direct     directDelivery
+	readCursor readCursor
 	// unrouted is what waits for Reroute.
 	unrouted  []pendingRoute
 	arrivals  queue[*Session]
@@ -131,17 +140,17 @@ func New(config Config, network packet.Network) (*Engine, error) {
 		config.MaxMessage = MaxChunk
 	}
 	e := &Engine{
-		config:   config,
-		network:  network,
-		random:   rand.NewChaCha8(seed),
-		sessions: map[wire.SessionID]*Session{},
-		peers:    map[peerKey]*peer{},
-		offers:   newOfferTable(config.PeerTimeout),
-		flushAt:  Never,
-		presence: presence{promised: Never, backAt: math.MinInt64},
-		shared:   cmp.Or(config.Shared, new(Shared)),
-		jammedAt: Never,
-		memory:   newMemory(config),
+		config:        config,
+		network:       network,
+		random:        rand.NewChaCha8(seed),
+		sessions:      map[wire.SessionID]*Session{},
+		peers:         map[peerKey]*peer{},
+		halfOpen:      newHalfOpenTable(config.PeerTimeout),
+		flushAt:       Never,
+		absence:       absenceTracker{promised: Never, backAt: math.MinInt64},
+		shared:        cmp.Or(config.Shared, new(Shared)),
+		ringFullSince: Never,
+		memory:        newMemory(config),
 	}
 	e.keepAlive = newKeepAlivePolicy(&config, e.shared)
 	e.cookies = newCookieMAC(e.random)
@@ -150,15 +159,15 @@ func New(config Config, network packet.Network) (*Engine, error) {
 
 // Deadline is when Expire is next needed. It is up to date after Transmit.
 func (e *Engine) Deadline() Time {
-	e.presence.promised = min(e.timers.next(), e.offers.deadline(), e.flushAt)
-	return e.presence.promised
+	e.absence.promised = min(e.timers.next(), e.halfOpen.deadline(), e.flushAt)
+	return e.absence.promised
 }
 
 // Expire runs the timers due at asOf, for at most expireBudget sessions. If more are due,
 // the Deadline stays in the past. The caller must have passed in every packet that
 // arrived before asOf.
 func (e *Engine) Expire(asOf Time) {
-	e.catchUp()
+	e.applyDeferredAck()
 	e.noteAbsence(asOf)
 	for left := expireBudget; left > 0 && e.timers.next() <= asOf; left-- {
 		s := e.timers[0]
@@ -166,11 +175,11 @@ func (e *Engine) Expire(asOf Time) {
 		s.touch()
 		s.expire(asOf)
 	}
-	e.offers.expire(asOf)
+	e.halfOpen.expire(asOf)
 }
 
 // Active reports whether Transmit has anything to do.
-func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed || e.express.owed != nil }
+func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed || e.direct.owed != nil }
 
 // Idle reports whether neither Push nor Transmit has anything to do.
 func (e *Engine) Idle() bool { return e.burst.length == 0 && !e.Active() }
@@ -181,15 +190,15 @@ func (e *Engine) Transmit(now Time) {
 	}
 }
 
-// TransmitSome serves the active sessions in turn, each with at most two trains, until it
+// TransmitSome serves the active sessions in turn, each with at most two batches, until it
 // has used up sessionBudget or packetBudget. It reports whether there is more that may be
 // sent now, and the next call carries on with the session whose turn it is. A driver that
 // does its other work between calls keeps bulk from holding anything up.
 func (e *Engine) TransmitSome(now Time) (more bool) {
-	e.catchUp()
+	e.applyDeferredAck()
 	e.noteAbsence(now)
 	sessions, packets := sessionBudget, packetBudget
-	// The second round is for what a full train leaves of a message.
+	// The second round is for what a full batch leaves of a message.
 	for range 2 {
 		for turns := e.active.len(); turns > 0 && sessions > 0 && packets > 0; turns-- {
 			sessions, packets = sessions-1, packets-e.active.pop().takeTurn(now)
@@ -208,8 +217,8 @@ func (s *Session) takeTurn(now Time) (packets int) {
 	s.active = false
 	if s.schedule(); full {
 		s.touch()
-		// A train of larger packets has fewer, and takes as long.
-		return packet.MaxTrainPackets
+		// A batch of larger packets has fewer, and takes as long.
+		return packet.MaxBatchPackets
 	}
 	return int(s.packer.last - before)
 }
@@ -220,10 +229,10 @@ func (e *Engine) flush(now Time) {
 	e.unflushed, e.flushAt = again, Never
 	if again {
 		// A ring that stays full is tried less and less often.
-		e.jammedAt = min(e.jammedAt, now)
-		e.flushAt = now.Add(min(congestedRetry+now.Sub(e.jammedAt)/4, maxRetry))
+		e.ringFullSince = min(e.ringFullSince, now)
+		e.flushAt = now.Add(min(congestedRetry+now.Sub(e.ringFullSince)/4, maxRetry))
 	} else {
-		e.jammedAt = Never
+		e.ringFullSince = Never
 	}
 	for i := range faults {
 		e.Fault(now, &faults[i])
@@ -233,11 +242,11 @@ func (e *Engine) flush(now Time) {
 // Live is the number of sessions that have not ended.
 func (e *Engine) Live() int { return len(e.sessions) }
 
-// newID returns an id that no session or offer has.
+// newID returns an id that no session has, half-open or not.
 func (e *Engine) newID() wire.SessionID {
 	for {
 		id := wire.SessionID(e.random.Uint64())
-		if e.sessions[id] == nil && e.offers.byID[id] == nil {
+		if e.sessions[id] == nil && e.halfOpen.byID[id] == nil {
 			return id
 		}
 	}

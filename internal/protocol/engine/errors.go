@@ -39,8 +39,8 @@ type Failure struct {
 	Detail string
 	// Unconfirmed is how many of the last messages sent may not have been delivered.
 	Unconfirmed int
-	// Trouble is the kernel's word on why the peer could not be reached, or nil.
-	Trouble error
+	// SoftError is the kernel's word on why the peer could not be reached, or nil.
+	SoftError error
 	// Local is set if this side's application aborted.
 	Local bool
 }

@@ -11,10 +11,10 @@ import (
 // What the simulations need to see, beyond the exported API.
 
 const (
-	Allowance  = allowance
-	MaxWindow  = maxWindow
-	HoldTime   = holdTime
-	FreeOffers = freeOffers
+	InitialCredit   = initialCredit
+	MaxWindow       = maxWindow
+	HoldTime        = holdTime
+	CookieThreshold = cookieThreshold
 
 	SessionBudget = sessionBudget
 	PacketBudget  = packetBudget
@@ -62,7 +62,7 @@ func (s *Session) String() string {
 // LiveSessions is in an order that repeats, and must not be kept.
 func (e *Engine) LiveSessions() []*Session { return e.timers }
 
-func (e *Engine) Offers() int { return len(e.offers.byID) }
+func (e *Engine) HalfOpen() int { return len(e.halfOpen.byID) }
 
 func (e *Engine) Unaccepted() int { return e.arrivals.len() }
 
@@ -91,9 +91,9 @@ func (e *Engine) Audit(sessions []*Session) error {
 		holders += count(c.reserved.size() > 0)
 		blocked += count(charges.blocked > 0)
 		aside += count(s.peer.oversized.session == s)
-		beyondIn += max(0, s.in.queued()-allowance)
+		beyondIn += max(0, s.in.queued()-initialCredit)
 		// QueueShort may fill the page at hand.
-		beyondOut += max(0, s.out.queued()-allowance-wire.MaxRecordSize-pageSize)
+		beyondOut += max(0, s.out.queued()-initialCredit-wire.MaxRecordSize-pageSize)
 		if err := s.audit(); err != nil {
 			return fmt.Errorf("%w: %v", err, s)
 		}
@@ -105,9 +105,9 @@ func (e *Engine) Audit(sessions []*Session) error {
 		return fmt.Errorf("the pools hold %+v; by the sessions they should hold %+v, with %d streaming, %d holders, %d blocked and %d set aside",
 			*m, want, streaming, holders, blocked, aside)
 	case m.windows < 0, m.shared < 0, m.whole < 0, beyondIn > e.config.MaxMemory+e.config.MaxMessage+wire.MaxRecordSize:
-		return fmt.Errorf("receiving holds %d bytes beyond the allowances, and leaves %+v of %+v", beyondIn, *m, start)
+		return fmt.Errorf("receiving holds %d bytes beyond the initial credits, and leaves %+v of %+v", beyondIn, *m, start)
 	case slices.Min(m.reserve[:]) < 0, beyondOut > e.config.MaxMemory+e.config.MaxMessage+wire.MaxRecordSize:
-		return fmt.Errorf("sending holds %d bytes beyond the allowances", beyondOut)
+		return fmt.Errorf("sending holds %d bytes beyond the initial credits", beyondOut)
 	case e.arrivals.len() > e.config.MaxPeers:
 		return fmt.Errorf("%d streams wait to be accepted", e.arrivals.len())
 	case e.held < held, e.held > e.config.MaxPeers+1, len(e.timers) != len(e.sessions):
@@ -126,7 +126,7 @@ func (s *Session) audit() error {
 		return errors.New("pages are held for no bytes")
 	case s.out.queued() > sendQueue+s.engine.config.MaxMessage+wire.MaxRecordSize:
 		return errors.New("the send queue is beyond its bound")
-	case !c.isWhole && c.reserved.size() > 2*int(r.received-c.reserved.start)+2*allowance:
+	case !c.isWhole && c.reserved.size() > 2*int(r.received-c.reserved.start)+2*initialCredit:
 		return errors.New("a sender holds far more memory than it has sent")
 	case s.out.charges.blocked > 0 && s.engine.memory.sending < s.out.threshold() && s.engine.memory.wakeBelow < s.out.threshold():
 		return errors.New("a writer would sleep on, though there is memory")

@@ -26,13 +26,13 @@ const (
 	// maxWrongEchoes is how many echoes with another serial are looked at for each
 	// probe, so that a peer which never sees the probes cannot try every serial.
 	maxWrongEchoes = 4
-	// checkSerial is set in the serial of a check, and in that of no trial.
+	// checkSerial is set in the serial of a check, and clear in that of a pathProbe.
 	checkSerial = 1 << 15
 
 	kernelSilent = "nothing sent through the kernel has been answered for 5 s: a firewall drops the port, or the peer is not running"
 )
 
-// kernelCheck keeps a session on the fast path subject to both hosts' firewalls.
+// kernelCheck keeps a session on the fast path test to both hosts' firewalls.
 // It sends a Probe on the kernel lane, whose Echo has then passed the output and
 // the input rules of each. A ping cannot show that, since any later packet on the
 // fast path acknowledges it too.
@@ -152,7 +152,7 @@ func (c *kernelCheck) takeProbe() (due bool) {
 
 func (s *Session) transmitCheck(now Time) {
 	if c := &s.path.check; c.takeProbe() {
-		s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: wire.QuestionLane, Trial: c.serial})
+		s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: wire.QuestionLane, Serial: c.serial})
 	}
 }
 

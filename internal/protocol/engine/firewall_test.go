@@ -121,7 +121,7 @@ func TestFirewallEndsTheSession(t *testing.T) {
 }
 
 func TestFirewallAppliesToTheFirstMessageAfterAPause(t *testing.T) {
-	for _, lone := range []bool{false, true} {
+	for _, immediate := range []bool{false, true} {
 		r := newRig(t, 1)
 		a, b := r.pair()
 		r.pass(2 * time.Second)
@@ -129,12 +129,12 @@ func TestFirewallAppliesToTheFirstMessageAfterAPause(t *testing.T) {
 		r.pass(cutTime)
 		a.Do(func() {
 			a.Engine.Push()
-			if s := a.session(b); !lone || !s.Lone(64) || !s.SendLone(r.Now(), noise[:64]) {
+			if s := a.session(b); !immediate || !s.CanSendImmediately(64) || !s.SendImmediately(r.Now(), noise[:64]) {
 				a.send(b, 64)
 			}
 		})
 		if r.pass(10 * time.Second); b.messages > 0 {
-			t.Errorf("a message passed the rule (lone: %v)", lone)
+			t.Errorf("a message passed the rule (sent immediately: %v)", immediate)
 		}
 	}
 }
@@ -163,7 +163,7 @@ func TestAPeerCannotGuessItsWayPastTheFirewall(t *testing.T) {
 	id := a.session(b).ID()
 	for range 11 {
 		for serial := range 1 << 15 {
-			echo := wire.Probe{Question: wire.QuestionLane, Trial: uint16(1<<15 | serial)}
+			echo := wire.Probe{Question: wire.QuestionLane, Serial: uint16(1<<15 | serial)}
 			r.Inject(b.Addr, a.Addr, forge(wire.Header{Type: wire.TypeEcho, Session: id, Number: 1}, echo.Append(nil)))
 		}
 		r.pass(500 * ms)

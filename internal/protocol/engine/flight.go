@@ -31,12 +31,12 @@ type flight struct {
 	// reorderWait is added to that wait until reorderLosses more have been lost.
 	reorderWait   time.Duration
 	reorderLosses int
-	// doubtful are the recent losses that may yet turn out to be reordering, oldest first.
-	doubtful []doubtfulLoss
+	// recentLosses may yet turn out to be spurious, caused by reordering. The oldest is first.
+	recentLosses []recentLoss
 }
 
-// doubtfulLoss is the bytes of a packet that was taken for lost when last was the last one sent.
-type doubtfulLoss struct {
+// recentLoss is the bytes of a packet that was taken for lost when last was the last one sent.
+type recentLoss struct {
 	span span
 	last number
 }
@@ -73,7 +73,7 @@ func (f *flight) restartTimer(now Time) { f.lastSentAt = now }
 // trim gives back the memory that an idle session does not need.
 func (f *flight) trim() {
 	f.packets.trim()
-	f.doubtful = nil
+	f.recentLosses = nil
 }
 
 func (f *flight) discard() { *f = flight{} }

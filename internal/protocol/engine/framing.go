@@ -4,14 +4,14 @@ import "github.com/srcp/srcp/internal/protocol/wire"
 
 // This file is how a sender cuts its queue into payloads, and what each asks of the peer.
 
-// planTrain returns the end of the new bytes that may go in a train with room for
-// trainPayload. Bytes beyond atHand wait for the next Fill, even lost ones, and so do the
+// planBatch returns the end of the new bytes that may go in a batch with room for
+// batchPayload. Bytes beyond atHand wait for the next Fill, even lost ones, and so do the
 // retransmissions behind those. uncopied is the number of bytes that Fill was given.
-func (o *sender) planTrain(trainPayload, uncopied int) (end, atHand position) {
-	o.trainPayload = trainPayload
+func (o *sender) planBatch(batchPayload, uncopied int) (end, atHand position) {
+	o.batchPayload = batchPayload
 	atHand = min(o.end, o.unfilled+position(uncopied))
 	end = max(o.next, atHand)
-	if (o.holding() || end < o.end) && int(end-o.next) < trainPayload {
+	if (o.holding() || end < o.end) && int(end-o.next) < batchPayload {
 		end = o.next
 	}
 	return end, atHand
@@ -110,7 +110,7 @@ func (o *sender) needsPing() bool {
 }
 
 // mayYield reports whether the session sits on credit that others could use.
-func (o *sender) mayYield() bool { return o.queued() == 0 && o.limit > o.next+allowance }
+func (o *sender) mayYield() bool { return o.queued() == 0 && o.limit > o.next+initialCredit }
 
 // yield gives that credit back, in packet n.
-func (o *sender) yield(n number) { o.limit, o.yielded = o.next+allowance, n }
+func (o *sender) yield(n number) { o.limit, o.yielded = o.next+initialCredit, n }

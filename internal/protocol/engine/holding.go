@@ -27,19 +27,19 @@ func (o *sender) releaseIfDue(now Time) {
 	}
 }
 
-// trainIsReady reports whether enough is held to be worth sending before its time.
-func (o *sender) trainIsReady() bool {
-	return o.stall.obstacle == noObstacle && int(o.end-o.next) >= o.trainPayload
+// batchIsReady reports whether enough is held to be worth sending before its time.
+func (o *sender) batchIsReady() bool {
+	return o.stall.obstacle == noObstacle && int(o.end-o.next) >= o.batchPayload
 }
 
-// holdTail follows a full train that medium carried. What is left came with the last
+// holdTail follows a full batch that medium carried. What is left came with the last
 // message or so, and its wait starts now.
 func (o *sender) holdTail(now Time, medium packet.Medium) {
-	if !o.holding() || int(o.end-o.next) >= o.trainPayload {
+	if !o.holding() || int(o.end-o.next) >= o.batchPayload {
 		return
 	}
 	if o.heldUntil = now.Add(tailHoldTime); medium != packet.Socket {
-		// Only the socket has a cost for each train, so elsewhere waiting saves nothing.
+		// Only the socket has a cost for each batch, so elsewhere waiting saves nothing.
 		o.release()
 	}
 }

@@ -30,7 +30,7 @@ func TestFloodOfForgedPackets(t *testing.T) {
 					}
 				}
 			}
-			const flood = 16 * engine.FreeOffers
+			const flood = 16 * engine.CookieThreshold
 			for i := range flood {
 				from := netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, 1}), uint16(1+i))
 				b := forgedPacket(r, server.config.Key, i%2 == 0)
@@ -40,11 +40,11 @@ func TestFloodOfForgedPackets(t *testing.T) {
 					client.post(server, 100)
 				}
 			}
-			if offers := server.Engine.Offers(); offers != engine.FreeOffers || server.Engine.Held() != 1 || server.messages != 1 {
-				t.Errorf("%d offers, %d sessions and %d messages", offers, server.Engine.Held(), server.messages)
+			if halfOpen := server.Engine.HalfOpen(); halfOpen != engine.CookieThreshold || server.Engine.Held() != 1 || server.messages != 1 {
+				t.Errorf("%d half-open sessions, %d sessions and %d messages", halfOpen, server.Engine.Held(), server.messages)
 			}
-			if r.pass(time.Minute); server.Engine.Offers() != 0 {
-				t.Errorf("%d offers never expire", server.Engine.Offers())
+			if r.pass(time.Minute); server.Engine.HalfOpen() != 0 {
+				t.Errorf("%d half-open sessions never expire", server.Engine.HalfOpen())
 			}
 		})
 	}
@@ -76,7 +76,7 @@ func TestBlindForgeriesChangeNothing(t *testing.T) {
 	a, b := r.pair()
 	s := b.session(a)
 	bodies := map[wire.Type][]byte{
-		wire.TypeData:   (&wire.Data{Position: 2, Window: engine.Allowance, Payload: wire.MessageRecord(0).Append(nil)}).Append(nil),
+		wire.TypeData:   (&wire.Data{Position: 2, Window: engine.InitialCredit, Payload: wire.MessageRecord(0).Append(nil)}).Append(nil),
 		wire.TypeClose:  (&wire.Close{Status: wire.StatusAborted}).Append(nil),
 		wire.TypeRefuse: {byte(wire.RefuseFull)},
 		wire.TypeReset:  nil,
@@ -101,7 +101,7 @@ func TestBlindForgeriesChangeNothing(t *testing.T) {
 func TestImpossiblePacketsAreCountedAndDropped(t *testing.T) {
 	// The receiver has sent no data and has had 2 bytes.
 	data := func(change func(*wire.Data)) []byte {
-		d := wire.Data{Position: 2, Window: engine.Allowance, Payload: wire.MessageRecord(0).Append(nil)}
+		d := wire.Data{Position: 2, Window: engine.InitialCredit, Payload: wire.MessageRecord(0).Append(nil)}
 		change(&d)
 		return d.Append(nil)
 	}
@@ -144,7 +144,7 @@ func TestImpossibleLengthEndsTheSession(t *testing.T) {
 	r := newRig(t, 1)
 	a, b := r.pair()
 	s := b.session(a)
-	d := wire.Data{Position: 2, Window: engine.Allowance, Payload: wire.MessageRecord(wire.MaxMessage).Append(nil)}
+	d := wire.Data{Position: 2, Window: engine.InitialCredit, Payload: wire.MessageRecord(wire.MaxMessage).Append(nil)}
 	r.Inject(a.Addr, b.Addr, forge(wire.Header{Session: s.ID(), Number: 100}, d.Append(nil)))
 	r.until(ms, "end", s.Ended)
 	if f := s.Failure(); f == nil || !errors.Is(f.Cause, engine.ErrTooLarge) {
@@ -169,8 +169,8 @@ func TestMismatchedKeys(t *testing.T) {
 			a.post(b, 100)
 			s := a.session(b)
 			r.until(2*time.Second, "failure", s.Ended)
-			if f := s.Failure(); f == nil || !errors.Is(f.Cause, engine.ErrKey) || f.Unconfirmed != 1 || b.messages+b.Engine.Offers() != 0 {
-				t.Errorf("the failure is %+v, with %d messages and %d offers", f, b.messages, b.Engine.Offers())
+			if f := s.Failure(); f == nil || !errors.Is(f.Cause, engine.ErrKey) || f.Unconfirmed != 1 || b.messages+b.Engine.HalfOpen() != 0 {
+				t.Errorf("the failure is %+v, with %d messages and %d half-open sessions", f, b.messages, b.Engine.HalfOpen())
 			}
 		})
 	}
@@ -242,7 +242,7 @@ func TestForgedBadNewsEndsNoKeyedSession(t *testing.T) {
 	}
 	b.Stop()
 	a.post(b, 1)
-	r.until(2*time.Second, "belief in real bad news", s.Ended)
+	r.until(2*time.Second, "failure after a true report", s.Ended)
 }
 
 func TestSessionCrossesAChangeOfKeys(t *testing.T) {

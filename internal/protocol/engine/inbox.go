@@ -21,8 +21,8 @@ type Delivery struct {
 	// Size is the message's.
 	Size  int
 	start position
-	// previewed is the part that the reader has.
-	previewed span
+	// copiedEarly is the part that the reader has.
+	copiedEarly span
 }
 
 // deliverable wakes the reader, who may have something new.
@@ -58,7 +58,7 @@ func (e *Engine) Peek() (d Delivery, ok bool) {
 		case s == nil:
 			e.inbox.pop().listed = false
 			continue
-		case s.in.announce:
+		case s.in.openedEvent:
 			return Delivery{Session: s, Event: EventOpened}, true
 		case s.in.read == s.in.parsed:
 			return Delivery{Session: s, Event: EventEnded}, true
@@ -88,7 +88,7 @@ func (e *Engine) complete(d Delivery) {
 	case EventMessage:
 		s.in.countTaken()
 		s.consume(d.start + position(d.Size))
-		e.openShortcut(s)
+		e.openReadCursor(s)
 	case EventOpened, EventEnded:
 		s.in.setEvent(d.Event, false)
 	}

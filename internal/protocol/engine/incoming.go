@@ -117,8 +117,8 @@ func (s *Session) acknowledged(now Time, d *wire.Data) {
 		return
 	}
 	if newLargest {
-		if s.life.idle && e.isHub() {
-			e.keptAlive++
+		if s.life.idle && e.hasManyPeers() {
+			e.keepAliveAnswers++
 		}
 		s.life.answered(largest)
 		e.earnRetries()
@@ -134,7 +134,7 @@ func (s *Session) acknowledged(now Time, d *wire.Data) {
 // gives a round trip, less the delay for which the peer held it.
 func (s *Session) settleFlight(now Time, sample bool, delay time.Duration) {
 	p, e := &s.path, s.engine
-	outcome := ackOutcome{acked: s.out.acked, last: s.packer.last, backAt: e.presence.backAt, sample: sample, delay: delay}
+	outcome := ackOutcome{acked: s.out.acked, last: s.packer.last, backAt: e.absence.backAt, sample: sample, delay: delay}
 	p.settle(now, &outcome, &s.out, e.config.PeerTimeout)
 	if outcome.measured {
 		e.health.RoundTrip = p.rtt.smoothed

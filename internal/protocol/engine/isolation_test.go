@@ -67,37 +67,37 @@ func TestStuckReadersDoNotSlowAHealthyPeer(t *testing.T) {
 	}{{990, 100_000, true}, {16, largestSize, true}, {100, healthySize + 1, false}} {
 		t.Run(fmt.Sprint(c.peers, "x", c.size), func(t *testing.T) {
 			r := newRig(t, 1)
-			hub := r.add(quartered)
+			many := r.add(quartered)
 			var stuck []*node
 			for range c.peers {
 				peer := r.add(func(c *engine.Config) { c.MaxMemory = 1 })
 				peer.deaf, stuck = true, append(stuck, peer)
-				hub.post(peer, 1)
+				many.post(peer, 1)
 			}
 			for range 5 {
 				r.pass(20 * ms)
-				hub.Do(func() {
+				many.Do(func() {
 					for _, peer := range stuck {
-						for hub.send(peer, c.size) {
+						for many.send(peer, c.size) {
 						}
 					}
 				})
 			}
 			r.pass(200 * ms)
-			hub.audit()
-			hub.Do(func() {
-				if fits := hub.send(r.add(), healthySize+1); fits != c.copyFits {
+			many.audit()
+			many.Do(func() {
+				if fits := many.send(r.add(), healthySize+1); fits != c.copyFits {
 					t.Errorf("room for a copy: %v", fits)
 				}
 			})
 			r.pass(100 * ms)
-			wantUsualSpeed(t, hub, r.add(), healthySize+1)
-			wantUsualSpeed(t, hub, r.add(), largestSize)
+			wantUsualSpeed(t, many, r.add(), healthySize+1)
+			wantUsualSpeed(t, many, r.add(), largestSize)
 		})
 	}
 }
 
-func (r *rig) crowd(count int, to *node, size int) (senders []*node) {
+func (r *rig) addSenders(count int, to *node, size int) (senders []*node) {
 	for range count {
 		// Without memory they keep no copy, which spares the test's own.
 		n := r.add(func(c *engine.Config) { c.MaxMemory = 0 })
@@ -110,23 +110,23 @@ func (r *rig) crowd(count int, to *node, size int) (senders []*node) {
 func TestAPeerWhoseWindowIsClosingGetsNoReserve(t *testing.T) {
 	const size = 100_000
 	r := newRig(t, 1)
-	hub := r.add(func(c *engine.Config) { c.MaxMemory = 2 << 20 })
+	many := r.add(func(c *engine.Config) { c.MaxMemory = 2 << 20 })
 	for range 10 {
 		stuck := r.add()
 		stuck.deaf = true
 		for range 100 {
-			hub.Do(func() { hub.send(stuck, size) })
+			many.Do(func() { many.send(stuck, size) })
 			r.pass(ms)
 		}
 	}
-	hub.post(r.add(), size)
+	many.post(r.add(), size)
 }
 
 func TestSlowSendersDoNotSlowAHealthyPeer(t *testing.T) {
 	for _, size := range []int{largestSize, healthySize + 1<<20} {
 		r := newRig(t, 1)
 		sink := r.add(quartered)
-		slow := r.crowd(16, sink, size)
+		slow := r.addSenders(16, sink, size)
 		for _, n := range slow {
 			n.Link.Delay = 10 * ms
 		}
@@ -150,7 +150,7 @@ func TestFrozenSendersDoNotSlowAHealthyPeer(t *testing.T) {
 	}{{16, largestSize, 10 * ms}, {16, largestSize, 40 * ms}, {990, healthySize + 1<<20, 80 * ms}} {
 		r := newRig(t, 1)
 		sink := r.add(quartered)
-		frozen := r.crowd(c.count, sink, c.size)
+		frozen := r.addSenders(c.count, sink, c.size)
 		r.pass(c.after)
 		for _, n := range frozen {
 			n.Stall(time.Hour)
@@ -172,7 +172,7 @@ func TestSendersThatFreezeInTurnLeaveRoomForASmallerMessage(t *testing.T) {
 		return sent[d.From] > size
 	}
 	for range 16 {
-		r.crowd(1, sink, size)
+		r.addSenders(1, sink, size)
 		r.pass(260 * ms)
 	}
 	if sink.audit(); sink.messages > 0 {
@@ -230,7 +230,7 @@ func TestUnreadStreamsLeaveAWindowForOneThatIsRead(t *testing.T) {
 	for listener.Engine.Accept() != nil {
 	}
 	healthy, read, buf := r.add(stream), 0, make([]byte, 1<<20)
-	// At this round trip the allowance alone carries a quarter of the link's rate.
+	// At this round trip the initial credit alone carries a quarter of the link's rate.
 	healthy.Link.Delay = 180 * us
 	var accepted *engine.Session
 	listener.onTurn = func() {

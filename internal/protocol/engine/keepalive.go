@@ -9,7 +9,7 @@ import (
 
 const (
 	// idlePing is about how long a peer may be silent before a ping looks for its port. With a
-	// quarter more, and the grace that the news then gets, a killed peer is noticed within 2 s.
+	// quarter more, and the grace period after the ICMP error, a killed peer is noticed within 2 s.
 	idlePing, keyedIdlePing = 1150 * time.Millisecond, 750 * time.Millisecond
 	// From batchedSessions on, a process sends all its idle pings at the same moments.
 	// Waking for each would cost several times as much as the ping.
@@ -39,8 +39,9 @@ func newKeepAlivePolicy(c *Config, shared *Shared) keepAlivePolicy {
 	return keepAlivePolicy{interval: c.KeepAlive, idlePings: c.IdlePings, grid: grid, shared: shared}
 }
 
-// isHub reports whether the engine has so many sessions that it sends their keepalives in rounds.
-func (e *Engine) isHub() bool { return len(e.sessions) >= crowd }
+// hasManyPeers reports whether the engine has so many sessions that it sends their keepalives
+// in rounds.
+func (e *Engine) hasManyPeers() bool { return len(e.sessions) >= manyPeers }
 
 // SetKeepAlive replaces Config.KeepAlive and Config.IdlePings for this session. The
 // interval is at most a third of Config.PeerTimeout. Zero undoes it.
@@ -55,7 +56,7 @@ func (l *liveness) setKeepAlive(interval time.Duration) { l.keepAlive = interval
 
 // keepAliveTime is when a session with nothing in flight pings its peer. It does so sooner
 // if it has credit to give back.
-func (l *liveness) keepAliveTime(policy *keepAlivePolicy, hub, mayYield bool) Time {
+func (l *liveness) keepAliveTime(policy *keepAlivePolicy, many, mayYield bool) Time {
 	interval := policy.interval
 	if l.keepAlive > 0 {
 		interval = l.keepAlive
@@ -67,13 +68,13 @@ func (l *liveness) keepAliveTime(policy *keepAlivePolicy, hub, mayYield bool) Ti
 	}
 	// Rounding down puts the keepalives of many sessions on shared wake-ups.
 	at, grid := l.kernelAt.Add(interval), policy.grid
-	if policy.idlePings && l.keepAlive == 0 && !l.peerCrowded {
+	if policy.idlePings && l.keepAlive == 0 && !l.peerHasMany {
 		if idleAt := l.idlePingTime(policy.shared.sessions.Load()); idleAt < at-3*grid {
 			return idleAt
 		}
 	}
-	if hub {
-		// By asking first, in batches, a hub is not woken by each peer in turn.
+	if many {
+		// By asking first, in batches, an endpoint with many peers is not woken by each peer in turn.
 		at -= 2 * grid
 	}
 	return at &^ grid
@@ -100,14 +101,15 @@ func (l *liveness) idlePingTime(sessions int64) Time {
 	return quietSince.Add(interval + interval/4)
 }
 
-// crowdFlag is for a packet without a payload.
-func (e *Engine) crowdFlag() wire.Flags {
+// manySessionsFlag is for a packet without a payload.
+func (e *Engine) manySessionsFlag() wire.Flags {
 	if e.shared.sessions.Load() > manySessions {
-		return wire.Crowded
+		return wire.ManySessions
 	}
 	return 0
 }
 
-// RollCall returns a number that grows as a hub's keepalives are answered. More
-// answers will follow each one closely, and none is urgent.
-func (e *Engine) RollCall() uint64 { return e.keptAlive }
+// KeepAliveRound returns a number that grows as a round of keepalives is answered.
+// An endpoint with many peers pings them together, so more answers follow each one closely,
+// and none is urgent.
+func (e *Engine) KeepAliveRound() uint64 { return e.keepAliveAnswers }

@@ -19,7 +19,7 @@ type directLane struct {
 	// works is set while they are believed to. After a failure, the lane is probed again
 	// at retryAt, which is retry later.
 	works   bool
-	probe   trial
+	probe   pathProbe
 	retry   time.Duration
 	retryAt Time
 	// trafficBefore is the session's count of packets as it stood at trafficAt.
@@ -79,7 +79,7 @@ func (s *Session) tryDirectLane(now Time) {
 		return
 	}
 	traffic := s.counters.DataPackets + max(uint64(s.in.received-s.in.origin)/basePacket, s.counters.MessagesReceived)
-	if e.config.EagerLane || p.direct.worthProbing(now, traffic, e.shared.sessions.Load() > fewSessions || s.life.peerCrowded) {
+	if e.config.EagerLane || p.direct.worthProbing(now, traffic, e.shared.sessions.Load() > fewSessions || s.life.peerHasMany) {
 		p.direct.probe.start(now, 0)
 	}
 }

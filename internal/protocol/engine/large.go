@@ -37,8 +37,8 @@ func (s *Session) Begin(size int) error {
 // engine keeps no pointer to the message.
 //
 // A step sends what it can straight from the message, and flushes. If that was a whole
-// train it copies nothing, and returns its argument. Otherwise it copies some of what is
-// not acknowledged by then, which on a fast path is only the last few trains.
+// batch it copies nothing, and returns its argument. Otherwise it copies some of what is
+// not acknowledged by then, which on a fast path is only the last few batches.
 func (s *Session) Fill(now Time, uncopied []byte) (rest []byte) {
 	full := !s.Stopped() && s.sendInPlace(now, uncopied)
 	switch {
@@ -53,10 +53,10 @@ func (s *Session) Fill(now Time, uncopied []byte) (rest []byte) {
 	return rest
 }
 
-// sendInPlace reports whether it sent a full train.
+// sendInPlace reports whether it sent a full batch.
 func (s *Session) sendInPlace(now Time, uncopied []byte) (full bool) {
 	e := s.engine
-	e.catchUp()
+	e.applyDeferredAck()
 	full = s.transmit(now, uncopied)
 	if s.touch(); e.unflushed {
 		e.flush(now)

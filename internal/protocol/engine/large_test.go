@@ -26,7 +26,7 @@ func (n *node) fill(to *node, size int, pace time.Duration) (copied int) {
 
 func TestALargeMessageIsCopiedOnlyWhereTheNetworkLags(t *testing.T) {
 	const size = 4 << 20
-	// The link takes 55 µs for a train.
+	// The link takes 55 µs for a batch.
 	for name, c := range map[string]struct {
 		pace        time.Duration
 		least, most int
@@ -60,71 +60,71 @@ func TestLossesAreRepairedWhileALargeMessageIsSent(t *testing.T) {
 }
 
 // Otherwise each reader who left with a short message would copy the long one's start again.
-func TestNoByteIsPreviewedTwice(t *testing.T) {
+func TestNoByteIsCopiedEarlyTwice(t *testing.T) {
 	const size = 1 << 20
 	r := newRig(t, 1)
 	a, b := r.pair()
 	b.deaf = true
-	buf, previewed := make([]byte, size), 0
+	buf, copiedEarly := make([]byte, size), 0
 	a.post(b, size)
 	r.until(time.Second, "message", func() bool {
 		clear(buf)
-		b.Engine.Preview(new(engine.Preview), buf)
-		previewed += size - bytes.Count(buf, []byte{0})
+		b.Engine.CopyEarly(new(engine.EarlyCopy), buf)
+		copiedEarly += size - bytes.Count(buf, []byte{0})
 		_, whole := b.Engine.Peek()
 		return whole
 	})
-	if previewed < size*9/10 || previewed > size {
-		t.Errorf("%d bytes of %d were previewed", previewed, size)
+	if copiedEarly < size*9/10 || copiedEarly > size {
+		t.Errorf("%d bytes of %d were copiedEarly", copiedEarly, size)
 	}
 }
 
-func TestAPreviewSparesTheLastCopy(t *testing.T) {
+func TestAnEarlyCopyShortensTheLastCopy(t *testing.T) {
 	const size = 1 << 20
 	r := newRig(t, 1)
 	a, b := r.pair()
 	b.deaf = true
-	var preview engine.Preview
+	var earlyCopy engine.EarlyCopy
 	var d engine.Delivery
 	early, late := make([]byte, size), make([]byte, size)
 	b.Engine.Expect(size)
 	a.post(b, size)
 	r.until(time.Second, "message", func() (whole bool) {
-		if b.Engine.WorthPreviewing() {
-			b.Engine.Preview(&preview, early)
+		if b.Engine.WorthCopyingEarly() {
+			b.Engine.CopyEarly(&earlyCopy, early)
 		}
 		d, whole = b.Engine.Peek()
 		return whole
 	})
-	var parcel engine.Parcel
-	b.Engine.Detach(preview.Spare(d), &parcel)
-	parcel.CopyTo(late)
+	var detached engine.DetachedMessage
+	b.Engine.Detach(earlyCopy.Apply(d), &detached)
+	detached.CopyTo(late)
 	if copied := size - bytes.Count(late, []byte{0}); copied > 64<<10 {
 		t.Errorf("%d bytes were left to copy", copied)
 	}
-	if parcel.CopyTo(early); !bytes.Equal(early, noise[:size]) {
+	if detached.CopyTo(early); !bytes.Equal(early, noise[:size]) {
 		t.Error("the message is damaged")
 	}
 }
 
-func TestTwoReadersPreviewOneMessage(t *testing.T) {
+func TestTwoReadersCopyOneMessageEarly(t *testing.T) {
 	const size = 1 << 20
 	r := newRig(t, 1)
 	a, b := r.pair()
 	b.deaf = true
-	var previews [2]engine.Preview
+	var earlyCopies [2]engine.EarlyCopy
 	var d engine.Delivery
 	bufs, turn := [2][]byte{make([]byte, size), make([]byte, size)}, 0
 	a.post(b, size)
 	r.until(time.Second, "message", func() (whole bool) {
 		turn++
-		b.Engine.Preview(&previews[turn%2], bufs[turn%2])
+		b.Engine.CopyEarly(&earlyCopies[turn%2], bufs[turn%2])
 		d, whole = b.Engine.Peek()
 		return whole
 	})
-	var parcel engine.Parcel
-	b.Engine.Detach(previews[0].Spare(d), &parcel)
-	if parcel.CopyTo(bufs[0]); !bytes.Equal(bufs[0], noise[:size]) {
+	var detached engine.DetachedMessage
+	b.Engine.Detach(earlyCopies[0].Apply(d), &detached)
+	if detached.CopyTo(bufs[0]); !bytes.Equal(bufs[0], noise[:size]) {
 		t.Error("the message is damaged")
 	}
 }

@@ -51,8 +51,8 @@ func TestProbeLeavesNoTrace(t *testing.T) {
 		t.Fatal(err)
 	}
 	a.Do(func() {})
-	if r.pass(ms); !s.Ended() || s.Failure() != nil || b.Engine.Held()+b.Engine.Offers() != 0 {
-		t.Errorf("ended: %v, with %+v; the peer has %d sessions and %d offers", s.Ended(), s.Failure(), b.Engine.Held(), b.Engine.Offers())
+	if r.pass(ms); !s.Ended() || s.Failure() != nil || b.Engine.Held()+b.Engine.HalfOpen() != 0 {
+		t.Errorf("ended: %v, with %+v; the peer has %d sessions and %d half-open sessions", s.Ended(), s.Failure(), b.Engine.Held(), b.Engine.HalfOpen())
 	}
 }
 

@@ -4,7 +4,7 @@ import "time"
 
 // CloseStream is Close for a stream's owner, who may exit once the Mark is Held.
 func (s *Session) CloseStream() Mark {
-	s.engine.catchUp()
+	s.engine.applyDeferredAck()
 	// Done implies the end, but it must wait for an acknowledgement, and the record need not.
 	if s.out.queued() > 0 || !s.proven {
 		s.End()

@@ -18,9 +18,9 @@ const (
 	// idleRetry is the least wait for the answer to a keepalive, which nothing
 	// depends on and which may have to wake the peer.
 	idleRetry = 25 * time.Millisecond
-	// crowd is the number of sessions that makes an endpoint a hub.
-	crowd = 64
-	// stallPings is how many unanswered pings put the lane in doubt.
+	// manyPeers is the number of sessions from which an endpoint sends its keepalives in rounds.
+	manyPeers = 64
+	// stallPings is how many unanswered pings start a probe of the direct lane.
 	stallPings = 2
 	// leastPings must go unanswered before a peer is given up. Otherwise a
 	// process that was suspended would drop its peers as it woke.
@@ -30,14 +30,15 @@ const (
 // liveness finds out whether the peer is still there.
 type liveness struct {
 	heardAt Time
-	// excusedUntil stands in for heardAt if it is later: the rest of the silence was ours.
-	excusedUntil Time
-	// keepAlive is from SetKeepAlive, and peerCrowded is the peer's last word on that flag.
+	// silenceFrom replaces heardAt if it is later. It leaves out our own absences.
+	silenceFrom Time
+	// keepAlive is from SetKeepAlive, and peerHasMany is that flag as the peer last sent it.
 	keepAlive   time.Duration
-	peerCrowded bool
+	peerHasMany bool
 	// peerPinged is set if the last keepalive was the peer's.
 	peerPinged bool
-	// keyed and pingsFirst set the time of an idle ping. Of two peers, the one with the lower id pings first.
+	// keyed and pingsFirst set the time of an idle ping. Of two peers, the one with the lower id
+	// pings first.
 	keyed, pingsFirst bool
 	// deferredUntil is when to ask the retry budget again for an overdue ping.
 	deferredUntil Time
@@ -53,8 +54,8 @@ type liveness struct {
 	idle bool
 	// pingNow has transmit send a ping, through the kernel if viaKernel.
 	pingNow, viaKernel bool
-	// trouble is the last Fault since the peer was heard.
-	trouble error
+	// softError is the last Fault since the peer was heard. Like TCP's, it only explains a timeout.
+	softError error
 
 	suspicion suspicion
 	retries   retries
@@ -80,12 +81,12 @@ func (l *liveness) pingSent() { l.pingNow, l.viaKernel = false, false }
 // stalled reports whether several pings in a row have gone unanswered.
 func (l *liveness) stalled() bool { return l.unanswered > stallPings }
 
-// noteTrouble keeps an error to explain a later timeout.
-func (l *liveness) noteTrouble(err error) { l.trouble = err }
+// noteSoftError keeps an error to explain a later timeout.
+func (l *liveness) noteSoftError(err error) { l.softError = err }
 
 // heard follows a packet with the highest number yet.
 func (l *liveness) heard(now Time, rtt *roundTrip, shared *Shared) {
-	l.heardAt, l.trouble = now, nil
+	l.heardAt, l.softError = now, nil
 	if l.retries.asked > 0 {
 		l.retries.settle(now, rtt, shared)
 	}
@@ -93,7 +94,7 @@ func (l *liveness) heard(now Time, rtt *roundTrip, shared *Shared) {
 
 // heardEmpty takes the flags of a newest data packet without a payload.
 func (l *liveness) heardEmpty(flags wire.Flags, mayBeKeepAlive bool) {
-	l.peerCrowded = flags&wire.Crowded != 0
+	l.peerHasMany = flags&wire.ManySessions != 0
 	l.peerPinged = l.peerPinged || flags&wire.AckNow != 0 && mayBeKeepAlive
 }
 
@@ -102,7 +103,7 @@ func (l *liveness) nothingOutstanding() { l.unanswered = 0 }
 
 // postpone leaves out of the peer's silence a time for which we did not run.
 func (l *liveness) postpone(d time.Duration) {
-	l.excusedUntil = max(l.excusedUntil, l.heardAt).Add(d)
+	l.silenceFrom = max(l.silenceFrom, l.heardAt).Add(d)
 	l.unansweredSince = l.unansweredSince.Add(d)
 	l.suspicion.postpone(d)
 }
@@ -172,7 +173,7 @@ func (l *liveness) silenceDeadline(c *Config) Time {
 		return Never
 	}
 	// A keepalive that we put off does not shorten the peer's time to answer.
-	silentSince := max(l.heardAt, l.excusedUntil, l.unansweredSince.Add(-c.KeepAlive))
+	silentSince := max(l.heardAt, l.silenceFrom, l.unansweredSince.Add(-c.KeepAlive))
 	// Hearing the peer does not show that it hears us.
 	return min(silentSince, l.unansweredSince).Add(c.PeerTimeout)
 }
@@ -184,10 +185,10 @@ func (l *liveness) diagnose(now Time, c *Config) (detail string, cause error) {
 		return l.suspicion.detail, l.suspicion.cause
 	case l.silenceDeadline(c) > now:
 		return fmt.Sprintf("the peer answers, but no data has reached it for %v: check that the path carries packets of %d bytes", timeout, minPacket), ErrTimeout
-	case l.trouble == nil && l.heardAt > l.unansweredSince.Add(timeout/2):
+	case l.softError == nil && l.heardAt > l.unansweredSince.Add(timeout/2):
 		return fmt.Sprintf("the peer is heard, but nothing of ours has reached it for %v", timeout), ErrTimeout
-	case l.trouble != nil:
-		return fmt.Sprintf("no answer for %v (%v)", timeout, l.trouble), ErrTimeout
+	case l.softError != nil:
+		return fmt.Sprintf("no answer for %v (%v)", timeout, l.softError), ErrTimeout
 	default:
 		return fmt.Sprintf("no answer for %v", timeout), ErrTimeout
 	}

@@ -179,9 +179,9 @@ func TestIdlePingsStretchWithTheSessions(t *testing.T) {
 	// Each peer is a process of its own, with one session.
 	for peers, most := range map[int]float64{1: 0.9, 100: 0.9, 2000: 0.12} {
 		r := newRig(t, 1)
-		hub := r.add(withIdlePings, func(c *engine.Config) { c.MaxPeers = peers })
+		many := r.add(withIdlePings, func(c *engine.Config) { c.MaxPeers = peers })
 		for _, peer := range r.addMany(peers, withIdlePings) {
-			peer.post(hub, 1)
+			peer.post(many, 1)
 		}
 		r.pass(15 * time.Second)
 		var pings int

@@ -10,14 +10,14 @@ type Mark struct {
 
 // Mark returns the present end of the queue, and hurries towards it.
 func (s *Session) Mark() Mark {
-	s.engine.catchUp()
+	s.engine.applyDeferredAck()
 	s.Hurry()
 	return Mark{s, s.out.end, s.out.messages}
 }
 
 // Marks appends a Mark for every session with something unacknowledged.
 func (e *Engine) Marks(marks []Mark) []Mark {
-	e.catchUp()
+	e.applyDeferredAck()
 	for _, s := range e.unacknowledged {
 		marks = append(marks, s.Mark())
 	}

@@ -84,10 +84,10 @@ func (s *Session) receiveElsewhere(now Time, a *arrival) {
 
 func (m *migration) takeEcho(now Time, body []byte) {
 	var echo wire.Probe
-	if echo.Parse(body) != nil || echo.Question != wire.QuestionSize || echo.Trial&checkSerial == 0 || m.serial == 0 {
+	if echo.Parse(body) != nil || echo.Question != wire.QuestionSize || echo.Serial&checkSerial == 0 || m.serial == 0 {
 		return
 	}
-	switch echo.Trial {
+	switch echo.Serial {
 	case m.serial:
 		m.rounds, m.probedAt = m.rounds+1, now.Add(-validationRetry)
 	case m.previous:
@@ -108,7 +108,7 @@ func (s *Session) probeCandidate(now Time) {
 	h := s.packer.header(wire.TypeProbe, packet.Kernel, s.packer.overhead()+wire.ProbeSize)
 	e.control = slices.Grow(e.control[:0], h.Length)[:h.Length]
 	s.packer.start(e.control, &h)
-	probe := wire.Probe{Question: wire.QuestionSize, Trial: m.serial}
+	probe := wire.Probe{Question: wire.QuestionSize, Serial: m.serial}
 	probe.Append(body(e.control))
 	s.packer.protect(e.control)
 	e.network.Send(m.candidate, e.control)
@@ -119,8 +119,8 @@ func (s *Session) probeCandidate(now Time) {
 // echoWhileClosing lets the peer validate our new address, and so take our Close.
 func (s *Session) echoWhileClosing(now Time, a *arrival, n number) {
 	var p wire.Probe
-	if n > s.in.newest && p.Parse(a.body()) == nil && p.Trial&checkSerial != 0 {
-		s.sendProbe(now, wire.TypeEcho, packet.Kernel, 0, wire.Probe{Question: p.Question, Trial: p.Trial})
+	if n > s.in.newest && p.Parse(a.body()) == nil && p.Serial&checkSerial != 0 {
+		s.sendProbe(now, wire.TypeEcho, packet.Kernel, 0, wire.Probe{Question: p.Question, Serial: p.Serial})
 	}
 }
 
@@ -128,14 +128,14 @@ func (s *Session) echoWhileClosing(now Time, a *arrival, n number) {
 func (s *Session) migrateIfValid(now Time) {
 	m := s.migration
 	if !s.migration.validating(now, s.in.newest) || m.rounds < validationRounds || m.done ||
-		now.Sub(m.startedAt) < max(oldPathGrace, 3*s.path.rtt.patience()) {
+		now.Sub(m.startedAt) < max(oldPathGrace, 3*s.path.rtt.probeTimeout()) {
 		return
 	}
 	route, err := s.engine.network.Route(m.candidate)
 	if errors.Is(err, packet.ErrPending) {
 		return
 	} else if err != nil {
-		s.life.noteTrouble(err)
+		s.life.noteSoftError(err)
 		s.migration = nil
 		return
 	}

@@ -27,7 +27,7 @@ const (
 type mtuSearch struct {
 	// size is believed to work, and tooLarge not to.
 	size, tooLarge int
-	probe          trial
+	probe          pathProbe
 	retryAt        Time
 	// interrupted is set while a search for a larger size waits for a probe of this one.
 	interrupted bool
@@ -66,7 +66,7 @@ func (m *mtuSearch) lost(now Time, size int) {
 	m.lostSize = size
 	t := &m.probe
 	// A search for a larger size can take longer than the session has, if this one fails too.
-	if m.lossRounds++; m.lossRounds >= hopefulRounds && t.running() && t.size > m.size {
+	if m.lossRounds++; m.lossRounds >= persistentLossRounds && t.running() && t.size > m.size {
 		t.stop()
 		m.interrupted = true
 	}

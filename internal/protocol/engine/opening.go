@@ -24,12 +24,12 @@ type opening struct {
 	refused int
 	// probe ends the session as soon as the peer accepts, unconfirmed.
 	probe bool
-	// terms is set once the peer has accepted, if the route is not known by then.
-	terms *terms
+	// parameters is set once the peer has accepted, if the route is not known by then.
+	parameters *parameters
 }
 
 func (o *opening) deadline() Time {
-	if o.terms != nil {
+	if o.parameters != nil {
 		return Never
 	}
 	return o.retryAt
@@ -41,8 +41,8 @@ func (o *opening) askAgain(now Time) { o.sentAt, o.retryAt = 0, now }
 // repeatBy brings the next repeat forward.
 func (o *opening) repeatBy(at Time) { o.retryAt = min(o.retryAt, at) }
 
-// terms are what an opening settles.
-type terms struct {
+// parameters are what an opening settles.
+type parameters struct {
 	addr       packet.Addr
 	peerID     wire.SessionID
 	maxMessage uint32
@@ -90,9 +90,9 @@ func (s *Session) transmitOpening(now Time) {
 	}
 	o.sentAt, o.retryAt = now, now.Add(s.path.rtt.backoff(s.life.unanswered+1, s.life.retryLimit(&s.path.flight, &e.config)))
 	s.life.timedOut(now)
-	if offers := e.offers.byAddress[s.addr.Remote]; len(offers) > 0 {
-		for _, offer := range offers {
-			e.sendAccept(offer)
+	if accepted := e.halfOpen.byAddress[s.addr.Remote]; len(accepted) > 0 {
+		for _, halfOpen := range accepted {
+			e.sendAccept(halfOpen)
 		}
 		return
 	}
@@ -132,7 +132,7 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 	case s == nil, s.state != stateOpening && s.packer.peerID != accept.Session:
 		e.refuse(a.Addr, accept.Session, wire.RefuseUnwanted)
 		return nil
-	case s.state != stateOpening, s.opening.terms != nil, len(e.offers.byAddress[a.Remote]) > 0:
+	case s.state != stateOpening, s.opening.parameters != nil, len(e.halfOpen.byAddress[a.Remote]) > 0:
 		// A duplicate; or the peer's own opening, which we accepted, goes first.
 		return nil
 	case s.opening.probe:
@@ -140,7 +140,7 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 		s.end(now)
 		return nil
 	}
-	t := terms{addr: a.Addr, peerID: accept.Session, maxMessage: accept.MaxMessage}
+	t := parameters{addr: a.Addr, peerID: accept.Session, maxMessage: accept.MaxMessage}
 	if handshake := s.opening.handshake; handshake != nil {
 		secrets, err := handshake.Finish(accept.Handshake)
 		if err != nil {
@@ -156,7 +156,7 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 
 // openToSelf answers the session's own opening. What it sends, it then receives.
 func (s *Session) openToSelf(now Time, addr packet.Addr) {
-	t := terms{addr: addr, peerID: s.id, maxMessage: uint32(s.engine.config.MaxMessage)}
+	t := parameters{addr: addr, peerID: s.id, maxMessage: uint32(s.engine.config.MaxMessage)}
 	if !s.engine.config.Listen {
 		s.fail(now, ErrRefused, nothingListens)
 		return
@@ -174,7 +174,7 @@ func (s *Session) openToSelf(now Time, addr packet.Addr) {
 }
 
 // accepted completes our own opening.
-func (s *Session) accepted(now Time, t terms) {
+func (s *Session) accepted(now Time, t parameters) {
 	route, err := s.engine.network.Route(t.addr)
 	if errors.Is(err, packet.ErrPending) {
 		s.awaitRoute(t)
@@ -191,7 +191,7 @@ func (s *Session) accepted(now Time, t terms) {
 	}
 }
 
-func (s *Session) establish(now Time, t terms, route packet.Route) {
+func (s *Session) establish(now Time, t parameters, route packet.Route) {
 	s.addr, s.state, s.opening = t.addr, stateOpen, nil
 	s.packer.establish(t)
 	s.out.limitMessages(t.maxMessage)
@@ -204,13 +204,13 @@ func (s *Session) establish(now Time, t terms, route packet.Route) {
 	s.deliverable()
 }
 
-func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
+func (e *Engine) receiveRefuse(now Time, a *arrival, trust authenticity) error {
 	refusal, err := wire.ParseRefusal(a.body())
 	if err != nil {
 		return err
 	}
-	if o := e.offers.byID[a.header.Session]; o != nil && o.addr.Remote == a.Remote && trust == genuine {
-		e.offers.remove(o)
+	if o := e.halfOpen.byID[a.header.Session]; o != nil && o.addr.Remote == a.Remote && trust == genuine {
+		e.halfOpen.remove(o)
 		if s := e.peers[keyOf(a.Addr)].between(a.Addr); s != nil && s.state == stateOpening {
 			s.opening.askAgain(now)
 			s.touch()

@@ -17,7 +17,7 @@ type packer struct {
 }
 
 // establish takes what the opening has settled.
-func (k *packer) establish(t terms) { k.peerID, k.cipher = t.peerID, t.cipher }
+func (k *packer) establish(t parameters) { k.peerID, k.cipher = t.peerID, t.cipher }
 
 func (k *packer) forgetKeys() { k.cipher = nil }
 

@@ -35,8 +35,8 @@ func newPath(origin number) path {
 	return path{
 		congestion: newCongestion(origin), flight: flight{largest: origin, lossAt: Never},
 		singlyUntil: math.MinInt64, retryAt: Never,
-		mtu:    mtuSearch{size: basePacket, probe: trial{dueAt: Never}},
-		direct: directLane{probe: trial{dueAt: Never}},
+		mtu:    mtuSearch{size: basePacket, probe: pathProbe{dueAt: Never}},
+		direct: directLane{probe: pathProbe{dueAt: Never}},
 		check:  kernelCheck{dueAt: Never},
 	}
 }

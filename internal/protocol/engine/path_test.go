@@ -40,9 +40,9 @@ func TestABlackHoleInterruptsTheSearchForALargerSize(t *testing.T) {
 	r.until(6*time.Second, "message", func() bool { return b.messages == 1 })
 }
 
-func TestSearchIsNotMisledByTrains(t *testing.T) {
+func TestSearchIsNotMisledByBatches(t *testing.T) {
 	const limit = 1472
-	for name, trains := range map[string]sim.Trains{"exempt": sim.TrainsExempt, "taken whole": sim.TrainsWhole} {
+	for name, batches := range map[string]sim.Batches{"exempt": sim.BatchesExempt, "taken whole": sim.BatchesWhole} {
 		for _, late := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, late %v", name, late), func(t *testing.T) {
 				r := newRig(t, 1)
@@ -52,11 +52,11 @@ func TestSearchIsNotMisledByTrains(t *testing.T) {
 				if late {
 					a.transfer(b, 1<<20, time.Second)
 				}
-				b.Link.MaxSize, b.Link.Trains = limit, trains
+				b.Link.MaxSize, b.Link.Batches = limit, batches
 				a.transfer(b, 1<<20, 100*ms)
 				want := b.messages + 1
 				a.post(b, 5000)
-				r.until(100*ms, "lone message", func() bool { return b.messages == want })
+				r.until(100*ms, "single message", func() bool { return b.messages == want })
 				r.pass(time.Second)
 				if size := a.only().PacketSize; size > limit || size < limit-8 {
 					t.Errorf("the packet size is %d", size)

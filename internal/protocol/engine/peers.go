@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"container/list"
 	"maps"
 	"net/netip"
 	"slices"
@@ -89,27 +88,7 @@ func (e *Engine) Lookup(to netip.AddrPort) (*Session, *Failure) {
 
 // introduced reports whether the application has had a Delivery from a live session.
 func (s *Session) introduced() bool {
-	return s.in.taken > 0 || s.engine.config.Events && s.Opened() && !s.in.announce
-}
-
-func (p *peer) supersede() {
-	failed := p.failed
-	p.failed = nil
-	for _, s := range failed {
-		if s.out.messages > 0 {
-			p.superseded = append(p.superseded, s)
-		} else {
-			s.Report()
-		}
-	}
-}
-
-// Superseded reports a Failure at an address that Lookup has passed over, or returns nil.
-func (e *Engine) Superseded(to netip.AddrPort) *Failure {
-	if p := e.peerAt(to); p != nil && len(p.superseded) > 0 {
-		return p.superseded[0].Report()
-	}
-	return nil
+	return s.in.taken > 0 || s.engine.config.Events && s.Opened() && !s.in.openedEvent
 }
 
 // Current is like Lookup, but leaves any Failure unreported.
@@ -117,71 +96,8 @@ func (e *Engine) Current(to netip.AddrPort) *Session {
 	return e.peerAt(to).find(func(s *Session) bool { return s.state < stateClosing })
 }
 
-// Report returns the session's Failure, and keeps Lookup and Failures from doing so.
-func (s *Session) Report() *Failure {
-	if element := s.ending.unreported; element != nil {
-		s.ending.unreported = nil
-		s.engine.failures.Remove(element)
-		s.peer.failed, s.peer.superseded = without(s.peer.failed, s), without(s.peer.superseded, s)
-		s.engine.forgetIfIdle(s.peer)
-	}
-	return s.ending.failure
-}
-
 func without(sessions []*Session, s *Session) []*Session {
 	return slices.DeleteFunc(sessions, func(other *Session) bool { return other == s })
-}
-
-// Failures reports the failures of sessions on which we sent something. The
-// others lost nothing, and wait for a Lookup.
-func (e *Engine) Failures() []*Failure {
-	if e.owed == 0 {
-		return nil
-	}
-	var failures []*Failure
-	if e.forgotten != nil {
-		failures = append(failures, e.forgotten)
-	}
-	var next *list.Element
-	for element := e.failures.Front(); element != nil; element = next {
-		next = element.Next()
-		if s, _ := element.Value.(*Session); s.out.messages > 0 {
-			failures = append(failures, s.Report())
-		}
-	}
-	e.forgotten, e.owed = nil, 0
-	return failures
-}
-
-// setFailure records why the session failed. A stream's owner asks its session;
-// for messages the engine keeps the failure until it has been reported.
-func (s *Session) setFailure(f *Failure) {
-	e := s.engine
-	s.ending.failure = f
-	if e.config.Kind == wire.Stream {
-		return
-	}
-	e.lastSent = nil
-	s.ending.unreported = e.failures.PushBack(s)
-	s.peer.failed, s.peer.successor = append(s.peer.failed, s), nil
-	if s.out.messages > 0 {
-		e.owed++
-	}
-	if e.failures.Len() > e.config.MaxPeers {
-		oldest, _ := e.failures.Front().Value.(*Session)
-		e.forget(oldest.Report())
-	}
-}
-
-// forget keeps the count of a Failure that there is no room to keep whole.
-func (e *Engine) forget(f *Failure) {
-	if f.Unconfirmed == 0 {
-		return
-	}
-	if e.forgotten == nil {
-		e.forgotten = &Failure{Peer: f.Peer, Cause: f.Cause, Detail: f.Detail + "; the count includes other peers that failed unreported"}
-	}
-	e.forgotten.Unconfirmed += f.Unconfirmed
 }
 
 func (e *Engine) attach(s *Session) {
@@ -210,7 +126,7 @@ func (s *Session) retireIfDone() {
 	}
 	p.sessions = without(p.sessions, s)
 	e.forgetIfIdle(p)
-	if e.peak >= crowd && e.held <= e.peak/8 {
+	if e.peak >= manyPeers && e.held <= e.peak/8 {
 		e.shrink()
 	}
 	if e.held == 0 {
@@ -224,11 +140,11 @@ func (e *Engine) forgetIfIdle(p *peer) {
 	}
 }
 
-// shrink gives back the tables that a crowd of peers has left behind.
+// shrink gives back the tables that many peers have left behind.
 func (e *Engine) shrink() {
 	e.peak = e.held
 	e.sessions, e.peers = resized(e.sessions), resized(e.peers)
-	e.offers.byID, e.offers.byAddress = resized(e.offers.byID), resized(e.offers.byAddress)
+	e.halfOpen.byID, e.halfOpen.byAddress = resized(e.halfOpen.byID), resized(e.halfOpen.byAddress)
 	e.timers, e.unacknowledged = slices.Clone(e.timers), slices.Clone(e.unacknowledged)
 	e.inbox.trim()
 	e.arrivals.trim()

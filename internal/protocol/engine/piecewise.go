@@ -57,7 +57,7 @@ func (s *Session) appendPiece(piece []byte) {
 }
 
 func (o *sender) mayBeginPieces(size int) bool {
-	return size >= allowance && o.queued() < allowance && !o.backlogged() && !o.filling() && o.missing == 0
+	return size >= initialCredit && o.queued() < initialCredit && !o.backlogged() && !o.filling() && o.missing == 0
 }
 
 func (o *sender) expectPieces(size int) { o.missing, o.room = size, nil }
@@ -73,7 +73,7 @@ func (o *sender) admitPiece(rest, congestionWindow int) (size int, ok bool) {
 		o.charge(flowing, size)
 		return size, true
 	}
-	size = min(size, allowance-o.queued())
+	size = min(size, initialCredit-o.queued())
 	return size, size >= min(rest, creditStep)
 }
 

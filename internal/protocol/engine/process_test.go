@@ -42,9 +42,9 @@ type process struct {
 	writes   []*write
 	flushes  []flush
 	loans    []loan
-	// previewed is the buffer that goes with preview.
-	preview   engine.Preview
-	previewed []byte
+	// copiedEarly is the buffer that goes with earlyCopy.
+	earlyCopy   engine.EarlyCopy
+	copiedEarly []byte
 	// shortfall is by how much the reader's buffer is shorter than the largest message.
 	shortfall int
 	// readingTime is what each read takes, and readAt when the next may start.
@@ -219,7 +219,7 @@ func (p *process) writePieces(w *write) bool {
 
 // queue sometimes leaves a message half copied for a while, as another goroutine would.
 func (p *process) queue(s *engine.Session, msg []byte) error {
-	if s.Lone(len(msg)) && s.SendLone(p.world.Now(), msg) {
+	if s.CanSendImmediately(len(msg)) && s.SendImmediately(p.world.Now(), msg) {
 		return nil
 	}
 	if p.kind == wire.Stream || len(msg) == 0 || len(msg) <= engine.LargeMessage && !p.oneIn(16) {
@@ -246,7 +246,7 @@ func (p *process) queue(s *engine.Session, msg []byte) error {
 }
 
 func (p *process) submit(s *engine.Session) {
-	if !s.SubmitBlind() {
+	if !s.SubmitUntimed() {
 		s.Submit(p.world.Now())
 	}
 }
@@ -343,18 +343,18 @@ func (p *process) noteDiscards() {
 
 // lookAhead is a reader with a large buffer, who is polling or has been woken for nothing.
 func (p *process) lookAhead() {
-	if p.largest <= engine.LargeMessage || p.kind == wire.Stream || !p.engine.WorthPreviewing() && !p.oneIn(64) {
+	if p.largest <= engine.LargeMessage || p.kind == wire.Stream || !p.engine.WorthCopyingEarly() && !p.oneIn(64) {
 		return
 	}
-	if p.previewed == nil {
-		p.previewed = make([]byte, p.largest)
+	if p.copiedEarly == nil {
+		p.copiedEarly = make([]byte, p.largest)
 	}
-	p.engine.Preview(&p.preview, p.previewed)
+	p.engine.CopyEarly(&p.earlyCopy, p.copiedEarly)
 }
 
 // collect is a reader that was polling. Its answer leaves before the engine catches up.
 func (p *process) collect() {
-	if !p.engine.Expressed() {
+	if !p.engine.DeliveredDirectly() {
 		return
 	}
 	from, msg := p.engine.Collect()
@@ -367,7 +367,7 @@ func (p *process) collect() {
 
 func (p *process) readMessage(t *talk, d engine.Delivery) {
 	p.logf("%v reads %d bytes", t, d.Size)
-	d, p.preview = p.preview.Spare(d), engine.Preview{}
+	d, p.earlyCopy = p.earlyCopy.Apply(d), engine.EarlyCopy{}
 	if p.oneIn(2) {
 		buf := make([]byte, 100)
 		if s, size := p.engine.TakeShort(buf); s != nil {
@@ -375,12 +375,12 @@ func (p *process) readMessage(t *talk, d engine.Delivery) {
 			return
 		}
 	}
-	if parcel := (engine.Parcel{}); d.Size > engine.LargeMessage && !p.oneIn(4) || d.Size > 0 && p.oneIn(8) {
+	if detached := (engine.DetachedMessage{}); d.Size > engine.LargeMessage && !p.oneIn(4) || d.Size > 0 && p.oneIn(8) {
 		buf := p.scratch(d.Size)
-		copy(buf, p.previewed)
-		p.engine.Detach(d, &parcel)
-		parcel.CopyTo(buf)
-		p.engine.Recycle(&parcel)
+		copy(buf, p.copiedEarly)
+		p.engine.Detach(d, &detached)
+		detached.CopyTo(buf)
+		p.engine.Recycle(&detached)
 		p.checkMessage(t, buf)
 		return
 	}

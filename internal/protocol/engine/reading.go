@@ -4,7 +4,7 @@ package engine
 
 // consume frees the bytes below read.
 func (s *Session) consume(read position) {
-	s.engine.shortcut = shortcut{}
+	s.engine.readCursor = readCursor{}
 	s.in.free(read)
 	s.consumed()
 }

@@ -29,7 +29,7 @@ type reassembly struct {
 	// shared and whole are what the pools have left.
 	shared, whole int
 	// headroom is the part of the shared pool that only the message with priority may use.
-	// That is one new message at a time, so neither slow senders nor a crowd can fill it.
+	// That is one new message at a time, so neither slow senders nor many at once can fill it.
 	headroom      int
 	priority      *Session
 	prioritySince Time
@@ -75,7 +75,7 @@ func (m *reassembly) request(now Time, s *Session) {
 		c.askedFor, c.askedAt = r.needed, now
 	}
 	if m.fitsShared(r, m.headroom) || m.takePriority(now, s) {
-		step := min(max(r.received-r.parsed, 2*allowance), maxWindow)
+		step := min(max(r.received-r.parsed, 2*initialCredit), maxWindow)
 		m.setReserved(s, span{r.parsed, min(r.needed, r.received+step)}, false)
 		return
 	}

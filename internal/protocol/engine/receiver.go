@@ -18,8 +18,8 @@ type receiver struct {
 	origin position
 	// needed is how far received must get before another record can be whole.
 	needed position
-	// previewed is the end of the last step that any Preview took.
-	previewed position
+	// copiedEarly is the end of the last step that any EarlyCopy took.
+	copiedEarly position
 	// ranges are the bytes held beyond received.
 	ranges rangeSet
 	// newest is the highest packet number seen, and newestData the highest of a
@@ -35,8 +35,8 @@ type receiver struct {
 	ended, receipt bool
 	// discarding is set once the application will read no more.
 	discarding bool
-	// announce and farewell are the events still to deliver.
-	announce, farewell bool
+	// openedEvent and endedEvent are the events still to deliver.
+	openedEvent, endedEvent bool
 
 	acks   acknowledger
 	credit credit
@@ -48,7 +48,7 @@ func newReceiver(empty buffer, memory *receiveMemory) receiver {
 		buffer: empty, origin: start, read: start, parsed: start, received: start, needed: start + 1,
 		newest: first, newestData: first,
 		acks:   acknowledger{largest: first, reported: first, dueAt: Never, gapAt: Never},
-		credit: credit{memory: memory, limit: start + allowance, advertised: start + allowance, reviewAt: start + creditStep},
+		credit: credit{memory: memory, limit: start + initialCredit, advertised: start + initialCredit, reviewAt: start + creditStep},
 	}
 }
 
@@ -63,7 +63,7 @@ func (r *receiver) queued() int { return int(r.highest() - r.read) }
 
 func (r *receiver) hasHoles() bool { return r.ranges.len() > 0 }
 
-func (r *receiver) hasDelivery() bool { return r.read < r.parsed || r.announce || r.farewell }
+func (r *receiver) hasDelivery() bool { return r.read < r.parsed || r.openedEvent || r.endedEvent }
 
 // stale reports whether packet n is a duplicate of the newest, or too late to be placed.
 func (r *receiver) stale(n number) bool { return n == r.newest || n <= r.newest-maxLateness }
@@ -179,14 +179,14 @@ func (r *receiver) copyNext(buf []byte) (n int, read position) {
 // setEvent says whether an event, other than a message, is still to be delivered.
 func (r *receiver) setEvent(event Event, due bool) {
 	if due = due && !r.discarding; event == EventOpened {
-		r.announce = due
+		r.openedEvent = due
 	} else {
-		r.farewell = due
+		r.endedEvent = due
 	}
 }
 
 // stopReading notes that the application will take no more messages or events.
-func (r *receiver) stopReading() { r.discarding, r.announce, r.farewell = true, false, false }
+func (r *receiver) stopReading() { r.discarding, r.openedEvent, r.endedEvent = true, false, false }
 
 // disownUnread stops counting the unread messages as delivered.
 func (r *receiver) disownUnread() { r.complete = r.taken }
@@ -199,7 +199,8 @@ func (r *receiver) delivered() int64 {
 	return r.complete
 }
 
-// peerDone takes a Close with the status Done, which implies End, and a Receipt if the peer took everything.
+// peerDone takes a Close with the status Done, which implies End, and a Receipt if the peer
+// took everything.
 func (r *receiver) peerDone(tookAll bool) { r.ended, r.receipt = true, r.receipt || tookAll }
 
 // dropPartial gives up the bytes that can no longer become a message.

@@ -21,16 +21,16 @@ const (
 )
 
 const (
-	// suspectTrains is how many rounds of loss, with nothing delivered, suggest a
+	// suspectBatches is how many rounds of loss, with nothing delivered, suggest a
 	// path that drops segmentation batches. Packets then leave singly for
 	// singlyTime, which is short because a wrong guess costs speed.
-	suspectTrains = 6
-	singlyTime    = time.Second
-	// hopefulRounds of loss are enough to find the size that an MTU black hole lets through.
+	suspectBatches = 6
+	singlyTime     = time.Second
+	// persistentLossRounds of loss are enough to find the size that an MTU black hole lets through.
 	// After them, data backs off.
-	hopefulRounds = 16
-	// leastFutile rounds must be lost whole before a peer that answers pings is given up.
-	leastFutile = 64
+	persistentLossRounds = 16
+	// leastLossRounds rounds must be lost whole before a peer that answers pings is given up.
+	leastLossRounds = 64
 )
 
 // lossRounds counts the rounds of loss since data was last delivered.
@@ -41,7 +41,7 @@ type lossRounds struct {
 
 // deadline is when the session fails because no data gets through.
 func (r *lossRounds) deadline(peerTimeout time.Duration) Time {
-	if r.count < leastFutile {
+	if r.count < leastLossRounds {
 		return Never
 	}
 	return r.since.Add(peerTimeout)
@@ -93,7 +93,7 @@ func (p *path) settle(now Time, outcome *ackOutcome, o *sender, peerTimeout time
 	f.lossAt = Never
 	p.settleRun(outcome)
 	p.settleDelivered(now, outcome)
-	p.settleDoubtful(outcome.acked)
+	p.undoSpuriousLosses(outcome.acked)
 	anyLost, smallest := p.settleLost(now, outcome.last, o)
 	if anyLost {
 		p.lostRound(now, peerTimeout)
@@ -183,7 +183,7 @@ func (p *path) settleLost(now Time, last number, o *sender) (anyLost bool, small
 		sent.settled = true
 		f.bytes -= int(sent.size)
 		o.markLost(sent.span)
-		f.doubtful = append(f.doubtful, doubtfulLoss{sent.span, last})
+		f.recentLosses = append(f.recentLosses, recentLoss{sent.span, last})
 		p.congestion.lost(sent.number, last, p.rtt.current())
 		if sent.size > minPacket {
 			smallest = min(smallest, sent.size)
@@ -195,14 +195,14 @@ func (p *path) settleLost(now Time, last number, o *sender) (anyLost bool, small
 	return f.bytes < inFlight, smallest
 }
 
-// settleDoubtful takes back each loss whose bytes the peer has before any copy can have
+// undoSpuriousLosses takes back each loss whose bytes the peer has before any copy can have
 // reached it, and waits longer before the next.
-func (p *path) settleDoubtful(acked position) {
+func (p *path) undoSpuriousLosses(acked position) {
 	f := &p.flight
-	if len(f.doubtful) == 0 {
+	if len(f.recentLosses) == 0 {
 		return
 	}
-	f.doubtful = slices.DeleteFunc(f.doubtful, func(loss doubtfulLoss) bool {
+	f.recentLosses = slices.DeleteFunc(f.recentLosses, func(loss recentLoss) bool {
 		if f.largest > loss.last {
 			return true
 		}
@@ -233,14 +233,14 @@ func (p *path) lostRound(now Time, peerTimeout time.Duration) {
 	if r.count++; r.count == 1 {
 		r.since = now
 	}
-	if r.count >= suspectTrains {
+	if r.count >= suspectBatches {
 		p.singlyUntil = now.Add(singlyTime)
 	}
-	if r.count == 2*hopefulRounds {
+	if r.count == 2*persistentLossRounds {
 		p.mtu.abandon(now)
 	}
-	if r.count > hopefulRounds {
-		limit := min(peerTimeout/(2*leastFutile), maxRetry)
-		p.congestion.pauseUntil(now.Add(p.rtt.backoff(r.count-hopefulRounds, limit)))
+	if r.count > persistentLossRounds {
+		limit := min(peerTimeout/(2*leastLossRounds), maxRetry)
+		p.congestion.pauseUntil(now.Add(p.rtt.backoff(r.count-persistentLossRounds, limit)))
 	}
 }

@@ -7,8 +7,8 @@ const maxEarlyBytes = 2 * initialWindow
 
 // pendingRoute is an opening, ours or a peer's, that lacks only its route.
 type pendingRoute struct {
-	session *Session
-	offer   *offer
+	session  *Session
+	halfOpen *halfOpenSession
 }
 
 // earlyPacket is one that came before its session's route was known.
@@ -17,16 +17,16 @@ type earlyPacket struct {
 	arrivedAt Time
 }
 
-func (s *Session) awaitRoute(t terms) {
-	s.opening.terms = &t
+func (s *Session) awaitRoute(t parameters) {
+	s.opening.parameters = &t
 	s.engine.unrouted = append(s.engine.unrouted, pendingRoute{session: s})
 	s.touch()
 }
 
 // keepForRoute takes an authentic packet, which would otherwise have to be sent again.
-func (e *Engine) keepForRoute(o *offer, in earlyPacket) {
+func (e *Engine) keepForRoute(o *halfOpenSession, in earlyPacket) {
 	if len(o.early) == 0 {
-		e.unrouted = append(e.unrouted, pendingRoute{offer: o})
+		e.unrouted = append(e.unrouted, pendingRoute{halfOpen: o})
 	}
 	kept := len(in.Data)
 	for i := range o.early {
@@ -39,11 +39,11 @@ func (e *Engine) keepForRoute(o *offer, in earlyPacket) {
 
 // Reroute carries on with the openings for which the Network answered ErrPending.
 func (e *Engine) Reroute(now Time) {
-	e.catchUp()
+	e.applyDeferredAck()
 	pending := e.unrouted
 	e.unrouted = nil
 	for _, p := range pending {
-		if o := p.offer; o != nil {
+		if o := p.halfOpen; o != nil {
 			early := o.early
 			o.early = nil
 			for i := range early {
@@ -53,7 +53,7 @@ func (e *Engine) Reroute(now Time) {
 				}
 			}
 		} else if s := p.session; s.state == stateOpening {
-			s.accepted(now, *s.opening.terms)
+			s.accepted(now, *s.opening.parameters)
 		}
 	}
 }

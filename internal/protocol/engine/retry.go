@@ -54,7 +54,7 @@ func (r *retries) request(now, sentAt Time, urgent bool, rtt *roundTrip, shared 
 // promptly, the peer was not slow, so something had really been lost.
 func (r *retries) settle(now Time, rtt *roundTrip, shared *Shared) {
 	if r.asked > 0 {
-		if r.lossy = now.Sub(r.lastAt) <= rtt.patience(); r.lossy && r.spent > 0 {
+		if r.lossy = now.Sub(r.lastAt) <= rtt.probeTimeout(); r.lossy && r.spent > 0 {
 			shared.refund(r.spent)
 		}
 		r.asked, r.spent = 0, 0

@@ -31,8 +31,8 @@ func (r *roundTrip) sampleLate(rtt time.Duration) { r.late = min(rtt, maxRetry) 
 // in the average long after it is back.
 func (r *roundTrip) current() time.Duration { return min(r.smoothed, r.latest) }
 
-// patience is how long an acknowledgement can take if nothing is lost.
-func (r *roundTrip) patience() time.Duration {
+// probeTimeout is how long an acknowledgement can take if nothing is lost (RFC 9002, section 6.2.1).
+func (r *roundTrip) probeTimeout() time.Duration {
 	if r.smoothed == 0 {
 		return 2 * initialRTT
 	}
@@ -45,6 +45,6 @@ func (r *roundTrip) patience() time.Duration {
 // The first few waits are equal, since on a LAN a silence is mostly plain loss.
 func (r *roundTrip) backoff(failures int, limit time.Duration) time.Duration {
 	const equalWaits, maxDoublings = 2, 20
-	timeout := r.patience()
+	timeout := r.probeTimeout()
 	return min(timeout<<min(max(0, failures-equalWaits), maxDoublings), max(limit, timeout))
 }

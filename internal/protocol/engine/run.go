@@ -8,7 +8,7 @@ import (
 // sendRun follows a full packet of new bytes with up to limit more that differ from
 // it only in number, position and payload, and returns how many it sent. It stops
 // short of any packet that dataFlags would have to think about, so it sends just
-// what transmitTrain's own loop would, in half the time.
+// what transmitBatch's own loop would, in half the time.
 func (s *Session) sendRun(now Time, lane packet.Lane, end position, limit int, uncopied []byte) (sent int) {
 	o, p, k, size := &s.out, &s.path, &s.packer, s.path.mtu.size
 	payload := size - k.overhead() - wire.DataSize

@@ -247,7 +247,7 @@ func (s *schedule) fault(site *site) {
 	case 3:
 		if d := s.lasting(ms/10, ms, 20*ms); site.process != nil {
 			s.logf("%v has a full ring for %v", site.Addr, d)
-			site.JamRing(d)
+			site.FillRing(d)
 		}
 	case 4:
 		d := s.lasting(ms, 100*ms, 3*s.timeout)
@@ -313,7 +313,7 @@ func (s *schedule) spoilLink(site *site) {
 	l.Corruption = pick(s, 0, 0, 0, 0.05)
 	l.Lateness = pick(s, 20*us, 500*us, 30*ms)
 	l.MaxSize = pick(s, 0, 0, 0, 0, 548+s.random.IntN(1000))
-	l.Trains = pick(s, sim.TrainsCut, sim.TrainsCut, sim.TrainsExempt, sim.TrainsWhole)
+	l.Batches = pick(s, sim.BatchesCut, sim.BatchesCut, sim.BatchesExempt, sim.BatchesWhole)
 	l.DeadFastPath = s.oneIn(6)
 	shown := *l
 	shown.Bottleneck = nil

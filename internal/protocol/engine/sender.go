@@ -47,10 +47,10 @@ type sender struct {
 	// ended and receipted are set once those records are queued.
 	ended, receipted bool
 
-	// heldUntil is when the bytes that do not fill a train will be sent anyway.
+	// heldUntil is when the bytes that do not fill a batch will be sent anyway.
 	heldUntil Time
-	// trainPayload is the data in a full train.
-	trainPayload int
+	// batchPayload is the data in a full batch.
+	batchPayload int
 	// noHold starts as Config.NoHold.
 	noHold bool
 	// hurry asks for an acknowledgement of the queue's last packet.
@@ -67,8 +67,8 @@ func newSender(empty buffer, memory *sendMemory, c *Config) sender {
 	return sender{
 		buffer: empty, memory: memory, origin: c.Origin,
 		acked: start, next: start, end: start, submitted: start, unfilled: filled, abandoned: math.MaxInt64,
-		limit: start + allowance, maxMessage: c.MaxMessage,
-		heldUntil: Never, trainPayload: basePacket, noHold: c.NoHold,
+		limit: start + initialCredit, maxMessage: c.MaxMessage,
+		heldUntil: Never, batchPayload: basePacket, noHold: c.NoHold,
 	}
 }
 

@@ -33,29 +33,29 @@ func (o *sender) appendShort(msgs [][]byte) (count int) {
 	return count
 }
 
-// Join is Lookup, Queue and SubmitBlind in one.
+// Join is Lookup, Queue and SubmitUntimed in one.
 func (e *Engine) Join(to netip.AddrPort, msg []byte) bool {
 	s := e.lastSent
 	if s == nil || s.addr.Remote != to || !s.mayJoin() || s.QueueShort(msg) == 0 {
 		return false
 	}
-	e.burst.blind++
+	e.burst.untimed++
 	return true
 }
 
-// SubmitBlind is Submit for a caller that has not read the clock, when the messages
+// SubmitUntimed is Submit for a caller that has not read the clock, when the messages
 // can simply join others that are held.
-func (s *Session) SubmitBlind() bool {
+func (s *Session) SubmitUntimed() bool {
 	if !s.mayJoin() {
 		return false
 	}
-	s.engine.burst.blind++
+	s.engine.burst.untimed++
 	return true
 }
 
 func (s *Session) mayJoin() bool {
 	o, b := &s.out, &s.engine.burst
-	return b.blind < b.blindLimit && o.holding() && !o.trainIsReady()
+	return b.untimed < b.untimedLimit && o.holding() && !o.batchIsReady()
 }
 
 // passSmall is passRecords for the short messages that are whole in the present page.
@@ -77,17 +77,17 @@ func (r *receiver) passSmall(maxMessage int) {
 	r.complete += int64(count)
 }
 
-// shortcut is the bytes that follow the last message taken, as far as nothing but
-// reading falls due in them. It is empty after any other reading.
-type shortcut struct {
+// readCursor is the bytes that follow the last message taken, as far as they can be read
+// without freeing a page or giving credit. Any other way of reading empties it.
+type readCursor struct {
 	session *Session
 	bytes   []byte
 }
 
-// openShortcut follows the taking of one of the session's messages.
-func (e *Engine) openShortcut(s *Session) {
+// openReadCursor follows the taking of one of the session's messages.
+func (e *Engine) openReadCursor(s *Session) {
 	if s.state == stateOpen && len(s.peer.sessions) == 1 {
-		e.shortcut = shortcut{s, s.in.plainBytes()}
+		e.readCursor = readCursor{s, s.in.plainBytes()}
 	}
 }
 
@@ -114,7 +114,7 @@ func (r *receiver) skipMessage(size int) {
 // TakeShort is Peek and Take for a short message that follows another from the only
 // peer that has any waiting. It returns no session if it did nothing.
 func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
-	rest := e.shortcut.bytes
+	rest := e.readCursor.bytes
 	if len(rest) == 0 || e.inbox.len() != 1 {
 		return nil, 0
 	}
@@ -123,7 +123,7 @@ func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
 	if !short || 1+size >= len(rest) || size > len(buf) {
 		return nil, 0
 	}
-	s, e.shortcut.bytes = e.shortcut.session, rest[1+size:]
+	s, e.readCursor.bytes = e.readCursor.session, rest[1+size:]
 	s.in.skipMessage(1 + size)
 	return s, copy(buf, rest[1:1+size])
 }

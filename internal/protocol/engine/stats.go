@@ -120,7 +120,7 @@ type Stats struct {
 
 // Stats returns a snapshot.
 func (e *Engine) Stats(now Time) Stats {
-	e.catchUp()
+	e.applyDeferredAck()
 	stats := Stats{Counters: e.counters, Sessions: make([]SessionStats, 0, e.held)}
 	stats.LastMedium, stats.LastReason = e.lastMedium, e.lastReason
 	for _, p := range e.peers {

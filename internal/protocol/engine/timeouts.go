@@ -65,7 +65,7 @@ func (s *Session) pingDeadline() Time {
 		// A ping that finds no room times out like one that is lost.
 		return l.overdueAt(p, &e.config, s.out.queued())
 	}
-	at := l.keepAliveTime(&e.keepAlive, e.isHub(), s.out.mayYield())
+	at := l.keepAliveTime(&e.keepAlive, e.hasManyPeers(), s.out.mayYield())
 	if !p.flight.empty() {
 		return max(min(at, l.overdueAt(p, &e.config, s.out.queued())), l.deferredUntil)
 	}
@@ -78,7 +78,7 @@ func (s *Session) pingTimeout(asOf Time) {
 	overdueAt := min(l.overdueAt(&s.path, c, s.out.queued()), f.lastSentAt.Add(c.KeepAlive/2))
 	overdue := (!f.empty() || l.pingNow) && overdueAt <= asOf
 	if overdue && !l.pingNow {
-		s.heedClosedPort(asOf)
+		s.checkClosedPort(asOf)
 		at := s.retryTime(asOf, f.lastSentAt)
 		if l.deferPing(at); at > asOf {
 			return

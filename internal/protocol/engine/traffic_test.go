@@ -60,7 +60,7 @@ func TestBurstsArePackedAndHeldBriefly(t *testing.T) {
 		before := a.stats().DataPackets
 		a.post(b, 64)
 		if a.stats().DataPackets != before+1 {
-			t.Error("a lone message was held")
+			t.Error("a single message was held")
 		}
 		for range count - 1 {
 			a.post(b, 64)
@@ -158,8 +158,8 @@ func TestLargeMessagesTakeTurnsForMemory(t *testing.T) {
 	for _, s := range sink.stats().Sessions {
 		held += s.ReceiveQueue
 	}
-	if held < size || held > size+1<<20+senders*engine.Allowance {
-		t.Errorf("the reader holds %d bytes, want one message and the allowances", held)
+	if held < size || held > size+1<<20+senders*engine.InitialCredit {
+		t.Errorf("the reader holds %d bytes, want one message and the initial credits", held)
 	}
 	small := r.add()
 	small.post(sink, 1000)
@@ -180,10 +180,10 @@ func TestIdleCreditIsYielded(t *testing.T) {
 		}
 	}
 	a.transfer(b, 4<<20, time.Second)
-	if r.pass(10 * ms); window <= engine.Allowance {
+	if r.pass(10 * ms); window <= engine.InitialCredit {
 		t.Fatalf("a transfer left a window of only %d", window)
 	}
-	if r.pass(2 * time.Second); window != engine.Allowance {
+	if r.pass(2 * time.Second); window != engine.InitialCredit {
 		t.Errorf("an idle session has a window of %d", window)
 	}
 	a.transfer(b, 4<<20, 10*ms)
@@ -281,7 +281,7 @@ func TestInflowTellsBurstsOnlyFromPeersOnXDP(t *testing.T) {
 		if fastPath {
 			want = packet.Inflow{Bytes: 101 + 100_003 + 101, Bursts: 3}
 		}
-		if got := b.Engine.Inflow(); got != want || !b.Engine.Expressed() {
+		if got := b.Engine.Inflow(); got != want || !b.Engine.DeliveredDirectly() {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}

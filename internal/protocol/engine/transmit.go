@@ -7,15 +7,15 @@ import (
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
-// bulkPackets is the shortest train that goes on the Bulk lane. Below it, the
+// bulkPackets is the shortest batch that goes on the Bulk lane. Below it, the
 // fast path's lower latency outweighs its cost per packet.
 const bulkPackets = 4
 
-// After bulkMemory without such a train, that lane's code has left the processor's
+// After bulkMemory without such a batch, that lane's code has left the processor's
 // caches, and it takes coldBulkPackets to repay fetching it.
 const bulkMemory, coldBulkPackets = 2 * time.Millisecond, 16
 
-// transmit sends what is due, at most one train, and reports whether the
+// transmit sends what is due, at most one batch, and reports whether the
 // session could send more at once. uncopied is what Fill was given, or nil.
 func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 	if s.migration != nil {
@@ -40,10 +40,10 @@ func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 	if s.in.acks.viaKernel && s.in.acks.due(now) {
 		s.sendEmpty(now, packet.Kernel, 0)
 	}
-	// These go first, since a sender with full trains may not get further for seconds.
+	// These go first, since a sender with full batches may not get further for seconds.
 	s.transmitEchoes(now)
 	s.transmitCheck(now)
-	if s.transmitTrain(now, uncopied) {
+	if s.transmitBatch(now, uncopied) {
 		return true
 	}
 	s.transmitEmpty(now)
@@ -51,10 +51,10 @@ func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 	return false
 }
 
-// transmitTrain sends lost bytes and then new ones, as far as the windows, the
-// pacer and holding allow. It reports whether it stopped only because the train
+// transmitBatch sends lost bytes and then new ones, as far as the windows, the
+// pacer and holding allow. It reports whether it stopped only because the batch
 // was full.
-func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
+func (s *Session) transmitBatch(now Time, uncopied []byte) (full bool) {
 	o, p := &s.out, &s.path
 	if o.releaseIfDue(now); o.allSent() {
 		o.stall.set(now, noObstacle, &s.counters)
@@ -62,13 +62,13 @@ func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
 	}
 	overhead := s.packer.overhead() + s.in.ackSize()
 	payload := p.mtu.size - overhead
-	cars := min(packet.MaxTrainPackets, packet.MaxTrainBytes/p.mtu.size)
-	end, atHand := o.planTrain(cars*payload, len(uncopied))
+	segments := min(packet.MaxBatchPackets, packet.MaxBatchBytes/p.mtu.size)
+	end, atHand := o.planBatch(segments*payload, len(uncopied))
 	fresh := min(int(min(end, o.limit)-o.next), p.room())
-	lane := s.engine.trainLane(now, p.chooseLane(now), (fresh+payload-1)/payload+o.lost.len())
+	lane := s.engine.batchLane(now, p.chooseLane(now), (fresh+payload-1)/payload+o.lost.len())
 
 	obstacle := noObstacle
-	for ; cars > 0; cars-- {
+	for ; segments > 0; segments-- {
 		next, again := o.nextSpan(end, payload, &p.flight)
 		if next.end = min(next.end, atHand); next.size() <= 0 {
 			if o.next < end {
@@ -89,18 +89,18 @@ func (s *Session) transmitTrain(now Time, uncopied []byte) (full bool) {
 			break
 		}
 		if s.noteSent(now, next, again, size); !again && size == p.mtu.size {
-			cars -= s.sendRun(now, lane, end, cars-1, uncopied)
+			segments -= s.sendRun(now, lane, end, segments-1, uncopied)
 		}
 	}
 	o.stall.set(now, obstacle, &s.counters)
-	if cars == 0 {
+	if segments == 0 {
 		o.holdTail(now, s.packer.medium)
 	}
-	return cars == 0
+	return segments == 0
 }
 
-// trainLane chooses the lane for a train of so many packets, where a single one would take lane.
-func (e *Engine) trainLane(now Time, lane packet.Lane, packets int) packet.Lane {
+// batchLane chooses the lane for a batch of so many packets, where a single one would take lane.
+func (e *Engine) batchLane(now Time, lane packet.Lane, packets int) packet.Lane {
 	if lane == packet.Kernel || packets < bulkPackets {
 		return lane
 	}
@@ -153,7 +153,7 @@ func (s *Session) transmitEmpty(now Time) {
 
 // sendEmpty is sendData without a payload.
 func (s *Session) sendEmpty(now Time, lane packet.Lane, flags wire.Flags) bool {
-	return s.sendData(now, lane, span{s.out.next, s.out.next}, flags|s.engine.crowdFlag(), nil)
+	return s.sendData(now, lane, span{s.out.next, s.out.next}, flags|s.engine.manySessionsFlag(), nil)
 }
 
 // sendData sends one data packet with the bytes of payload and the present

@@ -98,14 +98,14 @@ const (
 	Kernel Lane = iota
 	// Direct packets take the fast path if there is one.
 	Direct
-	// Bulk packets are part of a train, and take whichever is cheapest for that.
+	// Bulk packets are part of a batch, and take whichever is cheapest for that.
 	Bulk
 )
 
-// Limits of a train: a run of equal packets that UDP_SEGMENT takes in one call.
+// Limits of a batch: a run of equal packets, its segments, that UDP_SEGMENT takes in one call.
 const (
-	MaxTrainPackets = 64
-	MaxTrainBytes   = 65507
+	MaxBatchPackets = 64
+	MaxBatchBytes   = 65507
 )
 
 // Network sends the engine's packets. Like any network it may lose them. The

@@ -64,10 +64,10 @@ const (
 // Probe is the body of TypeProbe and TypeEcho packets. Any padding may follow.
 type Probe struct {
 	Question Question
-	// Subject, in a probe, marks the packet on trial rather than its witness.
-	// In an echo, it says that a subject of this trial has arrived.
-	Subject bool
-	Trial   uint16
+	// Test, in a probe, marks the test packet rather than the reference packet that follows it.
+	// In an echo, it says that a test packet with this Serial has arrived.
+	Test   bool
+	Serial uint16
 }
 
 // ProbeSize is the size of a Probe without padding.
@@ -75,11 +75,11 @@ const ProbeSize = 4
 
 // Append adds the body to b.
 func (p *Probe) Append(b []byte) []byte {
-	var subject byte
-	if p.Subject {
-		subject = 1
+	var test byte
+	if p.Test {
+		test = 1
 	}
-	return binary.BigEndian.AppendUint16(append(b, byte(p.Question), subject), p.Trial)
+	return binary.BigEndian.AppendUint16(append(b, byte(p.Question), test), p.Serial)
 }
 
 // Parse reads body into p.

@@ -23,10 +23,10 @@ const (
 	More
 	// Stalled says that the sender's last pings went unanswered.
 	Stalled
-	// Yield gives back the credit that lies beyond the allowance.
+	// Yield gives back the credit that lies beyond the initial credit.
 	Yield
-	// Crowded asks the peer not to send idle pings. It counts only without a payload.
-	Crowded
+	// ManySessions asks the peer not to send idle pings. It counts only without a payload.
+	ManySessions
 )
 
 // Range is a run of bytes held beyond a hole, as offsets from Data.Received.

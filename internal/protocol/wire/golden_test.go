@@ -107,7 +107,7 @@ func TestDocumentedPackets(t *testing.T) {
 		Flags: wire.AckNow, Marks: 3, Delay: 40, Largest: 12, Received: 5000, Window: 60536, Messages: 4,
 		Ranges: []wire.Range{{Start: 1000, End: 3000}, {Start: 4000, End: 5000}}, Position: 300, Payload: none,
 	}
-	probe := &wire.Probe{Question: wire.QuestionLane, Subject: true, Trial: 1}
+	probe := &wire.Probe{Question: wire.QuestionLane, Test: true, Serial: 1}
 	examples := map[string]struct {
 		kind    wire.Type
 		direct  bool

@@ -224,7 +224,7 @@ func TestMalformedBody(t *testing.T) {
 		"descending ranges":  {wire.TypeData, withRanges(3, 4, 1, 2), withRanges(1, 2, 3, 4)},
 		"short probe":        {wire.TypeProbe, zeros(3), zeros(4)},
 		"question":           {wire.TypeProbe, []byte{2, 0, 0, 1}, []byte{1, 0, 0, 1, 0xff}},
-		"subject":            {wire.TypeProbe, []byte{0, 2, 0, 1}, []byte{0, 1, 0, 1}},
+		"test":               {wire.TypeProbe, []byte{0, 2, 0, 1}, []byte{0, 1, 0, 1}},
 		"short close":        {wire.TypeClose, zeros(4), zeros(5)},
 		"long reason":        {wire.TypeClose, zeros(5 + 256), zeros(5 + 255)},
 		"short open":         {wire.TypeOpen, zeros(20), zeros(21)},

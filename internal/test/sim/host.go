@@ -54,7 +54,7 @@ type Host struct {
 type inbox struct {
 	datagrams []*Datagram
 	bytes     int
-	// polled is set while a poll is on the agenda.
+	// polled is set while a poll is in the event queue.
 	polled bool
 }
 
@@ -122,7 +122,7 @@ func (h *Host) Do(f func()) {
 // After is like Do, once d has passed and the host is not stalled. The port may
 // be closed by then.
 func (h *Host) After(d time.Duration, f func()) {
-	h.world.agenda.add(event{at: h.world.now.Add(d), kind: call, host: h, f: f})
+	h.world.events.add(event{at: h.world.now.Add(d), kind: call, host: h, f: f})
 }
 
 func (h *Host) arrive(d *Datagram) {
@@ -146,7 +146,7 @@ func (h *Host) arrive(d *Datagram) {
 	box.datagrams, box.bytes = append(box.datagrams, d), box.bytes+len(d.Data)
 	if !box.polled {
 		box.polled = true
-		w.agenda.add(event{at: w.now.Add(h.Device.Latency[medium]), kind: poll, host: h, medium: medium})
+		w.events.add(event{at: w.now.Add(h.Device.Latency[medium]), kind: poll, host: h, medium: medium})
 	}
 }
 
@@ -224,7 +224,7 @@ func (h *Host) transmit() {
 	}
 	if deadline < h.alarmAt {
 		h.alarmAt = deadline
-		w.agenda.add(event{at: deadline, kind: alarm, host: h})
+		w.events.add(event{at: deadline, kind: alarm, host: h})
 	}
 }
 

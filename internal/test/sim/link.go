@@ -19,8 +19,8 @@ type Datagram struct {
 
 	lane      packet.Lane
 	congested bool
-	// train is the bytes of the batch that it left in, or zero if it left alone.
-	train int
+	// batch is the size of the segmentation batch that it left in, or zero if it left alone.
+	batch int
 	// bounced makes it an ICMP error that quotes Data.
 	bounced bool
 }
@@ -44,34 +44,34 @@ type Link struct {
 	Lateness time.Duration
 	// MaxSize, unless zero, is the largest packet that does not vanish.
 	MaxSize int
-	// Trains says how MaxSize applies to packets that left in one batch.
-	Trains Trains
+	// Batches says how MaxSize applies to packets that left in one batch.
+	Batches Batches
 	// DeadFastPath loses every packet without the via-kernel bit.
 	DeadFastPath bool
 	// Bottleneck may be nil, or shared with other Links.
 	Bottleneck *Bottleneck
 }
 
-// Trains is how a link measures a segmentation batch.
-type Trains uint8
+// Batches is how a link measures a segmentation batch.
+type Batches uint8
 
 const (
-	// TrainsCut measures each packet, as a wire does.
-	TrainsCut Trains = iota
-	// TrainsExempt lets any batch pass, as the MTU of a veth or a bridge does.
-	TrainsExempt
-	// TrainsWhole takes a batch for one packet, as a filter on length does.
-	TrainsWhole
+	// BatchesCut measures each packet, as a wire does.
+	BatchesCut Batches = iota
+	// BatchesExempt lets any batch pass, as the MTU of a veth or a bridge does.
+	BatchesExempt
+	// BatchesWhole takes a batch for one packet, as a filter on length does.
+	BatchesWhole
 )
 
 func (l *Link) measure(d *Datagram) int {
 	switch {
-	case d.train == 0 || l.Trains == TrainsCut:
+	case d.batch == 0 || l.Batches == BatchesCut:
 		return len(d.Data)
-	case l.Trains == TrainsExempt:
+	case l.Batches == BatchesExempt:
 		return 0
 	}
-	return d.train
+	return d.batch
 }
 
 // Bottleneck is a switch port: a rate, and a queue that drops from its tail.
@@ -138,7 +138,7 @@ func (w *World) carry(d *Datagram) {
 	}
 	at = at.Add(l.Delay)
 	if w.chance(l.Duplication) {
-		w.agenda.add(event{at: at.Add(w.lateness(l)), kind: arrival, host: h, datagram: w.copyOf(d)})
+		w.events.add(event{at: at.Add(w.lateness(l)), kind: arrival, host: h, datagram: w.copyOf(d)})
 	}
 	if w.chance(l.Corruption) && len(d.Data) > 0 {
 		w.corrupt(d)
@@ -146,7 +146,7 @@ func (w *World) carry(d *Datagram) {
 	if w.chance(l.Reordering) {
 		at = at.Add(w.lateness(l))
 	}
-	w.agenda.add(event{at: at, kind: arrival, host: h, datagram: d})
+	w.events.add(event{at: at, kind: arrival, host: h, datagram: d})
 }
 
 func (w *World) loses(l *Link, d *Datagram) bool {

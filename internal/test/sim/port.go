@@ -39,12 +39,12 @@ var ethernet = Device{MaxSize: 1472, FastPath: true, Capacity: 4 << 20}
 
 // port is one engine's packet.Network.
 type port struct {
-	reserved    []byte
-	host        *Host
-	info        *packet.RouteInfo
-	queued      []*Datagram
-	jammedUntil engine.Time
-	routes      int
+	reserved      []byte
+	host          *Host
+	info          *packet.RouteInfo
+	queued        []*Datagram
+	ringFullUntil engine.Time
+	routes        int
 }
 
 // Reroute tells the running engine of a change to the Device.
@@ -62,13 +62,13 @@ func (h *Host) AnswerRoutes(err error) {
 	h.Do(func() { h.Engine.Reroute(h.world.now) })
 }
 
-// JamRing keeps the running engine's transmit ring full for d.
-func (h *Host) JamRing(d time.Duration) { h.port.jammedUntil = h.world.now.Add(d) }
+// FillRing keeps the running engine's transmit ring full for d.
+func (h *Host) FillRing(d time.Duration) { h.port.ringFullUntil = h.world.now.Add(d) }
 
 // Routes is the number of routes that the running engine has not closed.
 func (h *Host) Routes() int { return h.port.routes }
 
-func (p *port) jammed() bool { return p.jammedUntil > p.host.world.now }
+func (p *port) ringFull() bool { return p.ringFullUntil > p.host.world.now }
 
 func (p *port) bySocket(lane packet.Lane) bool {
 	return lane != packet.Direct || p.info.Medium == packet.Socket
@@ -98,11 +98,11 @@ func (p *port) Capacity() int { return p.host.Device.Capacity }
 func (p *port) Hasten() { p.Flush() }
 
 func (p *port) Flush() (faults []packet.Fault, again bool) {
-	if p.jammed() {
+	if p.ringFull() {
 		return nil, len(p.queued) > 0
 	}
 	w := p.host.world
-	p.formTrains()
+	p.formBatches()
 	for _, d := range p.queued {
 		if w.Tap != nil {
 			w.Tap(d)
@@ -113,25 +113,25 @@ func (p *port) Flush() (faults []packet.Fault, again bool) {
 	return nil, false
 }
 
-// formTrains batches the queue as UDP_SEGMENT allows: all but a train's last
+// formBatches groups the queue as UDP_SEGMENT allows: all but a batch's last
 // packet have the same size.
-func (p *port) formTrains() {
+func (p *port) formBatches() {
 	for rest := p.queued; len(rest) > 0; {
 		first := rest[0]
 		size := len(first.Data)
-		cars, bytes := 1, size
+		segments, bytes := 1, size
 		for _, d := range rest[1:] {
-			if !p.bySocket(first.lane) || !p.bySocket(d.lane) || d.From != first.From || d.To != first.To || len(d.Data) > size || bytes != cars*size {
+			if !p.bySocket(first.lane) || !p.bySocket(d.lane) || d.From != first.From || d.To != first.To || len(d.Data) > size || bytes != segments*size {
 				break
 			}
-			cars, bytes = cars+1, bytes+len(d.Data)
+			segments, bytes = segments+1, bytes+len(d.Data)
 		}
-		if cars > 1 {
-			for _, d := range rest[:cars] {
-				d.train = bytes
+		if segments > 1 {
+			for _, d := range rest[:segments] {
+				d.batch = bytes
 			}
 		}
-		rest = rest[cars:]
+		rest = rest[segments:]
 	}
 }
 
@@ -154,7 +154,7 @@ func (r *route) Reserve(lane packet.Lane, size, most int) []byte {
 	if slots := p.host.Device.RingSlots; slots > 0 {
 		most = min(most, slots-len(p.queued))
 	}
-	if p.jammed() || most <= 0 {
+	if p.ringFull() || most <= 0 {
 		return nil
 	}
 	if r.medium = packet.Socket; lane == packet.Direct {

@@ -30,8 +30,8 @@ func measure(w *World, h *Host, lane packet.Lane) (o outcome) {
 	for range sent {
 		w.carry(w.copyOf(&Datagram{From: stranger, To: h.Addr, Data: data, lane: lane}))
 	}
-	for w.agenda.next() != engine.Never {
-		e := w.agenda.take()
+	for w.events.next() != engine.Never {
+		e := w.events.take()
 		o.arrived, o.last = o.arrived+1, e.at.Sub(start)
 		if !bytes.Equal(e.datagram.Data, data) {
 			o.damaged++

@@ -14,9 +14,9 @@ import (
 	"github.com/srcp/srcp/internal/protocol/engine"
 )
 
-// dawn is where the clock starts: 146 years in, and just below a carry through
+// epoch is where the clock starts: 146 years in, and just below a carry through
 // all its lower bits.
-const dawn = engine.Time(1<<62 - 3*time.Millisecond)
+const epoch = engine.Time(1<<62 - 3*time.Millisecond)
 
 // World is a network and its clock. It is not safe for concurrent use.
 type World struct {
@@ -28,7 +28,7 @@ type World struct {
 	Drop func(*Datagram) bool
 
 	now    engine.Time
-	agenda agenda
+	events eventQueue
 	hosts  map[netip.AddrPort]*Host
 	// partitions holds when each ends, by sender and receiver.
 	partitions map[[2]netip.AddrPort]engine.Time
@@ -40,7 +40,7 @@ type World struct {
 func New(seed uint64) *World {
 	return &World{
 		Random:     rand.New(rand.NewPCG(seed, seed)),
-		now:        dawn,
+		now:        epoch,
 		hosts:      map[netip.AddrPort]*Host{},
 		partitions: map[[2]netip.AddrPort]engine.Time{},
 	}
@@ -50,11 +50,11 @@ func New(seed uint64) *World {
 func (w *World) Now() engine.Time { return w.now }
 
 // Elapsed is the time since the world began.
-func (w *World) Elapsed() time.Duration { return w.now.Sub(dawn) }
+func (w *World) Elapsed() time.Duration { return w.now.Sub(epoch) }
 
 // After calls f when d has passed. To call an engine, use Host.After.
 func (w *World) After(d time.Duration, f func()) {
-	w.agenda.add(event{at: w.now.Add(d), kind: call, f: f})
+	w.events.add(event{at: w.now.Add(d), kind: call, f: f})
 }
 
 // Fail stops the world for good. The first error stands.
@@ -78,11 +78,11 @@ func (w *World) RunUntil(limit time.Duration, done func() bool) bool {
 		if done() {
 			return true
 		}
-		if w.agenda.next() > end {
+		if w.events.next() > end {
 			w.now = end
 			break
 		}
-		e := w.agenda.take()
+		e := w.events.take()
 		w.now = e.at
 		w.perform(e)
 	}
@@ -97,7 +97,7 @@ func (w *World) perform(e event) {
 		e.f()
 	case e.host.stalledUntil > w.now:
 		e.at = e.host.stalledUntil
-		w.agenda.add(e)
+		w.events.add(e)
 	default:
 		e.host.perform(e)
 	}

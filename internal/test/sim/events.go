@@ -33,45 +33,45 @@ func (e *event) before(other *event) bool {
 	return e.at < other.at || e.at == other.at && e.serial < other.serial
 }
 
-// agenda is a binary heap of events. container/heap would allocate for each,
+// eventQueue is a binary heap of events. container/heap would allocate for each,
 // and hide the engine's own allocations from a test that counts them.
-type agenda struct {
+type eventQueue struct {
 	events []event
 	serial uint64
 }
 
-func (a *agenda) next() engine.Time {
-	if len(a.events) == 0 {
+func (q *eventQueue) next() engine.Time {
+	if len(q.events) == 0 {
 		return engine.Never
 	}
-	return a.events[0].at
+	return q.events[0].at
 }
 
-func (a *agenda) add(e event) {
-	a.serial++
-	e.serial = a.serial
-	i := len(a.events)
-	a.events = append(a.events, e)
-	for ; i > 0 && e.before(&a.events[(i-1)/2]); i = (i - 1) / 2 {
-		a.events[i] = a.events[(i-1)/2]
+func (q *eventQueue) add(e event) {
+	q.serial++
+	e.serial = q.serial
+	i := len(q.events)
+	q.events = append(q.events, e)
+	for ; i > 0 && e.before(&q.events[(i-1)/2]); i = (i - 1) / 2 {
+		q.events[i] = q.events[(i-1)/2]
 	}
-	a.events[i] = e
+	q.events[i] = e
 }
 
-func (a *agenda) take() event {
-	size := len(a.events) - 1
-	first, last := a.events[0], a.events[size]
+func (q *eventQueue) take() event {
+	size := len(q.events) - 1
+	first, last := q.events[0], q.events[size]
 	i := 0
 	for child := 1; child < size; i, child = child, 2*child+1 {
-		if child+1 < size && a.events[child+1].before(&a.events[child]) {
+		if child+1 < size && q.events[child+1].before(&q.events[child]) {
 			child++
 		}
-		if !a.events[child].before(&last) {
+		if !q.events[child].before(&last) {
 			break
 		}
-		a.events[i] = a.events[child]
+		q.events[i] = q.events[child]
 	}
-	a.events[i] = last
-	a.events = a.events[:size]
+	q.events[i] = last
+	q.events = q.events[:size]
 	return first
 }

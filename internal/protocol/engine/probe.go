@@ -9,62 +9,62 @@ import (
 // numbers of misses mislead once in 120 and once in 20 million probes.
 const laneMisses, sizeMisses = 4, 14
 
-// trial finds out whether a certain kind of packet, the subject, reaches the
-// peer. Silence proves nothing, since the peer may be slow or the network down.
-// So from the second round on, a small witness follows the subject through the
-// kernel, and only an echo that has seen the witness alone counts as a miss.
-type trial struct {
+// pathProbe finds out whether a test packet, one on the direct lane or of a certain size,
+// reaches the peer. Silence proves nothing, since the peer may be slow or the network down.
+// So from the second round on, a small reference packet follows it through the kernel. A miss
+// is an echo which says that the reference packet arrived and the test packet did not.
+type pathProbe struct {
 	serial uint16
-	// size is the subject's, or zero for the smallest.
+	// size is the test packet's, or zero for the smallest.
 	size          int
 	sentAt, dueAt Time
 	// silent counts the rounds since an echo.
 	silent, misses int
 }
 
-// echo is the answering side of a trial.
+// echo is the answering side of a probe.
 type echo struct {
-	// seen is the last trial whose subject arrived, and asked the last heard of.
+	// seen is the last probe whose test packet arrived, and asked the last heard of.
 	seen, asked uint16
 	due         bool
 }
 
-func (t *trial) running() bool { return t.dueAt != Never }
+func (t *pathProbe) running() bool { return t.dueAt != Never }
 
-func (t *trial) stop() { t.dueAt = Never }
+func (t *pathProbe) stop() { t.dueAt = Never }
 
-// start does nothing to a running trial.
-func (t *trial) start(now Time, size int) {
+// start does nothing to a running probe.
+func (t *pathProbe) start(now Time, size int) {
 	if !t.running() {
-		// Zero is what the peer has seen before any trial.
-		*t = trial{serial: max(1, (t.serial+1)%checkSerial), size: size, dueAt: now}
+		// Zero is what the peer has seen before any probe.
+		*t = pathProbe{serial: max(1, (t.serial+1)%checkSerial), size: size, dueAt: now}
 	}
 }
 
 // postpone puts off the next round.
-func (t *trial) postpone(until Time) { t.dueAt = until }
+func (t *pathProbe) postpone(until Time) { t.dueAt = until }
 
 // sent notes a round.
-func (t *trial) sent(now Time, rtt *roundTrip) {
+func (t *pathProbe) sent(now Time, rtt *roundTrip) {
 	t.sentAt, t.dueAt = now, now.Add(rtt.backoff(t.silent, maxLaneRetry))
 	t.silent++
 }
 
 // asks takes a Probe from the peer.
 func (e *echo) asks(p wire.Probe) {
-	e.asked, e.due = p.Trial, true
-	if p.Subject {
-		e.seen = p.Trial
+	e.asked, e.due = p.Serial, true
+	if p.Test {
+		e.seen = p.Serial
 	}
 }
 
 // answer returns the body of the Echo that is due.
 func (e *echo) answer(q wire.Question) wire.Probe {
 	e.due = false
-	return wire.Probe{Question: q, Subject: e.seen == e.asked, Trial: e.asked}
+	return wire.Probe{Question: q, Test: e.seen == e.asked, Serial: e.asked}
 }
 
-func (p *path) probeFor(q wire.Question) *trial {
+func (p *path) probeFor(q wire.Question) *pathProbe {
 	if q == wire.QuestionLane {
 		return &p.direct.probe
 	}
@@ -75,14 +75,14 @@ func (p *path) probeFor(q wire.Question) *trial {
 func (p *path) echoed(now Time, a *arrival, echo wire.Probe) {
 	t := p.probeFor(echo.Question)
 	switch {
-	case echo.Trial&checkSerial != 0:
-		p.checkEchoed(now, a, echo.Trial)
-	case !t.running() || echo.Trial != t.serial:
-	case echo.Subject:
+	case echo.Serial&checkSerial != 0:
+		p.checkEchoed(now, a, echo.Serial)
+	case !t.running() || echo.Serial != t.serial:
+	case echo.Test:
 		p.conclude(now, echo.Question, true)
 	case t.silent > 0:
 		t.silent, t.misses = 0, t.misses+1
-		t.dueAt = min(t.dueAt, now.Add(p.rtt.patience()))
+		t.dueAt = min(t.dueAt, now.Add(p.rtt.probeTimeout()))
 		if t.misses >= [...]int{wire.QuestionLane: laneMisses, wire.QuestionSize: sizeMisses}[echo.Question] {
 			p.conclude(now, echo.Question, false)
 		}
@@ -122,17 +122,17 @@ func (s *Session) transmitProbes(now Time) {
 				continue
 			}
 		}
-		subject := wire.Probe{Question: q, Subject: true, Trial: t.serial}
+		test := wire.Probe{Question: q, Test: true, Serial: t.serial}
 		if q == wire.QuestionSize {
 			// It travels alone, because a virtual link lets a batch past its MTU.
 			s.engine.flush(now)
-			s.sendProbe(now, wire.TypeProbe, s.path.chooseLane(now), t.size, subject)
+			s.sendProbe(now, wire.TypeProbe, s.path.chooseLane(now), t.size, test)
 			s.engine.flush(now)
 		} else {
-			s.sendProbe(now, wire.TypeProbe, packet.Direct, 0, subject)
+			s.sendProbe(now, wire.TypeProbe, packet.Direct, 0, test)
 		}
 		if t.silent+t.misses > 0 {
-			s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: q, Trial: t.serial})
+			s.sendProbe(now, wire.TypeProbe, packet.Kernel, 0, wire.Probe{Question: q, Serial: t.serial})
 		}
 		t.sent(now, &s.path.rtt)
 	}

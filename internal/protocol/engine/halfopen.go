@@ -12,20 +12,21 @@ import (
 )
 
 const (
-	// freeOffers is how many openings are answered on trust. Beyond it an opener
+	// cookieThreshold is the number of half-open sessions from which an opener
 	// must first show, with a cookie, that its address is real.
-	freeOffers = 128
-	// offersPerPair covers a peer that restarts before it confirms. It holds for each pair
+	cookieThreshold = 128
+	// halfOpenPerPair covers a peer that restarts before it confirms. It holds for each pair
 	// of addresses, since a peer may open to many of ours at once.
-	offersPerPair = 4
-	// offerSweeps is how many sweeps, spread over PeerTimeout, an offer lasts. Counting them
-	// rather than the time spares the offers of a process that is stopped for a while.
-	offerSweeps = 30
+	halfOpenPerPair = 4
+	// halfOpenSweeps is how many sweeps, spread over PeerTimeout, a half-open session lasts.
+	// Counting them rather than the time spares the half-open sessions of a process that is
+	// stopped for a while.
+	halfOpenSweeps = 30
 )
 
-// offer is an opening that we have accepted and the opener has not confirmed.
-// It is not yet a session: nothing is delivered from it or replaced by it.
-type offer struct {
+// halfOpenSession is an opening that we have accepted and the opener has not confirmed, like
+// a TCP connection in SYN-RECEIVED. Nothing is delivered from it or replaced by it.
+type halfOpenSession struct {
 	addr       packet.Addr
 	id, peerID wire.SessionID
 	maxMessage uint32
@@ -43,31 +44,31 @@ type offer struct {
 	early []earlyPacket
 }
 
-type offerTable struct {
-	byID map[wire.SessionID]*offer
+type halfOpenTable struct {
+	byID map[wire.SessionID]*halfOpenSession
 	// byAddress and byAge hold the oldest first.
-	byAddress map[netip.AddrPort][]*offer
+	byAddress map[netip.AddrPort][]*halfOpenSession
 	byAge     *list.List
-	// sweeps counts them. The next is at sweepAt, if there are offers.
+	// sweeps counts them. The next is at sweepAt, if there are half-open sessions.
 	sweeps      int
 	sweepAt     Time
 	sweepPeriod time.Duration
 }
 
-func newOfferTable(lifetime time.Duration) offerTable {
-	return offerTable{
-		byID: map[wire.SessionID]*offer{}, byAddress: map[netip.AddrPort][]*offer{}, byAge: list.New(),
-		sweepPeriod: lifetime / offerSweeps,
+func newHalfOpenTable(lifetime time.Duration) halfOpenTable {
+	return halfOpenTable{
+		byID: map[wire.SessionID]*halfOpenSession{}, byAddress: map[netip.AddrPort][]*halfOpenSession{}, byAge: list.New(),
+		sweepPeriod: lifetime / halfOpenSweeps,
 	}
 }
 
-// add makes room for o if there are limit offers already.
-func (t *offerTable) add(now Time, o *offer, limit int) {
-	if o.lastSweep = t.sweeps + offerSweeps + 1; len(t.byID) == 0 {
+// add makes room for o if there are limit half-open sessions already.
+func (t *halfOpenTable) add(now Time, o *halfOpenSession, limit int) {
+	if o.lastSweep = t.sweeps + halfOpenSweeps + 1; len(t.byID) == 0 {
 		t.sweepAt = now.Add(t.sweepPeriod)
 	}
-	rivals := slices.DeleteFunc(slices.Clone(t.byAddress[o.addr.Remote]), func(other *offer) bool { return other.addr != o.addr })
-	if len(rivals) >= offersPerPair {
+	rivals := slices.DeleteFunc(slices.Clone(t.byAddress[o.addr.Remote]), func(other *halfOpenSession) bool { return other.addr != o.addr })
+	if len(rivals) >= halfOpenPerPair {
 		t.remove(rivals[0])
 	} else if len(t.byID) >= limit {
 		t.remove(t.oldest())
@@ -77,10 +78,10 @@ func (t *offerTable) add(now Time, o *offer, limit int) {
 	o.element = t.byAge.PushBack(o)
 }
 
-func (t *offerTable) remove(o *offer) {
+func (t *halfOpenTable) remove(o *halfOpenSession) {
 	delete(t.byID, o.id)
 	t.byAge.Remove(o.element)
-	rest := slices.DeleteFunc(t.byAddress[o.addr.Remote], func(other *offer) bool { return other == o })
+	rest := slices.DeleteFunc(t.byAddress[o.addr.Remote], func(other *halfOpenSession) bool { return other == o })
 	if len(rest) == 0 {
 		delete(t.byAddress, o.addr.Remote)
 	} else {
@@ -88,9 +89,9 @@ func (t *offerTable) remove(o *offer) {
 	}
 }
 
-// removeThrough removes o and the older offers between the same two addresses,
+// removeThrough removes o and the older half-open sessions between the same two addresses,
 // so that a late packet from the peer's predecessor cannot confirm one.
-func (t *offerTable) removeThrough(o *offer) {
+func (t *halfOpenTable) removeThrough(o *halfOpenSession) {
 	for _, other := range slices.Clone(t.byAddress[o.addr.Remote]) {
 		if other.addr == o.addr {
 			t.remove(other)
@@ -101,7 +102,7 @@ func (t *offerTable) removeThrough(o *offer) {
 	}
 }
 
-func (t *offerTable) find(remote netip.AddrPort, peerID wire.SessionID) *offer {
+func (t *halfOpenTable) find(remote netip.AddrPort, peerID wire.SessionID) *halfOpenSession {
 	for _, o := range t.byAddress[remote] {
 		if o.peerID == peerID {
 			return o
@@ -111,19 +112,19 @@ func (t *offerTable) find(remote netip.AddrPort, peerID wire.SessionID) *offer {
 }
 
 // oldest needs the table not to be empty.
-func (t *offerTable) oldest() *offer {
-	o, _ := t.byAge.Front().Value.(*offer)
+func (t *halfOpenTable) oldest() *halfOpenSession {
+	o, _ := t.byAge.Front().Value.(*halfOpenSession)
 	return o
 }
 
-func (t *offerTable) deadline() Time {
+func (t *halfOpenTable) deadline() Time {
 	if t.byAge.Len() == 0 {
 		return Never
 	}
 	return t.sweepAt
 }
 
-func (t *offerTable) expire(now Time) {
+func (t *halfOpenTable) expire(now Time) {
 	if t.deadline() > now {
 		return
 	}

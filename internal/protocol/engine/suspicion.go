@@ -2,18 +2,14 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 	"time"
-
-	"github.com/srcp/srcp/internal/protocol/packet"
-	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
 const (
-	// longGrace is how long the peer gets to disprove bad news that anyone who
-	// sees our packets could have forged, and shortGrace news signed with the
-	// key, which another endpoint of the group might have been tricked into,
-	// or ICMP about an opening, where no session is at stake.
+	// A grace period is how long the peer gets to disprove a suspected failure. longGrace is
+	// for a report that anyone who sees our packets could have forged. shortGrace is for one
+	// signed with the key, which another endpoint of the group might have been tricked into
+	// sending, and for an ICMP error about an opening, where no session is at stake.
 	longGrace  = time.Second
 	shortGrace = 500 * time.Millisecond
 
@@ -96,75 +92,14 @@ func (s *Session) suspect(now Time, grace time.Duration, cause error, detail str
 	s.touch()
 }
 
-// Fault takes word that a packet of ours did not arrive. It is believed only if
-// it quotes a session id, which a stranger cannot guess.
-func (e *Engine) Fault(now Time, f *packet.Fault) {
-	e.catchUp()
-	var quoted wire.Header
-	p := e.peers[peerKey{f.Remote, f.Port}]
-	if quoted.Parse(f.Quote) != nil || p == nil {
-		return
-	}
-	s := p.knownAs(quoted.Session)
-	if s == nil {
-		s = p.opening()
-		repeatedAccept := quoted.Type == wire.TypeAccept && e.offers.find(f.Remote, quoted.Session) != nil
-		if s == nil || quoted.Session != s.id && !repeatedAccept {
-			return
-		}
-	} else if !quoted.Type.InSession() {
-		return
-	}
-	if f.Kind != packet.PortClosed {
-		s.life.noteTrouble(f.Err)
-	}
-	switch opening := s.state == stateOpening; {
-	case f.Kind == packet.Dropped:
-	case s.migration.validating(now, s.in.newest):
-		// A NAT that has given the peer a new port may well reject the old one.
-	case opening && f.Kind == packet.PortClosed:
-		s.suspect(now, e.grace(shortGrace), ErrRefused, nothingListens)
-	case opening && f.Kind == packet.Unreachable:
-		s.suspect(now, e.grace(shortGrace), ErrUnreachable, fmt.Sprintf("%v: the host is absent, or a firewall rejects the port", f.Err))
-	case opening:
-		s.suspect(now, 0, ErrUnreachable, f.Err.Error())
-	case f.Kind == packet.PortClosed:
-		u, grace := &s.life.suspicion, e.grace(longGrace)
-		confirmed := u.confirmedBy(wire.Expand(quoted.Number, s.packer.last))
-		// It is no refusal: the peer may have acted on what it got.
-		s.suspect(now, grace, ErrReset, portClosed)
-		// With a key, one report only starts probes. It takes another, about one of those.
-		u.setUnconfirmed(grace > 0 && !confirmed)
-		e.shared.noteClosed(now, s.remotePort(), grace > 0 && confirmed)
-	}
-}
-
-func (s *Session) remotePort() remotePort { return remotePort{s.engine.config.Network, s.addr.Remote} }
-
-// heedClosedPort follows a ping's timeout. It takes up what other sessions have learnt of
-// the peer's port since we heard from it.
-func (s *Session) heedClosedPort(now Time) {
-	l, u := &s.life, &s.life.suspicion
-	report := s.engine.shared.closedPort(s.remotePort())
-	if report.reportedAt <= l.heardAt || s.migration.validating(now, s.in.newest) {
-		return
-	}
-	if !u.active() {
-		// There is a grace even without a key, since one address may lead to several hosts.
-		s.suspect(now, max(shortGrace, s.engine.grace(longGrace)), ErrReset, portClosed)
-		u.setUnconfirmed(s.packer.keyed())
-	}
-	u.setUnconfirmed(u.unconfirmed && report.confirmedAt <= l.heardAt)
-}
-
-func (e *Engine) receiveReset(now Time, a *arrival, trust trust) {
+func (e *Engine) receiveReset(now Time, a *arrival, trust authenticity) {
 	s := e.peers[keyOf(a.Addr)].knownAs(a.header.Session)
 	if s == nil {
 		e.counters.Drops[DropStray]++
 		return
 	}
 	if trust == foreign {
-		s.life.noteTrouble(errForeignReset)
+		s.life.noteSoftError(errForeignReset)
 		return
 	}
 	s.suspect(now, e.grace(shortGrace), ErrReset, "the peer restarted, or gave up on this session")
@@ -172,8 +107,8 @@ func (e *Engine) receiveReset(now Time, a *arrival, trust trust) {
 
 var errForeignReset = errors.New("something without our key reset the session; the peer may have restarted with another")
 
-// grace returns keyed if we have a key. Without one, whoever could forge bad
-// news could as well forge anything else.
+// grace returns keyed if we have a key. Without one, whoever could forge a report
+// of failure could as well forge anything else.
 func (e *Engine) grace(keyed time.Duration) time.Duration {
 	if e.config.Key == nil {
 		return 0
