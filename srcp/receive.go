@@ -74,13 +74,13 @@ func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 // recvFrom releases the lock.
 func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
-	var preview engine.Preview
+	var early engine.EarlyCopy
 	defer func() {
 		node.Unlock()
-		preview.Erase(buf, n)
+		early.Erase(buf, n)
 	}()
 	for {
-		d, taken, err := e.next(context.Background(), len(buf), buf, &preview)
+		d, taken, err := e.next(context.Background(), len(buf), buf, &early)
 		if err != nil {
 			return 0, netip.AddrPort{}, err
 		} else if taken {
@@ -141,17 +141,17 @@ func (e *Endpoint) RecvBatch(ctx context.Context, buf []byte, msgs []Message) (i
 	if len(msgs) == 0 {
 		return 0, nil
 	}
-	var preview engine.Preview
-	count, unused, err := e.recvBatch(ctx, buf, msgs, &preview)
-	preview.Erase(buf, len(buf)-unused)
+	var early engine.EarlyCopy
+	count, unused, err := e.recvBatch(ctx, buf, msgs, &early)
+	early.Erase(buf, len(buf)-unused)
 	return count, err
 }
 
-func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, preview *engine.Preview) (count, unused int, err error) {
+func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, early *engine.EarlyCopy) (count, unused int, err error) {
 	n := e.node
 	n.Lock()
 	defer n.Unlock()
-	d, taken, err := e.next(ctx, len(buf), buf, preview)
+	d, taken, err := e.next(ctx, len(buf), buf, early)
 	if err != nil {
 		return 0, len(buf), err
 	} else if taken {
@@ -202,7 +202,7 @@ func (e *Endpoint) takeShort(buf []byte, msgs []Message) (count, used int) {
 	return count, used
 }
 
-var parcels = sync.Pool{New: func() any { return new(engine.Parcel) }}
+var detached = sync.Pool{New: func() any { return new(engine.DetachedMessage) }}
 
 // take completes a Delivery. It copies a large message without the lock, so that
 // the next can arrive meanwhile.
@@ -211,26 +211,26 @@ func (n *node) take(d engine.Delivery, buf []byte) {
 		n.Engine.Take(d, buf)
 		return
 	}
-	parcel, _ := parcels.Get().(*engine.Parcel)
-	n.Engine.Detach(d, parcel)
+	message, _ := detached.Get().(*engine.DetachedMessage)
+	n.Engine.Detach(d, message)
 	n.Advance()
 	n.Unlock()
-	parcel.CopyTo(buf)
+	message.CopyTo(buf)
 	n.Lock()
-	n.Engine.Recycle(parcel)
-	parcels.Put(parcel)
+	n.Engine.Recycle(message)
+	detached.Put(message)
 }
 
 // next waits for a Delivery that fits in room bytes. Unless it has been taken into buf
 // already, the caller must take it and then advance the node. In the end it must
-// erase the preview from buf.
-func (e *Endpoint) next(ctx context.Context, room int, buf []byte, preview *engine.Preview) (d engine.Delivery, taken bool, err error) {
+// erase the early from buf.
+func (e *Endpoint) next(ctx context.Context, room int, buf []byte, early *engine.EarlyCopy) (d engine.Delivery, taken bool, err error) {
 	n := e.node
 	for {
 		if d, ok, err := e.peek(ctx, room); ok || err != nil {
-			return preview.Spare(d), false, err
+			return early.Apply(d), false, err
 		}
-		n.Engine.Preview(preview, buf)
+		n.Engine.CopyEarly(early, buf)
 		if d.Session, d.Size = n.AwaitMessage(ctx, &n.Readers, &e.reading.Gate, buf); d.Session != nil {
 			return d, true, nil
 		}

@@ -153,11 +153,11 @@ func (d *Driver) Deliver(datagrams []packet.In) {
 	for i := range datagrams {
 		d.Engine.Receive(now, &datagrams[i])
 	}
-	if d.Engine.WorthPreviewing() {
+	if d.Engine.WorthCopyingEarly() {
 		d.Readers.Raise()
 	}
 	// That reader is on its way out, and someone will transmit soon after.
-	if len(datagrams) > 1 || !d.Engine.Expressed() {
+	if len(datagrams) > 1 || !d.Engine.DeliveredDirectly() {
 		d.transmit(now)
 	}
 }
@@ -322,7 +322,7 @@ func (d *Driver) Turn(alarm bool) (going, busy bool) {
 	if d.Engine.Active() {
 		d.transmit(d.clock())
 	}
-	round, woken := d.Engine.RollCall(), d.woken.Load()
+	round, woken := d.Engine.KeepAliveRound(), d.woken.Load()
 	d.mu.Unlock()
 	d.receiving.Lock()
 	done := d.drain(d.clock())
@@ -335,7 +335,7 @@ func (d *Driver) Turn(alarm bool) (going, busy bool) {
 		d.state = stopped
 	case d.backlog || !done:
 		return true, true
-	case d.Engine.RollCall() != round && d.woken.Load() == woken && d.state != standby:
+	case d.Engine.KeepAliveRound() != round && d.woken.Load() == woken && d.state != standby:
 		// Waking for each of thousands of answers would cost more than all the rest.
 		d.state = dozing
 		d.poller.Doze()

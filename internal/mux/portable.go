@@ -127,7 +127,7 @@ func (p *Port) Close() {
 }
 
 func (p *Port) read() {
-	buffer := make([]byte, packet.MaxTrainBytes)
+	buffer := make([]byte, packet.MaxBatchBytes)
 	datagram := make([]packet.In, 1)
 	for {
 		n, from, err := p.conn.ReadFromUDPAddrPort(buffer)

@@ -38,7 +38,7 @@ type sendBuffer struct {
 	headers   [sendSlots]mmsghdr
 	envelopes [sendSlots]envelope
 	batches   [sendSlots]batch
-	bytes     [packet.MaxTrainBytes]byte
+	bytes     [packet.MaxBatchBytes]byte
 	// Batches from sent up to count are yet to leave, and end at byte used.
 	sent, count, used int
 }
@@ -76,7 +76,7 @@ func (s *Socket) Reserve(to *packet.Addr, size, most int) []byte {
 	start := b.used
 	if b.count == b.sent || !s.Segments() || !b.batches[b.count-1].takes(to, size) {
 		fresh := &b.batches[b.count]
-		fresh.to, fresh.start, fresh.size, fresh.fullAt = *to, start, size, start+packet.MaxTrainPackets*size
+		fresh.to, fresh.start, fresh.size, fresh.fullAt = *to, start, size, start+packet.MaxBatchPackets*size
 		b.count++
 	}
 	t, count := &b.batches[b.count-1], 1

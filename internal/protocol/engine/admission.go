@@ -1,6 +1,7 @@
 package engine
 
-// This file decides which bytes may join a send queue beyond the session's allowance.
+// This file decides which bytes may join a send queue. Every session may queue as much as
+// initialCredit. Beyond that, the sessions share the engine's memory.
 
 const (
 	// backlogShare is the dynamic threshold of a shared-buffer switch: a queue may grow to
@@ -15,8 +16,9 @@ const (
 const (
 	// flowing is for bytes that can leave now.
 	flowing = iota
-	// The rest are for a message that crosses the peer's credit. Until then a stuck peer
-	// looks like any other, so each range of sizes has its own.
+	// The rest are for a message that is longer than the peer's credit. Until such a message
+	// is queued, a stuck peer looks like any other. Each range of sizes has its own reserve, so
+	// that large messages to stuck peers cannot keep out smaller ones.
 	upToQuarterMiB
 	upToWindow
 	beyondWindow
@@ -26,7 +28,7 @@ const (
 // sendMemory accounts for the send queues.
 type sendMemory struct {
 	// sending is the bytes in all of them that are not charged to a reserve. It may pass
-	// sendLimit by one message, and the allowances.
+	// sendLimit by one message, and by each session's initialCredit.
 	sending, sendLimit int
 	// reserve is what each has left.
 	reserve [reserves]int
@@ -59,7 +61,7 @@ type charges struct {
 }
 
 // threshold is the level of sendMemory.sending at which the session may queue no more.
-func (s *Session) threshold() int { return s.engine.memory.sendLimit - s.out.queued()/backlogShare }
+func (o *sender) threshold() int { return o.memory.sendLimit - o.queued()/backlogShare }
 
 // backlogged reports whether queued bytes use up the peer's credit.
 func (o *sender) backlogged() bool { return o.queued() > 0 && o.end >= o.limit }
@@ -72,77 +74,84 @@ func (o *sender) windowIsClosing() bool {
 }
 
 // flowingRoom is how many more bytes could leave within a round trip or so, and have memory.
-func (s *Session) flowingRoom() int {
-	o := &s.out
-	free := s.engine.memory.reserve[flowing]
-	window := min(int(o.limit-o.acked), 2*s.congestion.window, allowance+(free+o.charges.reserve[flowing])/flowingShare)
+func (o *sender) flowingRoom(congestionWindow int) int {
+	free := o.memory.reserve[flowing]
+	window := min(int(o.limit-o.acked), 2*congestionWindow, initialCredit+(free+o.charges.reserve[flowing])/flowingShare)
 	return min(window-o.queued(), free)
 }
 
 // hasRoom reports whether size more bytes may be queued without a reserve.
-func (s *Session) hasRoom(size int) bool {
-	return s.out.queued()+size < allowance || s.engine.memory.sending < s.threshold()
+func (o *sender) hasRoom(size int) bool {
+	return o.queued()+size < initialCredit || o.memory.sending < o.threshold()
 }
 
 // admit reports whether size more bytes may be queued. If so, they must be.
-func (s *Session) admit(size int) bool {
-	o, m := &s.out, &s.engine.memory
-	if s.hasRoom(size) {
+func (o *sender) admit(size, congestionWindow int) bool {
+	if o.hasRoom(size) {
 		return true
 	}
 	class := beyondWindow
 	switch {
-	case size <= s.flowingRoom():
+	case size <= o.flowingRoom(congestionWindow):
 		class = flowing
-	case size < allowance || o.backlogged() || o.windowIsClosing():
+	case size < initialCredit || o.backlogged() || o.windowIsClosing():
 		return false
 	case size <= 256<<10:
 		class = upToQuarterMiB
 	case size <= maxWindow:
 		class = upToWindow
 	}
-	if size > m.reserve[class] {
+	if size > o.memory.reserve[class] {
 		return false
 	}
-	s.charge(class, size)
+	o.charge(class, size)
 	return true
 }
 
 // charge moves bytes from the shared pool to a reserve, or back if negative.
-func (s *Session) charge(class, size int) {
-	c, m := &s.out.charges, &s.engine.memory
+func (o *sender) charge(class, size int) {
+	c, m := &o.charges, o.memory
 	c.reserve[class] += size
 	c.total += size
 	m.reserve[class] -= size
 	m.sending -= size
 }
 
-// awaitMemory has the session's Writers raised once the shared pool has room for it.
-func (s *Session) awaitMemory() {
-	c, m := &s.out.charges, &s.engine.memory
-	if c.blocked == 0 {
+// refund takes back the memory of bytes that leave the queue.
+func (o *sender) refund(size int) {
+	c := &o.charges
+	if o.limit != c.limit {
+		c.limit, c.ackedThen = o.limit, o.acked+position(size)
+	}
+	o.memory.sending -= size
+	for class := 0; c.total > 0 && class < reserves; class++ {
+		part := min(size, c.reserve[class])
+		o.charge(class, -part)
+		size -= part
+	}
+}
+
+// block has the session's Writers raised once the shared pool has room for it.
+func (m *sendMemory) block(s *Session) {
+	if c := &s.out.charges; c.blocked == 0 {
 		m.blocked = append(m.blocked, s)
 		c.blocked = len(m.blocked)
 	}
-	m.wakeBelow = max(m.wakeBelow, s.threshold())
+	m.wakeBelow = max(m.wakeBelow, s.out.threshold())
 }
 
-// refund takes back the memory of bytes that leave the queue. The session's Writers must be raised.
-func (s *Session) refund(size int) {
-	c, m := &s.out.charges, &s.engine.memory
-	if o := &s.out; o.limit != c.limit {
-		c.limit, c.ackedThen = o.limit, o.acked+position(size)
+func (m *sendMemory) unblock(s *Session) {
+	if c := &s.out.charges; c.blocked > 0 {
+		last := len(m.blocked) - 1
+		moved := m.blocked[last]
+		m.blocked[c.blocked-1], moved.out.charges.blocked = moved, c.blocked
+		m.blocked[last], m.blocked, c.blocked = nil, m.blocked[:last], 0
 	}
-	m.sending -= size
-	for class := 0; c.total > 0 && class < reserves; class++ {
-		part := min(size, c.reserve[class])
-		s.charge(class, -part)
-		size -= part
-	}
-	if len(m.blocked) == 0 {
-		return
-	}
-	s.stopAwaitingMemory()
+}
+
+// wake follows a refund by s, whose own Writers the caller must raise.
+func (m *sendMemory) wake(s *Session) {
+	m.unblock(s)
 	if m.sending < m.wakeBelow {
 		for _, other := range m.blocked {
 			other.out.charges.blocked = 0
@@ -150,15 +159,5 @@ func (s *Session) refund(size int) {
 		}
 		clear(m.blocked)
 		m.blocked, m.wakeBelow = m.blocked[:0], 0
-	}
-}
-
-func (s *Session) stopAwaitingMemory() {
-	c, m := &s.out.charges, &s.engine.memory
-	if c.blocked > 0 {
-		last := len(m.blocked) - 1
-		moved := m.blocked[last]
-		m.blocked[c.blocked-1], moved.out.charges.blocked = moved, c.blocked
-		m.blocked[last], m.blocked, c.blocked = nil, m.blocked[:last], 0
 	}
 }

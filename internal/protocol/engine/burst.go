@@ -12,13 +12,13 @@ const (
 	byteGap = time.Nanosecond
 	// holdTime is the longest that a message waits for others to share its packet.
 	holdTime = 50 * time.Microsecond
-	// tailHoldTime is the same for what a full train leaves behind. It starts before
-	// that train is sent, and allows for the next to be made.
+	// tailHoldTime is the same for what a full batch leaves behind. It starts before
+	// that batch is sent, and allows for the next to be made.
 	tailHoldTime = 2 * holdTime
 	// Reading the clock costs as much as queueing a small message. So while sends
-	// come within blindPace of each other, blindSends of them go without.
-	blindPace  = 500 * time.Nanosecond
-	blindSends = 31
+	// come within untimedPace of each other, the next untimedSends of them do not read it.
+	untimedPace  = 500 * time.Nanosecond
+	untimedSends = 31
 )
 
 // burst tells a run of sends, whose messages may be held to share packets, from
@@ -27,48 +27,54 @@ type burst struct {
 	length int
 	lastAt Time
 	held   []*Session
-	// blind counts the sends since lastAt, of which blindLimit may go without the time.
-	blind, blindLimit int
+	// untimed counts the sends since lastAt, of which untimedLimit may skip reading the clock.
+	untimed, untimedLimit int
+}
+
+// endedBefore reports whether a send of size bytes comes too late to be part of the burst.
+func (b *burst) endedBefore(now Time, size int) bool {
+	return now.Sub(b.lastAt) > burstGap+min(time.Duration(size)*byteGap, holdTime)
+}
+
+// add counts a send that has read the clock.
+func (b *burst) add(now Time) {
+	if b.untimedLimit = 0; now.Sub(b.lastAt) < time.Duration(b.untimed+1)*untimedPace {
+		b.untimedLimit = untimedSends
+	}
+	b.untimed, b.length, b.lastAt = 0, b.length+1, now
+}
+
+// list has the session released when the burst ends.
+func (b *burst) list(s *Session) {
+	if !s.listedAsHeld {
+		s.listedAsHeld, b.held = true, append(b.held, s)
+	}
 }
 
 // Submit has the queued messages sent: at once, or during a burst when they
-// fill a train or have waited for holdTime.
+// fill a batch or have waited for holdTime.
 func (s *Session) Submit(now Time) {
-	o, e := &s.out, s.engine
-	b := &e.burst
-	gap := now.Sub(b.lastAt)
-	if gap > burstGap+min(time.Duration(o.end-o.submitted)*byteGap, holdTime) {
-		e.Push()
+	o, b := &s.out, &s.engine.burst
+	if b.endedBefore(now, o.submit()) {
+		s.engine.Push()
 	}
-	o.submitted = o.end
-	if b.blindLimit = 0; gap < time.Duration(b.blind+1)*blindPace {
-		b.blindLimit = blindSends
-	}
-	b.blind = 0
-	b.length, b.lastAt = b.length+1, now
+	b.add(now)
 	switch {
-	case b.length <= burstStart || s.noHold || now >= o.heldUntil:
+	case b.length <= burstStart || !o.mayHold(now):
 		s.release()
-	case o.heldUntil == Never:
-		o.heldUntil = now.Add(holdTime)
-		if !s.listedAsHeld {
-			s.listedAsHeld, b.held = true, append(b.held, s)
-		}
+	case !o.holding():
+		o.hold(now)
+		b.list(s)
 		s.touch()
-	case s.trainIsReady():
+	case o.batchIsReady():
 		s.touch()
 	}
 }
 
 // SetNoHold replaces Config.NoHold for this session.
 func (s *Session) SetNoHold(noHold bool) {
-	s.noHold = noHold
+	s.out.setNoHold(noHold)
 	s.release()
-}
-
-// trainIsReady reports whether enough is held to be worth sending before its time.
-func (s *Session) trainIsReady() bool {
-	return s.out.stall.obstacle == noObstacle && int(s.out.end-s.out.next) >= s.path.trainPayload
 }
 
 // Resume says that the sender was busy transmitting until now, which does not
@@ -94,12 +100,12 @@ func (e *Engine) ReleaseHeld() {
 }
 
 func (s *Session) release() {
-	s.out.heldUntil = Never
+	s.out.release()
 	s.touch()
 }
 
 // Hurry releases what is held and asks the peer to acknowledge it promptly.
 func (s *Session) Hurry() {
-	s.out.hurry = s.out.queued() > 0
+	s.out.requestAck()
 	s.release()
 }

@@ -48,6 +48,14 @@ type congestion struct {
 	sendAt Time
 }
 
+// newCongestion takes the last packet sent, whose loss and that of earlier ones count for nothing.
+func newCongestion(last number) congestion {
+	return congestion{window: initialWindow, slowStart: true, recovery: last}
+}
+
+// pauseUntil holds back the next packet.
+func (c *congestion) pauseUntil(at Time) { c.sendAt = at }
+
 // room returns how many bytes of packets may be added to inFlight.
 func (c *congestion) room(inFlight, packetSize int) int {
 	if inFlight == 0 {
@@ -88,8 +96,8 @@ func (c *congestion) paced(now Time, size int, rtt time.Duration, most int) (pac
 	if c.unpaced(size, rtt) && now >= c.sendAt {
 		return most
 	}
-	for trial := *c; packets < most && now >= trial.sendAt; packets++ {
-		trial.pace(now, size, rtt)
+	for pacer := *c; packets < most && now >= pacer.sendAt; packets++ {
+		pacer.pace(now, size, rtt)
 	}
 	return packets
 }

@@ -24,12 +24,25 @@ type opening struct {
 	refused int
 	// probe ends the session as soon as the peer accepts, unconfirmed.
 	probe bool
-	// terms is set once the peer has accepted, if the route is not known by then.
-	terms *terms
+	// parameters is set once the peer has accepted, if the route is not known by then.
+	parameters *parameters
 }
 
-// terms are what an opening settles.
-type terms struct {
+func (o *opening) deadline() Time {
+	if o.parameters != nil {
+		return Never
+	}
+	return o.retryAt
+}
+
+// askAgain has the opening sent at once, and not as a repeat.
+func (o *opening) askAgain(now Time) { o.sentAt, o.retryAt = 0, now }
+
+// repeatBy brings the next repeat forward.
+func (o *opening) repeatBy(at Time) { o.retryAt = min(o.retryAt, at) }
+
+// parameters are what an opening settles.
+type parameters struct {
 	addr       packet.Addr
 	peerID     wire.SessionID
 	maxMessage uint32
@@ -67,7 +80,7 @@ func (e *Engine) Dial(now Time, to packet.Addr, probe bool) (*Session, error) {
 // our answer instead, so that the two sides never set up a session each.
 func (s *Session) transmitOpening(now Time) {
 	e, o := s.engine, s.opening
-	if now < o.retryAt || o.terms != nil {
+	if now < o.deadline() {
 		return
 	}
 	if o.sentAt != 0 {
@@ -75,11 +88,11 @@ func (s *Session) transmitOpening(now Time) {
 			return
 		}
 	}
-	o.sentAt, o.retryAt = now, now.Add(s.backoff(s.life.unanswered+1, s.retryLimit()))
+	o.sentAt, o.retryAt = now, now.Add(s.path.rtt.backoff(s.life.unanswered+1, s.life.retryLimit(&s.path.flight, &e.config)))
 	s.life.timedOut(now)
-	if offers := e.offers.byAddress[s.addr.Remote]; len(offers) > 0 {
-		for _, offer := range offers {
-			e.sendAccept(offer)
+	if accepted := e.halfOpen.byAddress[s.addr.Remote]; len(accepted) > 0 {
+		for _, halfOpen := range accepted {
+			e.sendAccept(halfOpen)
 		}
 		return
 	}
@@ -101,8 +114,9 @@ func (e *Engine) addressed(a *arrival) *Session {
 func (e *Engine) receiveRetry(now Time, a *arrival) error {
 	cookie, err := wire.ParseCookie(a.body())
 	if s := e.addressed(a); err == nil && s != nil && s.state == stateOpening && s.opening.cookie != cookie {
-		s.settleRetries(now)
-		s.opening.cookie, s.opening.sentAt, s.opening.retryAt = cookie, 0, now
+		s.life.retries.settle(now, &s.path.rtt, s.engine.shared)
+		s.opening.cookie = cookie
+		s.opening.askAgain(now)
 		s.touch()
 	}
 	return err
@@ -115,10 +129,10 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 	}
 	s := e.addressed(a)
 	switch {
-	case s == nil, s.state != stateOpening && s.peerID != accept.Session:
+	case s == nil, s.state != stateOpening && s.packer.peerID != accept.Session:
 		e.refuse(a.Addr, accept.Session, wire.RefuseUnwanted)
 		return nil
-	case s.state != stateOpening, s.opening.terms != nil, len(e.offers.byAddress[a.Remote]) > 0:
+	case s.state != stateOpening, s.opening.parameters != nil, len(e.halfOpen.byAddress[a.Remote]) > 0:
 		// A duplicate; or the peer's own opening, which we accepted, goes first.
 		return nil
 	case s.opening.probe:
@@ -126,7 +140,7 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 		s.end(now)
 		return nil
 	}
-	t := terms{addr: a.Addr, peerID: accept.Session, maxMessage: accept.MaxMessage}
+	t := parameters{addr: a.Addr, peerID: accept.Session, maxMessage: accept.MaxMessage}
 	if handshake := s.opening.handshake; handshake != nil {
 		secrets, err := handshake.Finish(accept.Handshake)
 		if err != nil {
@@ -142,7 +156,7 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 
 // openToSelf answers the session's own opening. What it sends, it then receives.
 func (s *Session) openToSelf(now Time, addr packet.Addr) {
-	t := terms{addr: addr, peerID: s.id, maxMessage: uint32(s.engine.config.MaxMessage)}
+	t := parameters{addr: addr, peerID: s.id, maxMessage: uint32(s.engine.config.MaxMessage)}
 	if !s.engine.config.Listen {
 		s.fail(now, ErrRefused, nothingListens)
 		return
@@ -160,7 +174,7 @@ func (s *Session) openToSelf(now Time, addr packet.Addr) {
 }
 
 // accepted completes our own opening.
-func (s *Session) accepted(now Time, t terms) {
+func (s *Session) accepted(now Time, t parameters) {
 	route, err := s.engine.network.Route(t.addr)
 	if errors.Is(err, packet.ErrPending) {
 		s.awaitRoute(t)
@@ -172,32 +186,33 @@ func (s *Session) accepted(now Time, t terms) {
 	}
 	s.establish(now, t, route)
 	// The peer has no session until a packet confirms it.
-	s.life.pingNow = s.out.queued() == 0
+	if s.out.queued() == 0 {
+		s.life.ping()
+	}
 }
 
-func (s *Session) establish(now Time, t terms, route packet.Route) {
-	s.addr, s.peerID, s.cipher = t.addr, t.peerID, t.cipher
-	s.out.maxMessage = int(min(uint32(s.out.maxMessage), t.maxMessage))
-	s.settleRetries(now)
-	s.state, s.opening = stateOpen, nil
-	s.life = liveness{keepAlive: s.life.keepAlive, heardAt: now, kernelAt: now, doubtEndsAt: Never}
-	s.path.route, s.path.info, s.path.check.passedAt = route, route.Info(), now
-	s.path.size = min(s.path.size, s.path.ceiling())
-	s.in.announce = s.engine.config.Events && !s.in.discarding
+func (s *Session) establish(now Time, t parameters, route packet.Route) {
+	s.addr, s.state, s.opening = t.addr, stateOpen, nil
+	s.packer.establish(t)
+	s.out.limitMessages(t.maxMessage)
+	s.life.retries.settle(now, &s.path.rtt, s.engine.shared)
+	s.life.open(now, s.packer.keyed(), s.id < t.peerID)
+	s.path.open(now, route)
+	s.in.setEvent(EventOpened, s.engine.config.Events)
 	s.touch()
 	s.progress()
 	s.deliverable()
 }
 
-func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
+func (e *Engine) receiveRefuse(now Time, a *arrival, trust authenticity) error {
 	refusal, err := wire.ParseRefusal(a.body())
 	if err != nil {
 		return err
 	}
-	if o := e.offers.byID[a.header.Session]; o != nil && o.addr.Remote == a.Remote && trust == genuine {
-		e.offers.remove(o)
+	if o := e.halfOpen.byID[a.header.Session]; o != nil && o.addr.Remote == a.Remote && trust == genuine {
+		e.halfOpen.remove(o)
 		if s := e.peers[keyOf(a.Addr)].between(a.Addr); s != nil && s.state == stateOpening {
-			s.opening.sentAt, s.opening.retryAt = 0, now
+			s.opening.askAgain(now)
 			s.touch()
 		}
 		return nil
@@ -220,13 +235,13 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust trust) error {
 	}
 	// After an Accept, this may be a late answer to an earlier Open, and our data may have been
 	// delivered. A refusal of the session itself goes on answering our pings.
-	switch l := &s.life; {
+	switch u := &s.life.suspicion; {
 	case s.state == stateOpening:
-		s.doubt(now, grace, cause, detail)
-	case l.doubtEndsAt == Never || l.hearsay:
-		s.doubt(now, max(grace, shortGrace), ErrReset, detail)
-	case now >= l.doubtEndsAt.Add(-shortGrace/2):
-		l.suspicion, l.evidence = cause, detail
+		s.suspect(now, grace, cause, detail)
+	case !u.confirmed():
+		s.suspect(now, max(grace, shortGrace), ErrReset, detail)
+	case now >= u.endsAt.Add(-shortGrace/2):
+		u.explain(cause, detail)
 	}
 	return nil
 }

@@ -12,9 +12,10 @@ import (
 
 // QueueShort is Queue for as many of msgs as are short and fit the page of the last
 // message. It returns their number. It can pass the limits on memory by that page.
-func (s *Session) QueueShort(msgs ...[]byte) (count int) {
-	o, e := &s.out, s.engine
-	if o.queued() >= sendQueue || !s.hasRoom(0) {
+func (s *Session) QueueShort(msgs ...[]byte) (count int) { return s.out.appendShort(msgs) }
+
+func (o *sender) appendShort(msgs [][]byte) (count int) {
+	if o.queued() >= sendQueue || !o.hasRoom(0) {
 		return 0
 	}
 	room, used := o.room, 0
@@ -27,42 +28,39 @@ func (s *Session) QueueShort(msgs ...[]byte) (count int) {
 		count++
 	}
 	o.room = room[used:]
-	o.end += position(used)
-	e.memory.sending += used
+	o.extend(used)
 	o.messages += int64(count)
-	s.counters.MessagesSent += uint64(count)
 	return count
 }
 
-// Join is Lookup, Queue and SubmitBlind in one.
+// Join is Lookup, Queue and SubmitUntimed in one.
 func (e *Engine) Join(to netip.AddrPort, msg []byte) bool {
 	s := e.lastSent
 	if s == nil || s.addr.Remote != to || !s.mayJoin() || s.QueueShort(msg) == 0 {
 		return false
 	}
-	e.burst.blind++
+	e.burst.untimed++
 	return true
 }
 
-// SubmitBlind is Submit for a caller that has not read the clock, when the messages
+// SubmitUntimed is Submit for a caller that has not read the clock, when the messages
 // can simply join others that are held.
-func (s *Session) SubmitBlind() bool {
+func (s *Session) SubmitUntimed() bool {
 	if !s.mayJoin() {
 		return false
 	}
-	s.engine.burst.blind++
+	s.engine.burst.untimed++
 	return true
 }
 
 func (s *Session) mayJoin() bool {
 	o, b := &s.out, &s.engine.burst
-	return b.blind < b.blindLimit && o.heldUntil != Never && !s.trainIsReady()
+	return b.untimed < b.untimedLimit && o.holding() && !o.batchIsReady()
 }
 
 // passSmall is passRecords for the short messages that are whole in the present page.
-func (s *Session) passSmall() {
-	r := &s.in
-	if r.parsed == r.received || r.ended || s.engine.config.MaxMessage < wire.MaxShortMessage {
+func (r *receiver) passSmall(maxMessage int) {
+	if r.parsed == r.received || r.ended || maxMessage < wire.MaxShortMessage {
 		return
 	}
 	view := r.buffer.view(r.parsed)
@@ -77,33 +75,46 @@ func (s *Session) passSmall() {
 	}
 	r.parsed += position(at)
 	r.complete += int64(count)
-	s.counters.MessagesReceived += uint64(count)
 }
 
-// shortcut is the bytes that follow the last message taken, as far as nothing but
-// reading falls due in them. It is empty after any other reading.
-type shortcut struct {
+// readCursor is the bytes that follow the last message taken, as far as they can be read
+// without freeing a page or giving credit. Any other way of reading empties it.
+type readCursor struct {
 	session *Session
 	bytes   []byte
 }
 
-// openShortcut follows the taking of one of the session's messages.
-func (s *Session) openShortcut() {
-	r := &s.in
+// openReadCursor follows the taking of one of the session's messages.
+func (e *Engine) openReadCursor(s *Session) {
+	if s.state == stateOpen && len(s.peer.sessions) == 1 {
+		e.readCursor = readCursor{s, s.in.plainBytes()}
+	}
+}
+
+// plainBytes returns the next bytes of whole records, as far as reading them frees no page
+// and no reservation, and calls for no new credit.
+func (r *receiver) plainBytes() []byte {
 	end := r.parsed
-	if r.read < s.credit.reviewAt {
-		end = min(end, s.credit.reviewAt)
+	if r.read < r.credit.reviewAt {
+		end = min(end, r.credit.reviewAt)
 	}
-	if r.read < end && s.state == stateOpen && s.credit.reserved.size() == 0 && len(s.peer.sessions) == 1 {
-		view := r.buffer.view(r.read)
-		s.engine.shortcut = shortcut{s, view[:min(len(view), int(end-r.read))]}
+	if r.read >= end || r.credit.reserved.size() > 0 {
+		return nil
 	}
+	view := r.buffer.view(r.read)
+	return view[:min(len(view), int(end-r.read))]
+}
+
+// skipMessage takes a message, of size bytes with its record, from plainBytes.
+func (r *receiver) skipMessage(size int) {
+	r.read += position(size)
+	r.taken++
 }
 
 // TakeShort is Peek and Take for a short message that follows another from the only
 // peer that has any waiting. It returns no session if it did nothing.
 func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
-	rest := e.shortcut.bytes
+	rest := e.readCursor.bytes
 	if len(rest) == 0 || e.inbox.len() != 1 {
 		return nil, 0
 	}
@@ -112,8 +123,7 @@ func (e *Engine) TakeShort(buf []byte) (s *Session, size int) {
 	if !short || 1+size >= len(rest) || size > len(buf) {
 		return nil, 0
 	}
-	s, e.shortcut.bytes = e.shortcut.session, rest[1+size:]
-	s.in.read += position(1 + size)
-	s.in.taken++
+	s, e.readCursor.bytes = e.readCursor.session, rest[1+size:]
+	s.in.skipMessage(1 + size)
 	return s, copy(buf, rest[1:1+size])
 }

@@ -84,14 +84,21 @@ type SessionStats struct {
 	SendQueue, ReceiveQueue      int
 }
 
+// totals returns the counters, with the one that the sender keeps for itself.
+func (s *Session) totals() Counters {
+	c := s.counters
+	c.MessagesSent = uint64(s.out.messages)
+	return c
+}
+
 // Stats describes the session.
 func (s *Session) Stats(now Time) SessionStats {
 	stats := SessionStats{
-		Counters:         s.counters,
+		Counters:         s.totals(),
 		Peer:             s.addr.Remote,
-		RoundTrip:        s.rtt.smoothed,
-		PacketSize:       s.path.size,
-		CongestionWindow: s.congestion.window,
+		RoundTrip:        s.path.rtt.smoothed,
+		PacketSize:       s.path.mtu.size,
+		CongestionWindow: s.path.congestion.window,
 		SendQueue:        s.out.queued(),
 		ReceiveQueue:     s.in.queued(),
 	}
@@ -113,7 +120,7 @@ type Stats struct {
 
 // Stats returns a snapshot.
 func (e *Engine) Stats(now Time) Stats {
-	e.catchUp()
+	e.applyDeferredAck()
 	stats := Stats{Counters: e.counters, Sessions: make([]SessionStats, 0, e.held)}
 	stats.LastMedium, stats.LastReason = e.lastMedium, e.lastReason
 	for _, p := range e.peers {
