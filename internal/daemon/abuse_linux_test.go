@@ -68,7 +68,7 @@ func (s *scene) endure(abuse func()) {
 	const trips = 300
 	goal := s.bystander.Stats().Daemon.BytesReceived + trips*1000
 	for start := time.Now(); time.Since(start) < 300*time.Millisecond || s.bystander.Stats().Daemon.BytesReceived < goal; {
-		if roundTrip(t, s.bystander, s.b.at()); time.Since(start) > patience {
+		if roundTrip(t, s.bystander, s.b.at()); time.Since(start) > testTimeout {
 			t.Fatalf("the bystander is starved: %+v", s.bystander.Stats())
 		}
 	}
@@ -93,7 +93,7 @@ func TestAbuseHarmsNobodyElse(t *testing.T) {
 			return func() { r.send(roguesAddress.Addr(), sink, flood) }, func(c ipc.ClientStatus) bool { return c.PacketsSent > ipc.SendSlots }
 		},
 		"never reading": func(_ *testing.T, s *scene, _ *rogue) (func(), func(ipc.ClientStatus) bool) {
-			peer := s.b.witness("0.0.0.0:0")
+			peer := s.b.plainSocket("0.0.0.0:0")
 			return func() { _, _ = peer.WriteToUDPAddrPort(packet("unread"), roguesAddress) }, func(c ipc.ClientStatus) bool { return c.Drops.RingFull > 0 }
 		},
 		"sending to unknown hosts": func(_ *testing.T, _ *scene, r *rogue) (func(), func(ipc.ClientStatus) bool) {
@@ -105,7 +105,7 @@ func TestAbuseHarmsNobodyElse(t *testing.T) {
 		},
 		"scribbling": scribbler,
 		"punching holes": func(_ *testing.T, s *scene, r *rogue) (func(), func(ipc.ClientStatus) bool) {
-			peer := s.b.witness("0.0.0.0:0")
+			peer := s.b.plainSocket("0.0.0.0:0")
 			return func() {
 				_ = unix.Fallocate(r.file, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, math.MaxInt32)
 				_, _ = peer.WriteToUDPAddrPort(packet("into a hole"), roguesAddress)
@@ -113,7 +113,7 @@ func TestAbuseHarmsNobodyElse(t *testing.T) {
 		},
 		// A full, blocking eventfd would stop a daemon that wrote to it or read it.
 		"jamming the bells": func(t *testing.T, s *scene, r *rogue) (func(), func(ipc.ClientStatus) bool) {
-			peer := s.b.witness("0.0.0.0:0")
+			peer := s.b.plainSocket("0.0.0.0:0")
 			r.rings.In.SetNeedsWakeup(true)
 			for _, fd := range []int{r.bell, r.rings.Bell} {
 				_, _ = unix.Read(fd, make([]byte, 8))
@@ -164,7 +164,7 @@ func scribbler(t *testing.T, s *scene, r *rogue) (func(), func(ipc.ClientStatus)
 	memory, err := unix.Mmap(r.file, 0, int(stat.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	must(t, err)
 	t.Cleanup(func() { _ = unix.Munmap(memory) })
-	peer, random := s.b.witness("0.0.0.0:0"), rand.New(rand.NewPCG(1, 2))
+	peer, random := s.b.plainSocket("0.0.0.0:0"), rand.New(rand.NewPCG(1, 2))
 	return func() {
 			r.send(s.a.IP4, netip.AddrPortFrom(s.b.IP4, 9), packet("honest"))
 			for _, reach := range []int{1 << 10, 32 << 10, len(memory)} {
@@ -265,7 +265,7 @@ func TestAStoppedOrKilledClientHarmsNobodyElse(t *testing.T) {
 	s.wantAllFreed()
 }
 
-func TestSilentAndDeafClientsAreThrownOut(t *testing.T) {
+func TestSilentAndUnreadingClientsAreThrownOut(t *testing.T) {
 	s := newScene(t)
 	dial(s.a)
 	r := attachRogue(s.a, bind(s.a, roguesAddress.String(), nil))

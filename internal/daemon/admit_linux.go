@@ -17,21 +17,21 @@ import (
 )
 
 const (
-	// patience is how long a client may take to say what it wants, or to make
+	// controlTimeout is how long a client may take to say what it wants, or to make
 	// room for a message.
-	patience = 5 * time.Second
+	controlTimeout = 5 * time.Second
 	// acceptPause follows a failure to accept, which is for want of descriptors.
 	acceptPause = 100 * time.Millisecond
 )
 
 func (d *Daemon) acceptClients() {
 	for {
-		conn, err := d.door.listener.AcceptUnix()
+		conn, err := d.control.listener.AcceptUnix()
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return
 		case err == nil:
-			d.conversations.Go(func() { d.converse(conn) })
+			d.connections.Go(func() { d.serveConn(conn) })
 		default:
 			if d.registry.logs.Allow() {
 				d.config.Logger.Warn("cannot accept a client", "error", err)
@@ -58,10 +58,10 @@ func identify(conn *net.UnixConn) (who ipc.Process, err error) {
 	return who, nil
 }
 
-// converse serves one connection to its end.
-func (d *Daemon) converse(conn *net.UnixConn) {
+// serveConn serves one connection to its end.
+func (d *Daemon) serveConn(conn *net.UnixConn) {
 	ctx, hangUp := context.WithCancel(d.ctx)
-	// Closing is left to this goroutine, and must come last: see dismiss.
+	// Closing is left to this goroutine, and must come last: see closeSocket.
 	shut := make(chan struct{})
 	context.AfterFunc(ctx, func() {
 		_, _ = conn.CloseRead(), conn.CloseWrite()
@@ -71,16 +71,16 @@ func (d *Daemon) converse(conn *net.UnixConn) {
 	defer func() {
 		hangUp()
 		<-shut
-		if dismiss(conn); account != nil {
+		if closeSocket(conn); account != nil {
 			d.registry.disconnect(account)
 		}
 	}()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(controlTimeout))
 	who, err := identify(conn)
 	if err != nil {
 		return
 	}
-	greeting := ipc.Greeting{Versions: []int{ipc.Version}, Namespace: d.door.namespace}
+	greeting := ipc.Greeting{Versions: []int{ipc.Version}, Namespace: d.control.namespace}
 	if account, err = d.registry.connect(who); err != nil {
 		d.registry.refuse(who, err)
 		greeting.Refusal = err.Error()
@@ -89,10 +89,10 @@ func (d *Daemon) converse(conn *net.UnixConn) {
 	}
 	// The wait comes before the greeting, so that no socket of the client's sits
 	// in our queue meanwhile.
-	if account.allowance.WaitN(ctx, requestCost) != nil {
+	if account.lookUps.WaitN(ctx, requestCost) != nil {
 		return
 	}
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(controlTimeout))
 	c := &client{daemon: d, conn: conn, hangUp: hangUp, who: who, account: account}
 	if err = ipc.Send(conn, greeting); err == nil {
 		err = c.answer(ctx)
@@ -113,7 +113,7 @@ func (c *client) answer(ctx context.Context) error {
 	request, fds, err := ipc.ReceiveFiles[ipc.Request](c.conn)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = fmt.Errorf("no request came within %v", patience)
+		err = fmt.Errorf("no request came within %v", controlTimeout)
 	case errors.Is(err, ipc.ErrNoDescriptors):
 		err = fmt.Errorf("it is %w", err)
 	case err != nil:
@@ -126,7 +126,7 @@ func (c *client) answer(ctx context.Context) error {
 		c.socket, err = c.daemon.inspect(fds[0])
 	}
 	// Keeping the socket would keep its port after the client had died.
-	discard(fds)
+	closePassed(fds)
 	switch {
 	case err != nil:
 		return err

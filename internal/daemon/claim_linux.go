@@ -16,11 +16,11 @@ import (
 // has no data on the fast path so soon: a probe must reach it first.
 const lease = 250 * time.Microsecond
 
-// claim is a client's port at one of the host's addresses, on one outlet.
+// claim is a client's port at one of the host's addresses, on one egress.
 type claim struct {
 	client *client
-	outlet *outlet
-	// link is the one that routes lead through, which may be stacked on the outlet's.
+	egress *egress
+	// link is the one that routes lead through, which may be stacked on the egress's.
 	link  int
 	local netip.AddrPort
 	// leaseEnd is an instant. Workers share it only to spare each other the
@@ -30,27 +30,27 @@ type claim struct {
 	lastPolicy policyCache
 }
 
-// claimKey names the interface, so that a claim on an old outlet is replaced.
+// claimKey names the interface, so that a claim on an old egress is replaced.
 type claimKey struct {
 	link  string
 	local netip.Addr
 }
 
 // claim steers the packets for local to the client, if the kernel would too.
-func (c *client) claim(o *outlet, link netinfo.Link, local netip.AddrPort) (*claim, error) {
-	key := claimKey{o.Link.Name, local.Addr()}
+func (c *client) claim(e *egress, link netinfo.Link, local netip.AddrPort) (*claim, error) {
+	key := claimKey{e.Link.Name, local.Addr()}
 	held := c.claims[key]
-	if held == nil || held.outlet != o || held.link != link.Index {
+	if held == nil || held.egress != e || held.link != link.Index {
 		if held != nil {
 			held.release()
 		}
-		held = &claim{client: c, outlet: o, link: link.Index, local: local}
+		held = &claim{client: c, egress: e, link: link.Index, local: local}
 	}
 	if !held.held(c.daemon.now()) {
 		return nil, fmt.Errorf("the client's socket does not hold %v", local)
 	}
 	c.claims[key] = held
-	return held, o.Claim(local, link.Name, held)
+	return held, e.Claim(local, link.Name, held)
 }
 
 // held reports whether the client may use the claim now. If not, its packets are
@@ -60,7 +60,7 @@ func (c *claim) held(now instant) bool {
 		return true
 	}
 	client, link := c.client, c.link
-	if !client.daemon.holds(c.local.Addr(), link) || !client.worker.oracle.owns(client.socket.cookie, c.local, link) {
+	if !client.daemon.holds(c.local.Addr(), link) || !client.worker.sockets.owns(client.socket.cookie, c.local, link) {
 		c.release()
 		return false
 	}
@@ -68,7 +68,7 @@ func (c *claim) held(now instant) bool {
 	return true
 }
 
-func (c *claim) release() { c.outlet.Disclaim(c.local, c) }
+func (c *claim) release() { c.egress.Disclaim(c.local, c) }
 
 // Deliver implements portswitch.Handler. Any worker may call it.
 func (c *claim) Deliver(datagrams []packet.In) {

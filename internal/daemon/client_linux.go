@@ -28,9 +28,9 @@ type client struct {
 	socket passedSocket
 	rings  *ipc.DaemonRings
 	worker *worker
-	// lookUps and news are work for lookUpRoutes.
+	// lookUps and changed are work for lookUpRoutes.
 	lookUps chan lookUp
-	news    chan struct{}
+	changed chan struct{}
 
 	counters counters
 	routes   routeTable
@@ -56,7 +56,7 @@ func (c *client) run(ctx context.Context) (err error) {
 	}
 	defer c.rings.Close()
 	c.since, c.claims = time.Now(), map[claimKey]*claim{}
-	c.lookUps, c.news = make(chan lookUp, lookUpQueue), make(chan struct{}, 1)
+	c.lookUps, c.changed = make(chan lookUp, lookUpQueue), make(chan struct{}, 1)
 	c.worker = d.leastLoaded(func(w ipc.WorkerStatus) int { return w.Clients })
 	if err := c.worker.addClient(c); err != nil {
 		return err
@@ -71,15 +71,15 @@ func (c *client) run(ctx context.Context) (err error) {
 	}
 	_ = c.conn.SetDeadline(time.Time{})
 	var looking sync.WaitGroup
-	var deaf error
+	var notifyErr error
 	looking.Go(func() {
-		deaf = c.lookUpRoutes(ctx)
+		notifyErr = c.lookUpRoutes(ctx)
 		c.hangUp()
 	})
 	err = c.readHops(ctx)
 	c.hangUp()
 	looking.Wait()
-	if errors.Is(deaf, os.ErrDeadlineExceeded) {
+	if errors.Is(notifyErr, os.ErrDeadlineExceeded) {
 		return errors.New("the client does not read its control socket")
 	}
 	return err
@@ -88,7 +88,7 @@ func (c *client) run(ctx context.Context) (err error) {
 func (c *client) readHops(ctx context.Context) error {
 	for {
 		hop, fds, err := ipc.ReceiveFiles[ipc.Hop](c.conn)
-		if discard(fds); err != nil {
+		if closePassed(fds); err != nil {
 			return err
 		}
 		if len(fds) > 0 || !hop.Local.IsValid() || !hop.Remote.IsValid() || hop != new(ipc.Describe(hop, 0)).Hop() {
@@ -103,14 +103,14 @@ func (c *client) readHops(ctx context.Context) error {
 }
 
 func (c *client) notify(notice ipc.Notice) error {
-	_ = c.conn.SetWriteDeadline(time.Now().Add(patience))
+	_ = c.conn.SetWriteDeadline(time.Now().Add(controlTimeout))
 	return ipc.Send(c.conn, notice)
 }
 
-// tellOfNews never blocks.
-func (c *client) tellOfNews() {
+// signalChange never blocks.
+func (c *client) signalChange() {
 	select {
-	case c.news <- struct{}{}:
+	case c.changed <- struct{}{}:
 	default:
 	}
 }

@@ -25,13 +25,13 @@ import (
 
 // Daemon serves the network namespace in which it was started.
 type Daemon struct {
-	config    Config
-	started   time.Time
-	namespace *netinfo.Namespace
-	door      *door
-	workers   []*worker
-	uplinks   []*uplink
-	registry  registry
+	config     Config
+	started    time.Time
+	namespace  *netinfo.Namespace
+	control    *controlSocket
+	workers    []*worker
+	interfaces []*servedInterface
+	registry   registry
 
 	// changes grows with every change to links, addresses, routes and neighbours,
 	// and policyChanges with those to IPsec. They only mark look-ups as old.
@@ -48,8 +48,8 @@ type Daemon struct {
 	ctx        context.Context
 	stop       context.CancelFunc
 	goroutines sync.WaitGroup
-	// conversations are the goroutines of connections.
-	conversations sync.WaitGroup
+	// connections are the goroutines of connections.
+	connections sync.WaitGroup
 }
 
 // Start attaches to the interfaces that allow it, and returns once clients can
@@ -79,13 +79,13 @@ func (d *Daemon) start() (err error) {
 		return err
 	}
 	for _, name := range d.config.Interfaces {
-		u := &uplink{name: name}
-		if u.release, err = reserve(name); err != nil {
+		iface := &servedInterface{name: name}
+		if iface.release, err = reserve(name); err != nil {
 			return err
 		}
-		d.uplinks = append(d.uplinks, u)
+		d.interfaces = append(d.interfaces, iface)
 	}
-	if d.door, err = lockDoor(&d.config); err != nil {
+	if d.control, err = lockControlSocket(&d.config); err != nil {
 		return err
 	}
 	if err := d.restoreOffloads(); err != nil {
@@ -99,7 +99,7 @@ func (d *Daemon) start() (err error) {
 		return err
 	}
 	d.reconcile()
-	if err := d.door.open(); err != nil {
+	if err := d.control.open(); err != nil {
 		return err
 	}
 	d.goroutines.Go(d.supervise)
@@ -110,24 +110,24 @@ func (d *Daemon) start() (err error) {
 // Close sends the clients to UDP, detaches, and removes the socket.
 func (d *Daemon) Close() {
 	d.stop()
-	if d.door != nil {
-		d.door.shut()
+	if d.control != nil {
+		d.control.stopAccepting()
 	}
 	for _, w := range d.workers {
 		w.interrupt()
 	}
 	d.goroutines.Wait()
 	d.awaitClients()
-	for _, u := range d.uplinks {
-		d.withdraw(u)
-		u.release()
+	for _, iface := range d.interfaces {
+		d.withdraw(iface)
+		iface.release()
 	}
 	for _, w := range d.workers {
 		w.close()
 	}
-	if d.door != nil {
+	if d.control != nil {
 		d.recordOffloads()
-		d.door.unlock()
+		d.control.unlock()
 	}
 	if d.namespace != nil {
 		_ = d.namespace.Close()
@@ -139,7 +139,7 @@ func (d *Daemon) Close() {
 func (d *Daemon) awaitClients() {
 	gone := make(chan struct{})
 	go func() {
-		d.conversations.Wait()
+		d.connections.Wait()
 		close(gone)
 	}()
 	select {

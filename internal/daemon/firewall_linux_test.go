@@ -36,7 +36,7 @@ func sendUntilFast(t *testing.T, from, to *srcp.Endpoint, at *node) {
 	eventually(t, "the daemons carry a message", func() bool {
 		before := to.Stats().Daemon.BytesReceived
 		must(t, from.SendTo(make([]byte, 1000), at.at()))
-		must(t, from.Flush(patient(t)))
+		must(t, from.Flush(testContext(t)))
 		return to.Stats().Daemon.BytesReceived > before+1000 && to.Stats().Path == srcp.PathDaemon
 	})
 }

@@ -35,10 +35,10 @@ const (
 	squatVariable = "SRCP_TEST_SQUAT"
 	// builtVariable names a srcpcat to use, where compiling one would take too long.
 	builtVariable = "SRCP_TEST_SRCPCAT"
-	// patience is for what should happen at once, on a machine that may be busy.
-	patience = 40 * time.Second
-	port     = 7000
-	nobody   = 65534
+	// testTimeout is for what should happen at once, on a machine that may be busy.
+	testTimeout = 40 * time.Second
+	port        = 7000
+	nobody      = 65534
 )
 
 // folder holds srcpcat and the sockets, where any user can reach them.
@@ -117,14 +117,14 @@ func wantText(t *testing.T, text, part string) {
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
 	for start := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(start) > patience {
-			t.Fatalf("still not so after %v: %s", patience, what)
+		if time.Since(start) > testTimeout {
+			t.Fatalf("still not so after %v: %s", testTimeout, what)
 		}
 	}
 }
 
-func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func testContext(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -179,7 +179,7 @@ func (n *node) serve() *node {
 		}
 	})
 	eventually(n.t, "the daemon answers", func() bool {
-		_, err := ipc.QueryStatus(patient(n.t), n.config.Socket)
+		_, err := ipc.QueryStatus(testContext(n.t), n.config.Socket)
 		return err == nil
 	})
 	return n
@@ -194,7 +194,7 @@ func (n *node) kill() {
 
 func (n *node) status() ipc.Status {
 	n.t.Helper()
-	status, err := ipc.QueryStatus(patient(n.t), n.config.Socket)
+	status, err := ipc.QueryStatus(testContext(n.t), n.config.Socket)
 	must(n.t, err)
 	return status
 }
@@ -255,7 +255,7 @@ func (n *node) echo(path srcp.Path) *srcp.Endpoint {
 func roundTrip(t *testing.T, ep *srcp.Endpoint, to netip.AddrPort) {
 	t.Helper()
 	sent, got := fmt.Appendf(nil, "%01000d", rand.Uint64()), make([]byte, 1000)
-	must(t, errors.Join(ep.SetDeadline(time.Now().Add(patience)), ep.SendTo(sent, to)))
+	must(t, errors.Join(ep.SetDeadline(time.Now().Add(testTimeout)), ep.SendTo(sent, to)))
 	if _, _, err := ep.RecvFrom(got); err != nil || !bytes.Equal(got, sent) {
 		t.Fatalf("the echo was wrong: %v", err)
 	}

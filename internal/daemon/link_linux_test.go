@@ -94,7 +94,7 @@ func TestAPeerBehindAnotherPortIsNotServed(t *testing.T) {
 	a.stack(append(bridge, "link add spare up master upper type veth", "link set veth0 up")...)
 	a.config.Interfaces = []string{"spare"}
 	client := a.serve().listen(":0", srcp.PathDaemon)
-	err := errors.Join(client.SendTo(nil, b.at()), client.Flush(patient(t)))
+	err := errors.Join(client.SendTo(nil, b.at()), client.Flush(testContext(t)))
 	if wantText(t, fmt.Sprint(err), "start it with --iface upper"); !errors.Is(err, srcp.ErrNoPath) {
 		t.Errorf("%v is not ErrNoPath", err)
 	}

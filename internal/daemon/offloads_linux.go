@@ -24,9 +24,9 @@ func (d *Daemon) offloadsName() string { return d.config.Socket + ".offloads" }
 // recordOffloads brings the file up to date. There is none while nothing is turned off.
 func (d *Daemon) recordOffloads() {
 	record := offloadsFile{offloadsVersion, portswitch.Offloads{}}
-	for _, u := range d.uplinks {
-		if u.outlet != nil {
-			maps.Copy(record.Links, u.outlet.TurnedOff())
+	for _, u := range d.interfaces {
+		if u.egress != nil {
+			maps.Copy(record.Links, u.egress.TurnedOff())
 		}
 	}
 	text, err := json.Marshal(record)

@@ -31,7 +31,7 @@ func (w *worker) forward(c *client, now instant) (progress bool) {
 			}
 		}
 		if r := c.routeFor(&o.descriptor, now); r != nil {
-			sender := w.senderOn(r.claim.outlet)
+			sender := w.senderOn(r.claim.egress)
 			f := sender.Reserve()
 			if f == nil {
 				break
@@ -71,7 +71,7 @@ func (c *client) routeFor(d *ipc.Descriptor, now instant) *route {
 		c.refresh(hop)
 	}
 	switch {
-	case !current || r.claim == nil || r.claim.outlet.closed:
+	case !current || r.claim == nil || r.claim.egress.closed:
 		c.counters.noRoute.Add(1)
 	case !r.claim.held(now):
 		c.counters.notOwner.Add(1)

@@ -64,8 +64,8 @@ func TestAClientSendsOnlyAsItself(t *testing.T) {
 	a, b := pair(t)
 	a.run("ip address add 10.77.0.3/24 dev eth0")
 	other := netip.MustParseAddr("10.77.0.3")
-	a.witness("10.77.0.3:7001")
-	peer := b.witness("0.0.0.0:7000")
+	a.plainSocket("10.77.0.3:7001")
+	peer := b.plainSocket("0.0.0.0:7000")
 	r := attachRogue(a.serve(), bind(a, "10.77.0.1:7001", nil))
 
 	for from, want := range map[netip.Addr]string{
@@ -89,7 +89,7 @@ func TestAClientSendsOnlyAsItself(t *testing.T) {
 	}
 	r.send(a.IP4, b.at(), packet("honest"))
 
-	if got, from := peer.next(patience); got != "honest" || from != netip.AddrPortFrom(a.IP4, 7001) {
+	if got, from := peer.next(testTimeout); got != "honest" || from != netip.AddrPortFrom(a.IP4, 7001) {
 		t.Fatalf("the peer got %q from %v", got, from)
 	}
 	eventually(t, "all are counted", func() bool {
@@ -101,7 +101,7 @@ func TestAClientSendsOnlyAsItself(t *testing.T) {
 func TestAClientReadsOnlyItsOwnPackets(t *testing.T) {
 	a, b := pair(t)
 	a.serve()
-	peer := b.witness("0.0.0.0:7000")
+	peer := b.plainSocket("0.0.0.0:7000")
 	var rogues [2]*rogue
 	for i := range rogues {
 		rogues[i] = attachRogue(a, bind(a, fmt.Sprint("0.0.0.0:", 7001+i), nil))
@@ -135,7 +135,7 @@ func TestAPortThatIsGivenUpIsLost(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := pair(t)
-			peer, udp := b.witness("0.0.0.0:7000"), bind(a, "0.0.0.0:0", nil)
+			peer, udp := b.plainSocket("0.0.0.0:7000"), bind(a, "0.0.0.0:0", nil)
 			r := attachRogue(a.serve(), udp)
 			at := netip.AddrPortFrom(a.IP4, a.status().Clients[0].Port)
 			r.ask(a.IP4, b.IP4)
@@ -143,7 +143,7 @@ func TestAPortThatIsGivenUpIsLost(t *testing.T) {
 			eventually(t, "the packet arrives", func() bool { return len(r.received()) > 0 })
 
 			must(t, giveUp(udp))
-			heir := a.witness(at.String())
+			heir := a.plainSocket(at.String())
 			time.Sleep(time.Millisecond) // The lease runs out.
 			eventually(t, "the heir gets its packets", func() bool {
 				peer.send(at, "after")
@@ -167,7 +167,7 @@ func TestAPortThatIsGivenUpIsLost(t *testing.T) {
 func TestAnAddressThatIsRemovedIsLost(t *testing.T) {
 	a, b := pair(t)
 	a.run("ip address add 10.77.0.3/24 dev eth0")
-	moved, peer := netip.MustParseAddr("10.77.0.3"), b.witness("0.0.0.0:7000")
+	moved, peer := netip.MustParseAddr("10.77.0.3"), b.plainSocket("0.0.0.0:7000")
 	r := attachRogue(a.serve(), bind(a, "0.0.0.0:7001", nil))
 	if v := r.ask(moved, b.IP4); v.MaxSize == 0 {
 		t.Fatal(v.Reason)

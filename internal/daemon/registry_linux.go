@@ -49,7 +49,7 @@ type registry struct {
 // account is what one user holds.
 type account struct {
 	connections, clients int
-	allowance            *rate.Limiter
+	lookUps              *rate.Limiter
 }
 
 func (r *registry) init(config *Config) {
@@ -64,8 +64,8 @@ func (r *registry) connect(who ipc.Process) (*account, error) {
 	a := r.accounts[who.UID]
 	if a == nil {
 		// An account is kept while it owes, or reconnecting would clear the debt.
-		maps.DeleteFunc(r.accounts, func(_ int, a *account) bool { return a.connections == 0 && a.allowance.Tokens() >= lookUpBurst })
-		a = &account{allowance: rate.NewLimiter(lookUpsPerSecond, lookUpBurst)}
+		maps.DeleteFunc(r.accounts, func(_ int, a *account) bool { return a.connections == 0 && a.lookUps.Tokens() >= lookUpBurst })
+		a = &account{lookUps: rate.NewLimiter(lookUpsPerSecond, lookUpBurst)}
 		r.accounts[who.UID] = a
 	}
 	if a.connections-spareConnections >= r.config.ClientsPerUser {

@@ -57,12 +57,12 @@ func reserve(name string) (release func(), err error) {
 	answering.Go(func() {
 		// Connecting has told the caller all that it came for.
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			dismiss(conn)
+			closeSocket(conn)
 		}
 	})
 	return func() {
 		_ = listener.SetDeadline(time.Now())
 		answering.Wait()
-		dismiss(listener)
+		closeSocket(listener)
 	}, nil
 }

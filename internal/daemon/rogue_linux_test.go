@@ -53,7 +53,7 @@ func dial(n *node) (*net.UnixConn, ipc.Greeting) {
 	conn, err := net.DialUnix(ipc.Network, nil, &net.UnixAddr{Name: n.config.Socket})
 	must(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() })
-	must(n.t, conn.SetDeadline(time.Now().Add(patience)))
+	must(n.t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	greeting, err := ipc.Receive[ipc.Greeting](conn)
 	must(n.t, err)
 	return conn, greeting
@@ -147,30 +147,30 @@ func text(packet []byte) string {
 	return string(packet[wire.HeaderSize : len(packet)-wire.ChecksumSize])
 }
 
-// witness is a plain UDP socket.
-type witness struct {
+// plainSocket is a plain UDP socket.
+type plainSocket struct {
 	t *testing.T
 	*net.UDPConn
 }
 
-func (n *node) witness(address string) witness {
+func (n *node) plainSocket(address string) plainSocket {
 	n.t.Helper()
 	var conn *net.UDPConn
 	var err error
 	n.Do(func() { conn, err = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.MustParseAddrPort(address))) })
 	must(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() })
-	return witness{n.t, conn}
+	return plainSocket{n.t, conn}
 }
 
-func (w witness) send(to netip.AddrPort, text string) {
+func (w plainSocket) send(to netip.AddrPort, text string) {
 	w.t.Helper()
 	_, err := w.WriteToUDPAddrPort(packet(text), to)
 	must(w.t, err)
 }
 
 // next returns "" if nothing comes in time.
-func (w witness) next(within time.Duration) (string, netip.AddrPort) {
+func (w plainSocket) next(within time.Duration) (string, netip.AddrPort) {
 	b := make([]byte, 2048)
 	must(w.t, w.SetReadDeadline(time.Now().Add(within)))
 	n, from, err := w.ReadFromUDPAddrPort(b)

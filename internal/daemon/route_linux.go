@@ -111,14 +111,14 @@ func (c *client) lookUpRoutes(ctx context.Context) (err error) {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-c.news:
+		case <-c.changed:
 			if c.rings.SlotSize() < c.daemon.slotSize() {
 				// The client attaches again by itself, and gets slots for jumbo frames.
 				return nil
 			}
 			err = c.notify(ipc.Notice{})
 		case l := <-c.lookUps:
-			if err := c.account.allowance.Wait(ctx); err != nil {
+			if err := c.account.lookUps.Wait(ctx); err != nil {
 				return err
 			}
 			r := c.lookUp(l.hop)
@@ -148,21 +148,21 @@ func (c *client) lookUp(hop ipc.Hop) *route {
 	if way.Link.Index != int(hop.Link) {
 		return r.refuse("srcpd's own route to the peer is through " + way.Link.Name)
 	}
-	o, trouble := d.outletFor(way)
-	if o == nil {
+	e, trouble := d.egressFor(way)
+	if e == nil {
 		r.verdict.Unserved = true
 		return r.refuse(trouble)
 	}
 	local := netip.AddrPortFrom(hop.Local, c.socket.bound.Port())
-	claim, err := c.claim(o, way.Link, local)
+	claim, err := c.claim(e, way.Link, local)
 	if err == nil {
 		r.headers, err = portswitch.Headers(d.namespace, way, local, hop.Remote)
 	}
 	if err != nil {
 		return r.refuse(err.Error())
 	}
-	maxSize := min(min(way.MTU+frame.EthernetLen, o.MaxFrame)-r.headers.HeaderLen(), c.rings.SlotSize())
-	r.claim, r.verdict = claim, ipc.Verdict{MaxSize: maxSize, ZeroCopy: o.ZeroCopy, Reason: "srcpd, with " + o.String()}
+	maxSize := min(min(way.MTU+frame.EthernetLen, e.MaxFrame)-r.headers.HeaderLen(), c.rings.SlotSize())
+	r.claim, r.verdict = claim, ipc.Verdict{MaxSize: maxSize, ZeroCopy: e.ZeroCopy, Reason: "srcpd, with " + e.String()}
 	return r
 }
 
@@ -171,9 +171,9 @@ func (r *route) refuse(reason string) *route {
 	return r
 }
 
-// outletFor returns the outlet through which a route's frames pass, or else why
+// egressFor returns the egress through which a route's frames pass, or else why
 // there is none.
-func (d *Daemon) outletFor(way netinfo.Route) (*outlet, string) {
+func (d *Daemon) egressFor(way netinfo.Route) (*egress, string) {
 	carrier, err := portswitch.Carrier(d.namespace, way.Link)
 	if err != nil {
 		return nil, err.Error()
@@ -186,15 +186,15 @@ func (d *Daemon) outletFor(way netinfo.Route) (*outlet, string) {
 		}
 	}
 	reason := fmt.Sprintf("the peer is reached through %s, which srcpd does not serve: start it with --iface %[1]s", way.Link.Name)
-	for _, u := range d.uplinks {
-		u.mu.Lock()
-		o, trouble := u.outlet, u.trouble
-		u.mu.Unlock()
-		if o != nil && trouble == "" && (o.Link.Index == carrier.Index || o.Link.Index == port) {
-			return o, ""
+	for _, iface := range d.interfaces {
+		iface.mu.Lock()
+		e, trouble := iface.egress, iface.trouble
+		iface.mu.Unlock()
+		if e != nil && trouble == "" && (e.Link.Index == carrier.Index || e.Link.Index == port) {
+			return e, ""
 		}
-		if u.name == way.Link.Name || u.name == carrier.Name {
-			reason = fmt.Sprintf("srcpd is not serving %s: %s", u.name, cmp.Or(trouble, "it is attaching"))
+		if iface.name == way.Link.Name || iface.name == carrier.Name {
+			reason = fmt.Sprintf("srcpd is not serving %s: %s", iface.name, cmp.Or(trouble, "it is attaching"))
 		}
 	}
 	return nil, reason

@@ -28,8 +28,8 @@ func (c *counters) addTo(sum *ipc.Counters) {
 // Status returns a snapshot, without holding up any packet.
 func (d *Daemon) Status() ipc.Status {
 	s := ipc.Status{PID: os.Getpid(), Version: d.config.Version, Started: d.started, Socket: d.config.Socket}
-	for _, u := range d.uplinks {
-		s.Interfaces = append(s.Interfaces, u.status())
+	for _, iface := range d.interfaces {
+		s.Interfaces = append(s.Interfaces, iface.status())
 	}
 	for _, w := range d.workers {
 		s.Workers = append(s.Workers, w.status())
@@ -38,14 +38,14 @@ func (d *Daemon) Status() ipc.Status {
 	return s
 }
 
-func (u *uplink) status() ipc.InterfaceStatus {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	s := ipc.InterfaceStatus{Name: u.name, Trouble: u.trouble}
-	if o := u.outlet; o != nil {
-		s.Serving, s.Mode, s.ZeroCopy, s.Queues = u.trouble == "", o.Mode.String(), o.ZeroCopy, len(o.Queues)
-		s.AttachedTo = o.Link.Name
-		s.ReceiveDrops, s.SendDrops = o.Drops()
+func (iface *servedInterface) status() ipc.InterfaceStatus {
+	iface.mu.Lock()
+	defer iface.mu.Unlock()
+	s := ipc.InterfaceStatus{Name: iface.name, Trouble: iface.trouble}
+	if e := iface.egress; e != nil {
+		s.Serving, s.Mode, s.ZeroCopy, s.Queues = iface.trouble == "", e.Mode.String(), e.ZeroCopy, len(e.Queues)
+		s.AttachedTo = e.Link.Name
+		s.ReceiveDrops, s.SendDrops = e.Drops()
 	}
 	return s
 }

@@ -21,12 +21,12 @@ func TestASuccessorTakesOverTheClaim(t *testing.T) {
 		must(t, err)
 		defer l.Close()
 		t.Setenv("SRCP_DAEMON", a.config.Socket)
-		a.Do(func() { client, err = srcp.Dial(patient(t), b.at().String(), config) })
+		a.Do(func() { client, err = srcp.Dial(testContext(t), b.at().String(), config) })
 		must(t, err)
-		server, err = l.AcceptConn(patient(t))
+		server, err = l.AcceptConn(testContext(t))
 		must(t, err)
 		t.Cleanup(func() { _, _ = client.Close(), server.Close() })
-		must(t, client.SetDeadline(time.Now().Add(patience)))
+		must(t, client.SetDeadline(time.Now().Add(testTimeout)))
 		go func() { _, _ = io.Copy(server, server) }()
 		return client, server
 	}

@@ -27,8 +27,8 @@ const (
 	minRetry, maxRetry = 250 * time.Millisecond, time.Minute
 )
 
-// uplink is an interface that the daemon was told to serve.
-type uplink struct {
+// servedInterface is an interface that the daemon was told to serve.
+type servedInterface struct {
 	name string
 	// release gives up its reservation.
 	release func()
@@ -39,15 +39,15 @@ type uplink struct {
 	failure   error
 
 	// mu guards the rest, which only the supervisor writes. Holding it keeps
-	// the outlet open.
+	// the egress open.
 	mu     sync.Mutex
-	outlet *outlet
+	egress *egress
 	// trouble is why it is not being served, or "".
 	trouble string
 }
 
-// outlet is one attachment. Uplinks with the same carrier share it.
-type outlet struct {
+// egress is one attachment. Interfaces with the same carrier share it.
+type egress struct {
 	*portswitch.Switch
 	// senders has one for each worker.
 	senders []portswitch.Sender
@@ -55,10 +55,10 @@ type outlet struct {
 	closed bool
 }
 
-func (u *uplink) use(o *outlet) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.outlet = o
+func (iface *servedInterface) use(e *egress) {
+	iface.mu.Lock()
+	defer iface.mu.Unlock()
+	iface.egress = e
 }
 
 func (d *Daemon) watchNetwork() error {
@@ -92,40 +92,40 @@ func (d *Daemon) reconcile() {
 	if d.policies.Load() == nil {
 		d.readPolicies()
 	}
-	news := d.readAddresses()
-	for _, u := range d.uplinks {
-		before, trouble := u.outlet, ""
-		if err := d.namespace.Do(func() error { return d.serve(u) }); err != nil {
+	changed := d.readAddresses()
+	for _, iface := range d.interfaces {
+		before, trouble := iface.egress, ""
+		if err := d.namespace.Do(func() error { return d.serve(iface) }); err != nil {
 			trouble = err.Error()
 		}
-		if u.outlet == before && u.trouble == trouble {
+		if iface.egress == before && iface.trouble == trouble {
 			continue
 		}
-		u.mu.Lock()
-		u.trouble, news = trouble, true
-		u.mu.Unlock()
-		if o := u.outlet; trouble == "" {
-			d.config.Logger.Info("serving", "interface", u.name, "mode", o.Mode.String(), "zero_copy", o.ZeroCopy, "queues", len(o.Queues))
-			if o != before && o.DriverRefusal != "" {
-				d.config.Logger.Warn("using generic mode, which is slower than driver mode", "interface", u.name, "reason", o.DriverRefusal)
+		iface.mu.Lock()
+		iface.trouble, changed = trouble, true
+		iface.mu.Unlock()
+		if e := iface.egress; trouble == "" {
+			d.config.Logger.Info("serving", "interface", iface.name, "mode", e.Mode.String(), "zero_copy", e.ZeroCopy, "queues", len(e.Queues))
+			if e != before && e.DriverRefusal != "" {
+				d.config.Logger.Warn("using generic mode, which is slower than driver mode", "interface", iface.name, "reason", e.DriverRefusal)
 			}
 		} else {
-			d.config.Logger.Warn("not serving, and will keep trying", "interface", u.name, "reason", trouble)
+			d.config.Logger.Warn("not serving, and will keep trying", "interface", iface.name, "reason", trouble)
 		}
 	}
-	if news {
+	if changed {
 		d.recordOffloads()
 		d.changes.Add(1)
-		d.registry.each((*client).tellOfNews)
+		d.registry.each((*client).signalChange)
 	}
 }
 
-// serve attaches for u if need be, and returns what stands in the way of using it.
-func (d *Daemon) serve(u *uplink) error {
-	link, carrier, err := d.find(u)
-	if u.outlet != nil && (err != nil || !u.outlet.fits(carrier)) {
-		d.withdraw(u)
-		link, carrier, err = d.find(u)
+// serve attaches for iface if need be, and returns what stands in the way of using it.
+func (d *Daemon) serve(iface *servedInterface) error {
+	link, carrier, err := d.find(iface)
+	if iface.egress != nil && (err != nil || !iface.egress.fits(carrier)) {
+		d.withdraw(iface)
+		link, carrier, err = d.find(iface)
 	}
 	switch {
 	case err != nil:
@@ -133,91 +133,91 @@ func (d *Daemon) serve(u *uplink) error {
 	case !link.Up:
 		// An attachment is kept meanwhile: making it may be what took the link down.
 		return errors.New(link.Name + " is down")
-	case u.outlet != nil:
+	case iface.egress != nil:
 		return nil
 	}
-	if i := slices.IndexFunc(d.uplinks, func(u *uplink) bool { return u.outlet != nil && u.outlet.fits(carrier) }); i >= 0 {
-		u.use(d.uplinks[i].outlet)
+	if i := slices.IndexFunc(d.interfaces, func(iface *servedInterface) bool { return iface.egress != nil && iface.egress.fits(carrier) }); i >= 0 {
+		iface.use(d.interfaces[i].egress)
 		return nil
 	}
 	if carrier.HasXDP {
 		return fmt.Errorf("%s is busy: %w (bpftool net shows it)", carrier.Name, bpf.ErrOccupied)
-	} else if time.Now().Before(u.retryAt) {
-		return u.failure
+	} else if time.Now().Before(iface.retryAt) {
+		return iface.failure
 	}
-	if err := d.attach(u, carrier); err != nil {
-		u.retryWait = min(cmp.Or(2*u.retryWait, minRetry), maxRetry)
-		u.retryAt, u.failure = time.Now().Add(u.retryWait), fmt.Errorf("AF_XDP on %s: %w", carrier.Name, err)
-		return u.failure
+	if err := d.attach(iface, carrier); err != nil {
+		iface.retryWait = min(cmp.Or(2*iface.retryWait, minRetry), maxRetry)
+		iface.retryAt, iface.failure = time.Now().Add(iface.retryWait), fmt.Errorf("AF_XDP on %s: %w", carrier.Name, err)
+		return iface.failure
 	}
-	u.retryWait = 0
+	iface.retryWait = 0
 	return nil
 }
 
-func (d *Daemon) find(u *uplink) (link, carrier netinfo.Link, err error) {
-	if link, err = d.namespace.LinkByName(u.name); err == nil {
+func (d *Daemon) find(iface *servedInterface) (link, carrier netinfo.Link, err error) {
+	if link, err = d.namespace.LinkByName(iface.name); err == nil {
 		carrier, err = portswitch.Carrier(d.namespace, link)
 	}
 	return link, carrier, err
 }
 
-// fits reports whether link is still what o was made for.
-func (o *outlet) fits(link netinfo.Link) bool {
+// fits reports whether link is still what e was made for.
+func (e *egress) fits(link netinfo.Link) bool {
 	queues, err := xsk.Queues(link.Name)
-	return link.Index == o.Link.Index && !o.Detached() &&
-		portswitch.MaxFrame(link) <= o.MaxFrame && (err != nil || queues == len(o.Queues))
+	return link.Index == e.Link.Index && !e.Detached() &&
+		portswitch.MaxFrame(link) <= e.MaxFrame && (err != nil || queues == len(e.Queues))
 }
 
-func (d *Daemon) attach(u *uplink, link netinfo.Link) error {
+func (d *Daemon) attach(iface *servedInterface, link netinfo.Link) error {
 	s, err := portswitch.Open(d.namespace, link, portswitch.Options{Modes: d.config.Attach.Modes(link), BusyPoll: d.config.BusyPoll})
 	if err != nil {
 		return err
 	}
-	o := &outlet{Switch: s}
+	e := &egress{Switch: s}
 	for i := range d.workers {
-		o.senders = append(o.senders, s.Sender(i))
+		e.senders = append(e.senders, s.Sender(i))
 	}
-	u.use(o)
+	iface.use(e)
 	for _, q := range s.Queues {
 		if err := d.leastLoaded(func(w ipc.WorkerStatus) int { return w.Queues }).addQueue(q); err != nil {
-			d.withdraw(u)
+			d.withdraw(iface)
 			return err
 		}
 	}
 	return nil
 }
 
-// withdraw takes u's outlet, if it has one, and closes it unless it is shared.
-func (d *Daemon) withdraw(u *uplink) {
-	u.mu.Lock()
-	o := u.outlet
-	u.outlet, u.trouble = nil, cmp.Or(u.trouble, u.name+" has changed")
-	u.mu.Unlock()
-	if o == nil || slices.ContainsFunc(d.uplinks, func(u *uplink) bool { return u.outlet == o }) {
+// withdraw takes iface's egress, if it has one, and closes it unless it is shared.
+func (d *Daemon) withdraw(iface *servedInterface) {
+	iface.mu.Lock()
+	e := iface.egress
+	iface.egress, iface.trouble = nil, cmp.Or(iface.trouble, iface.name+" has changed")
+	iface.mu.Unlock()
+	if e == nil || slices.ContainsFunc(d.interfaces, func(iface *servedInterface) bool { return iface.egress == e }) {
 		return
 	}
 	for _, w := range d.workers {
 		w.mu.Lock()
-		w.forgetLocked(o)
+		w.forgetLocked(e)
 	}
-	o.closed = true
+	e.closed = true
 	for _, w := range d.workers {
 		w.mu.Unlock()
 	}
-	if err := o.Close(); err != nil {
-		d.config.Logger.Warn("a setting stays changed", "interface", u.name, "reason", err)
+	if err := e.Close(); err != nil {
+		d.config.Logger.Warn("a setting stays changed", "interface", iface.name, "reason", err)
 	}
 }
 
 // slotSize fits the frames of every interface that is attached now.
 func (d *Daemon) slotSize() int {
 	size := ipc.SmallSlot
-	for _, u := range d.uplinks {
-		u.mu.Lock()
-		if u.outlet != nil && u.outlet.MaxFrame > size {
+	for _, iface := range d.interfaces {
+		iface.mu.Lock()
+		if iface.egress != nil && iface.egress.MaxFrame > size {
 			size = ipc.LargeSlot
 		}
-		u.mu.Unlock()
+		iface.mu.Unlock()
 	}
 	return size
 }

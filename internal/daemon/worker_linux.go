@@ -18,38 +18,38 @@ import (
 )
 
 const (
-	// bellInterval is how often a busy worker listens for clients that were asleep.
-	bellInterval = 10 * time.Microsecond
-	// jamRetry is how long a worker sleeps, in milliseconds, while an interface
+	// doorbellInterval is how often a busy worker listens for clients that were asleep.
+	doorbellInterval = 10 * time.Microsecond
+	// blockedRetry is how long a worker sleeps, in milliseconds, while an interface
 	// takes no more frames.
-	jamRetry = 1
-	unpinned = -1
+	blockedRetry = 1
+	unpinned     = -1
 )
 
 // worker moves the packets of some queues and some clients.
 //
 // It polls only the clients that have sent lately, so a thousand idle ones cost
-// nothing. The others have their wake-up flag set, and ring a bell.
+// nothing. The others have their wake-up flag set, and ring a doorbell.
 type worker struct {
 	daemon     *Daemon
 	index, cpu int
-	oracle     *portOracle
-	// epoll holds the queues, the clients' bells, and alarm, which is an eventfd.
-	epoll, alarm int
-	events       [64]unix.EpollEvent
-	crowding     spin.Crowding
+	sockets    *socketLookup
+	// epoll holds the queues, the clients' doorbells, and wakeFD, which is an eventfd.
+	epoll, wakeFD int
+	events        [64]unix.EpollEvent
+	crowding      spin.Crowding
 	// These spare Status the lock, and order nothing.
 	queueCount, clientCount atomic.Int32
 
 	// mu guards the rest. The worker holds it for a turn at a time.
 	mu      sync.Mutex
 	queues  []*portswitch.Queue
-	clients map[int32]*client // by their bells
+	clients map[int32]*client // by their doorbells
 	awake   []*client
-	// open is the sender with frames reserved, and jammed are those with frames
+	// open is the sender with frames reserved, and blocked are those with frames
 	// that their interface has not taken yet.
-	open   *portswitch.Sender
-	jammed []*portswitch.Sender
+	open    *portswitch.Sender
+	blocked []*portswitch.Sender
 }
 
 func (d *Daemon) startWorkers() error {
@@ -58,7 +58,7 @@ func (d *Daemon) startWorkers() error {
 		cpus = []int{unpinned}
 	}
 	for i, cpu := range cpus {
-		w := &worker{daemon: d, index: i, cpu: cpu, epoll: -1, alarm: -1, clients: map[int32]*client{}}
+		w := &worker{daemon: d, index: i, cpu: cpu, epoll: -1, wakeFD: -1, clients: map[int32]*client{}}
 		d.workers = append(d.workers, w)
 		if err := w.start(); err != nil {
 			return err
@@ -68,14 +68,14 @@ func (d *Daemon) startWorkers() error {
 }
 
 func (w *worker) start() (err error) {
-	if w.oracle, err = newPortOracle(); err != nil {
+	if w.sockets, err = newSocketLookup(); err != nil {
 		return err
 	}
 	if w.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err == nil {
-		w.alarm, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+		w.wakeFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
 	}
 	if err == nil {
-		err = w.listen(w.alarm, unix.EPOLLIN|unix.EPOLLET)
+		err = w.listen(w.wakeFD, unix.EPOLLIN|unix.EPOLLET)
 	}
 	if err != nil {
 		return fmt.Errorf("setting up a worker: %w", err)
@@ -108,17 +108,17 @@ func (w *worker) listen(fd int, events uint32) error {
 	return unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
 }
 
-// ignore is needed even before a close, since a client holds its bell open too.
+// ignore is needed even before a close, since a client holds its doorbell open too.
 func (w *worker) ignore(fd int) { _ = unix.EpollCtl(w.epoll, unix.EPOLL_CTL_DEL, fd, nil) }
 
 // interrupt ends the worker's sleep.
-func (w *worker) interrupt() { _, _ = unix.Write(w.alarm, binary.NativeEndian.AppendUint64(nil, 1)) }
+func (w *worker) interrupt() { _, _ = unix.Write(w.wakeFD, binary.NativeEndian.AppendUint64(nil, 1)) }
 
 func (w *worker) close() {
-	if w.oracle != nil {
-		w.oracle.close()
+	if w.sockets != nil {
+		w.sockets.close()
 	}
-	ipc.CloseAll([]int{w.epoll, w.alarm})
+	ipc.CloseAll([]int{w.epoll, w.wakeFD})
 }
 
 func (d *Daemon) leastLoaded(load func(ipc.WorkerStatus) int) *worker {
@@ -133,14 +133,14 @@ func (w *worker) addQueue(q *portswitch.Queue) error {
 	return w.listen(q.FD(), unix.EPOLLIN)
 }
 
-// forgetLocked lets go of an outlet that is about to close.
-func (w *worker) forgetLocked(o *outlet) {
+// forgetLocked lets go of an egress that is about to close.
+func (w *worker) forgetLocked(o *egress) {
 	for _, q := range o.Queues {
 		w.ignore(q.FD())
 	}
 	w.queues = slices.DeleteFunc(w.queues, func(q *portswitch.Queue) bool { return slices.Contains(o.Queues, q) })
 	w.queueCount.Store(int32(len(w.queues)))
-	w.jammed = slices.DeleteFunc(w.jammed, func(s *portswitch.Sender) bool { return s == &o.senders[w.index] })
+	w.blocked = slices.DeleteFunc(w.blocked, func(s *portswitch.Sender) bool { return s == &o.senders[w.index] })
 }
 
 func (w *worker) addClient(c *client) error {
@@ -148,7 +148,7 @@ func (w *worker) addClient(c *client) error {
 	defer w.mu.Unlock()
 	c.rings.In.SetNeedsWakeup(true)
 	if err := w.listen(c.rings.Bell, unix.EPOLLIN|unix.EPOLLET); err != nil {
-		return fmt.Errorf("watching the client's bell: %w", err)
+		return fmt.Errorf("watching the client's doorbell: %w", err)
 	}
 	w.clients[int32(c.rings.Bell)] = c
 	w.clientCount.Add(1)
@@ -167,12 +167,12 @@ func (w *worker) removeClient(c *client) {
 func (w *worker) run() {
 	d := w.daemon
 	var spinUntil, listenAt instant
-	var rung []unix.EpollEvent
+	var ready []unix.EpollEvent
 	for d.ctx.Err() == nil {
 		now := d.now()
 		spinning := now < spinUntil && !w.crowding.Resting(now)
-		busy, jammed := w.turn(now, rung, spinning)
-		rung = nil
+		busy, blocked := w.turn(now, ready, spinning)
+		ready = nil
 		switch {
 		case busy:
 			spinUntil = d.now() + d.config.SpinTime
@@ -180,15 +180,15 @@ func (w *worker) run() {
 			// The client that we wait for may need this very core.
 			spin.YieldThread()
 			w.crowding.Yielded(now, d.now()-now)
-		case jammed:
-			rung = w.wait(jamRetry)
+		case blocked:
+			ready = w.wait(blockedRetry)
 			continue
 		default:
-			rung = w.wait(-1)
+			ready = w.wait(-1)
 			continue
 		}
 		if now >= listenAt {
-			rung, listenAt = w.wait(0), now+bellInterval
+			ready, listenAt = w.wait(0), now+doorbellInterval
 		}
 	}
 }
@@ -200,17 +200,17 @@ func (w *worker) wait(milliseconds int) []unix.EpollEvent {
 }
 
 // turn serves each queue and each client once. If it was neither spinning nor
-// busy, every client is now asleep or jammed.
-func (w *worker) turn(now instant, rung []unix.EpollEvent, spinning bool) (busy, jammed bool) {
+// busy, every client is now asleep or blocked.
+func (w *worker) turn(now instant, ready []unix.EpollEvent, spinning bool) (busy, blocked bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, event := range rung {
+	for _, event := range ready {
 		if c := w.clients[event.Fd]; c != nil && !c.outbound.awake {
 			c.outbound.awake, w.awake = true, append(w.awake, c)
 			c.rings.In.SetNeedsWakeup(false)
 		}
 	}
-	w.jammed = slices.DeleteFunc(w.jammed, (*portswitch.Sender).Flush)
+	w.blocked = slices.DeleteFunc(w.blocked, (*portswitch.Sender).Flush)
 	busy = w.receive()
 	for i := 0; i < len(w.awake); i++ {
 		c := w.awake[i]
@@ -221,7 +221,7 @@ func (w *worker) turn(now instant, rung []unix.EpollEvent, spinning bool) (busy,
 			now = w.daemon.now()
 			busy, o.sleepAt = true, now+w.daemon.config.SpinTime
 		case o.waiting:
-			jammed = true
+			blocked = true
 		case now < o.sleepAt && (spinning || busy):
 		default:
 			// One more look follows the flag. It goes by our own count of the ring,
@@ -236,11 +236,11 @@ func (w *worker) turn(now instant, rung []unix.EpollEvent, spinning bool) (busy,
 			}
 		}
 	}
-	if jammed && len(w.awake) > 1 {
+	if blocked && len(w.awake) > 1 {
 		// Whoever comes first gets the next free frames.
 		w.awake = append(w.awake[1:], w.awake[0])
 	}
-	return busy, jammed || len(w.jammed) > 0
+	return busy, blocked || len(w.blocked) > 0
 }
 
 func (w *worker) receive() (found bool) {
@@ -251,7 +251,7 @@ func (w *worker) receive() (found bool) {
 }
 
 // senderOn keeps at most one sender open, so that workers cannot deadlock.
-func (w *worker) senderOn(o *outlet) *portswitch.Sender {
+func (w *worker) senderOn(o *egress) *portswitch.Sender {
 	if s := &o.senders[w.index]; s != w.open {
 		w.flush()
 		w.open = s
@@ -260,8 +260,8 @@ func (w *worker) senderOn(o *outlet) *portswitch.Sender {
 }
 
 func (w *worker) flush() {
-	if s := w.open; s != nil && !s.Flush() && !slices.Contains(w.jammed, s) {
-		w.jammed = append(w.jammed, s)
+	if s := w.open; s != nil && !s.Flush() && !slices.Contains(w.blocked, s) {
+		w.blocked = append(w.blocked, s)
 	}
 	w.open = nil
 }

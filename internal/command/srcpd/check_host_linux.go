@@ -50,7 +50,7 @@ func checkCapabilities(held capabilities) []finding {
 
 func checkKernel(held capabilities) []finding {
 	diagnostics := finding{gradeOK, "UDP diagnostics", "the kernel tells who owns a port"}
-	if err := daemon.CheckPortOracle(); err != nil {
+	if err := daemon.CheckSocketLookup(); err != nil {
 		diagnostics.grade, diagnostics.text = gradeFail, err.Error()
 	}
 	return []finding{

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// patience is for what should happen at once, on a machine that may be busy.
-	patience = 30 * time.Second
-	nobody   = 65534
+	// testTimeout is for what should happen at once, on a machine that may be busy.
+	testTimeout = 30 * time.Second
+	nobody      = 65534
 	// payloadSize is some hundreds of packets.
 	payloadSize = 1 << 20
 )
@@ -167,7 +167,7 @@ func (n node) stream(to node) *process {
 	sender.awaitLog("path daemon")
 	payload := make([]byte, payloadSize)
 	_, _ = rand.Read(payload)
-	must(n.t, feed.SetDeadline(time.Now().Add(patience)))
+	must(n.t, feed.SetDeadline(time.Now().Add(testTimeout)))
 	_, err = feed.Write(payload)
 	must(n.t, err)
 	eventually(n.t, "the payload's arrival", func() bool { return listener.out.String() == string(payload) })
@@ -177,7 +177,7 @@ func (n node) stream(to node) *process {
 // awaitLog returns the last submatch of pattern, once that appears.
 func (p *process) awaitLog(pattern string) string {
 	p.t.Helper()
-	re, end := regexp.MustCompile(pattern), time.Now().Add(patience)
+	re, end := regexp.MustCompile(pattern), time.Now().Add(testTimeout)
 	for running := true; running && !re.MatchString(p.log.String()); {
 		select {
 		case <-p.exited:
@@ -197,7 +197,7 @@ func (p *process) exits(code int) *process {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		p.t.Fatalf("%v is still running: %s", p.Args[1:], &p.log)
 	}
 	if p.ProcessState.ExitCode() != code {
@@ -238,9 +238,9 @@ func matches(t *testing.T, text string, patterns ...string) {
 
 func eventually(t *testing.T, what string, happened func() bool) {
 	t.Helper()
-	for end := time.Now().Add(patience); !happened(); time.Sleep(10 * time.Millisecond) {
+	for end := time.Now().Add(testTimeout); !happened(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(end) {
-			t.Fatalf("still waiting for %s after %v", what, patience)
+			t.Fatalf("still waiting for %s after %v", what, testTimeout)
 		}
 	}
 }

@@ -27,7 +27,7 @@ func (n node) scrape(d *process) string {
 	n.host.Do(func() { conn, err = net.Dial("tcp", request.Host) })
 	must(n.t, err)
 	defer conn.Close()
-	must(n.t, conn.SetDeadline(time.Now().Add(patience)))
+	must(n.t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	must(n.t, request.Write(conn))
 	response, err := http.ReadResponse(bufio.NewReader(conn), request)
 	must(n.t, err)

@@ -62,7 +62,7 @@ func TestUnderServiceManager(t *testing.T) {
 	manager, err := net.ListenUnixgram("unixgram", address)
 	must(t, err)
 	defer manager.Close()
-	must(t, manager.SetDeadline(time.Now().Add(patience)))
+	must(t, manager.SetDeadline(time.Now().Add(testTimeout)))
 	expect := func(want string) {
 		t.Helper()
 		state := make([]byte, 100)

@@ -16,14 +16,14 @@ import (
 	"github.com/srcp/srcp/internal/daemon/ipc"
 )
 
-// statusPatience is how long a daemon may take to answer before it counts as frozen.
-const statusPatience = 2 * time.Second
+// statusTimeout is how long a daemon may take to answer before it counts as frozen.
+const statusTimeout = 2 * time.Second
 
 // absent fills a cell that has no value.
 const absent = "-"
 
 func queryStatus(socket string) (ipc.Status, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), statusPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), statusTimeout)
 	defer cancel()
 	return ipc.QueryStatus(ctx, socket)
 }

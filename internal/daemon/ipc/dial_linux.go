@@ -21,9 +21,9 @@ var (
 	ErrRefused = errors.New("srcpd refused")
 )
 
-// converse connects and runs talk after the Greeting. The connection is closed
+// handshake connects and runs exchange after the Greeting. The connection is closed
 // if that fails, or if ctx ends first.
-func converse(ctx context.Context, socket string, talk func(*net.UnixConn, Greeting) error) (*net.UnixConn, error) {
+func handshake(ctx context.Context, socket string, exchange func(*net.UnixConn, Greeting) error) (*net.UnixConn, error) {
 	conn, err := net.DialUnix(Network, nil, &net.UnixAddr{Name: socket})
 	if err != nil {
 		return nil, explain(socket, err)
@@ -37,7 +37,7 @@ func converse(ctx context.Context, socket string, talk func(*net.UnixConn, Greet
 	case greeting.Refusal != "":
 		err = fmt.Errorf("%w: %s", ErrRefused, greeting.Refusal)
 	default:
-		err = talk(conn, greeting)
+		err = exchange(conn, greeting)
 	}
 	if !stop() {
 		err = os.ErrDeadlineExceeded
@@ -90,7 +90,7 @@ func request(conn *net.UnixConn, purpose Purpose, fds ...int) (Welcome, []int, e
 
 // QueryStatus asks the daemon at socket for a snapshot.
 func QueryStatus(ctx context.Context, socket string) (status Status, err error) {
-	conn, err := converse(ctx, socket, func(conn *net.UnixConn, _ Greeting) error {
+	conn, err := handshake(ctx, socket, func(conn *net.UnixConn, _ Greeting) error {
 		_, fds, err := request(conn, ForStatus)
 		if err != nil {
 			return err
@@ -136,7 +136,7 @@ type Attachment struct {
 func Attach(ctx context.Context, socket string, udp int) (*Attachment, error) {
 	a := new(Attachment)
 	var err error
-	a.Control, err = converse(ctx, socket, func(conn *net.UnixConn, greeting Greeting) error {
+	a.Control, err = handshake(ctx, socket, func(conn *net.UnixConn, greeting Greeting) error {
 		if ours, err := NamespaceOf(udp); err != nil {
 			return err
 		} else if ours != greeting.Namespace {

@@ -85,12 +85,12 @@ func TestBellsRingOnlyOnRequest(t *testing.T) {
 			return n == 1
 		}
 		if !rung() {
-			t.Error("polling a bell anew gave no event")
+			t.Error("polling a doorbell anew gave no event")
 		}
 		for _, asleep := range []bool{false, true, true, false} {
 			way.to.In.SetNeedsWakeup(asleep)
 			if way.from.Announce(); rung() != asleep {
-				t.Errorf("with the flag %v, the bell did the opposite", asleep)
+				t.Errorf("with the flag %v, the doorbell did the opposite", asleep)
 			}
 		}
 	}

@@ -24,7 +24,7 @@ type Greeting struct {
 	// Versions are those that the daemon speaks.
 	Versions  []int           `json:"versions"`
 	Namespace NamespaceCookie `json:"namespace"`
-	// Refusal, if set, ends the conversation.
+	// Refusal, if set, ends the connection.
 	Refusal string `json:"refusal,omitempty"`
 }
 
@@ -48,7 +48,7 @@ type Request struct {
 
 // Welcome answers a Request.
 type Welcome struct {
-	// Refusal, if set, ends the conversation.
+	// Refusal, if set, ends the connection.
 	Refusal string `json:"refusal,omitempty"`
 	// Interfaces are those that the daemon is set up for, served now or not.
 	Interfaces []string `json:"interfaces,omitempty"`

@@ -7,29 +7,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bell is an eventfd that is rung and never read. Its listener polls it
+// doorbell is an eventfd that is rung and never read. Its listener polls it
 // edge-triggered, and the count would take millennia to fill.
-type bell int
+type doorbell int
 
-// newBell starts at one, so that polling it anew always gives an event.
-func newBell() (bell, error) {
+// newDoorbell starts at one, so that polling it anew always gives an event.
+func newDoorbell() (doorbell, error) {
 	fd, err := unix.Eventfd(1, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
 		return -1, fmt.Errorf("creating an eventfd: %w", err)
 	}
-	return bell(fd), nil
+	return doorbell(fd), nil
 }
 
-func (b bell) ring() {
+func (b doorbell) ring() {
 	var one [8]byte
 	binary.NativeEndian.PutUint64(one[:], 1)
 	_, _ = unix.Write(int(b), one[:]) // Only a full count makes it fail.
 }
 
-// ear returns a descriptor that is readable when b is, but gives no hold on b. A
+// pollOnly returns a descriptor that is readable when b is, but gives no hold on b. A
 // client that had the eventfd itself could fill it, clear O_NONBLOCK, and so
 // block the daemon in ring.
-func (b bell) ear() (int, error) {
+func (b doorbell) pollOnly() (int, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return -1, fmt.Errorf("creating an epoll set: %w", err)
@@ -50,7 +50,7 @@ type Rings struct {
 	// Bell has an edge when the other side has published to In, and In's wake-up
 	// flag was set. Poll it with EPOLLET, and never read it.
 	Bell  int
-	their bell
+	their doorbell
 }
 
 // Announce publishes what was Put in Out, and wakes the other side if it sleeps.
@@ -82,7 +82,7 @@ func OpenClientRings(fds []int, slotSize int) (*ClientRings, error) {
 		return nil, err
 	}
 	CloseAll(fds[:1])
-	return &ClientRings{Rings{memory: m, In: m.reader(receiveLayout), Out: m.writer(sendLayout), their: bell(fds[1]), Bell: fds[2]}}, nil
+	return &ClientRings{Rings{memory: m, In: m.reader(receiveLayout), Out: m.writer(sendLayout), their: doorbell(fds[1]), Bell: fds[2]}}, nil
 }
 
 // Publish shows the daemon the client's health, without waking it.
@@ -95,13 +95,13 @@ func (r *ClientRings) Publish(h Health) {
 // DaemonRings is the daemon's side.
 type DaemonRings struct {
 	Rings
-	// file and ear are held only to be passed on.
-	file, ear int
+	// file and clientPoll are held only to be passed on.
+	file, clientPoll int
 }
 
-// NewDaemonRings makes a client's memory and bells.
+// NewDaemonRings makes a client's memory and doorbells.
 func NewDaemonRings(slotSize int) (r *DaemonRings, err error) {
-	r = &DaemonRings{Rings: Rings{Bell: -1, their: -1}, file: -1, ear: -1}
+	r = &DaemonRings{Rings: Rings{Bell: -1, their: -1}, file: -1, clientPoll: -1}
 	if err := r.open(slotSize); err != nil {
 		r.Close()
 		return nil, err
@@ -117,23 +117,23 @@ func (r *DaemonRings) open(slotSize int) (err error) {
 	if r.memory, err = mapMemory(r.file, slotSize); err != nil {
 		return err
 	}
-	ours, err := newBell()
+	ours, err := newDoorbell()
 	if r.Bell = int(ours); err != nil {
 		return err
 	}
-	if r.their, err = newBell(); err != nil {
+	if r.their, err = newDoorbell(); err != nil {
 		return err
 	}
-	r.ear, err = r.their.ear()
+	r.clientPoll, err = r.their.pollOnly()
 	return err
 }
 
 // Share passes the descriptors of a Welcome to send, and then closes those that
 // only the client needs.
 func (r *DaemonRings) Share(send func(fds ...int) error) error {
-	err := send(r.file, r.Bell, r.ear)
-	CloseAll([]int{r.file, r.ear})
-	r.file, r.ear = -1, -1
+	err := send(r.file, r.Bell, r.clientPoll)
+	CloseAll([]int{r.file, r.clientPoll})
+	r.file, r.clientPoll = -1, -1
 	return err
 }
 
@@ -142,5 +142,5 @@ func (r *DaemonRings) Share(send func(fds ...int) error) error {
 func (r *DaemonRings) Close() {
 	_ = unix.Madvise(r.bytes, unix.MADV_REMOVE) // At worst they go with the client.
 	r.Rings.Close()
-	CloseAll([]int{r.file, r.ear})
+	CloseAll([]int{r.file, r.clientPoll})
 }

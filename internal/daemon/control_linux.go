@@ -15,9 +15,9 @@ import (
 	"github.com/srcp/srcp/internal/daemon/ipc"
 )
 
-// door is the control socket, and the files beside it. The lock file is apart from
+// controlSocket is the socket for clients, and the files beside it. The lock file is apart from
 // the setup file because anyone who could open it could hold the lock.
-type door struct {
+type controlSocket struct {
 	config    *Config
 	lock      *os.File
 	namespace ipc.NamespaceCookie
@@ -26,8 +26,8 @@ type door struct {
 	listener *net.UnixListener
 }
 
-// lockDoor takes the socket's name, and tells programs which interfaces to leave alone.
-func lockDoor(config *Config) (*door, error) {
+// lockControlSocket takes the socket's name, and tells programs which interfaces to leave alone.
+func lockControlSocket(config *Config) (*controlSocket, error) {
 	if limit := len(unix.RawSockaddrUnix{}.Path); len(config.Socket) >= limit {
 		return nil, fmt.Errorf("the socket's path is %d bytes long, and Linux allows %d: choose a shorter one", len(config.Socket), limit-1)
 	}
@@ -38,15 +38,15 @@ func lockDoor(config *Config) (*door, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &door{config: config, lock: lock}
-	if err = d.removeStaleSocket(); err == nil {
-		err = d.prepare()
+	s := &controlSocket{config: config, lock: lock}
+	if err = s.removeStaleSocket(); err == nil {
+		err = s.prepare()
 	}
 	if err != nil {
-		d.unlock()
+		s.unlock()
 		return nil, err
 	}
-	return d, nil
+	return s, nil
 }
 
 func lockFile(socket string) (*os.File, error) {
@@ -72,8 +72,8 @@ func lockFile(socket string) (*os.File, error) {
 	}
 }
 
-func (d *door) removeStaleSocket() error {
-	name := d.config.Socket
+func (s *controlSocket) removeStaleSocket() error {
+	name := s.config.Socket
 	info, err := os.Lstat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -92,18 +92,18 @@ func (d *door) removeStaleSocket() error {
 	return fmt.Errorf("another program listens on %s: stop it, or choose another --socket", name)
 }
 
-func (d *door) prepare() error {
+func (s *controlSocket) prepare() error {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("creating the socket: %w", err)
 	}
-	d.socket = os.NewFile(uintptr(fd), d.config.Socket)
-	if d.namespace, err = ipc.NamespaceOf(fd); err != nil {
+	s.socket = os.NewFile(uintptr(fd), s.config.Socket)
+	if s.namespace, err = ipc.NamespaceOf(fd); err != nil {
 		return err
 	}
-	setup := ipc.Setup{Version: ipc.Version, PID: os.Getpid(), Namespace: d.namespace, Interfaces: d.config.Interfaces}
+	setup := ipc.Setup{Version: ipc.Version, PID: os.Getpid(), Namespace: s.namespace, Interfaces: s.config.Interfaces}
 	// Renaming leaves no moment without the file.
-	name := ipc.SetupFile(d.config.Socket)
+	name := ipc.SetupFile(s.config.Socket)
 	draft, err := os.CreateTemp(filepath.Dir(name), ".setup")
 	if err == nil {
 		defer os.Remove(draft.Name())
@@ -116,13 +116,13 @@ func (d *door) prepare() error {
 }
 
 // open listens only once the permissions are right, which net.Listen cannot do.
-func (d *door) open() error {
-	name, fd := d.config.Socket, int(d.socket.Fd())
+func (s *controlSocket) open() error {
+	name, fd := s.config.Socket, int(s.socket.Fd())
 	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: name}); err != nil {
 		return fmt.Errorf("binding %s: %w", name, err)
 	}
 	var listener net.Listener
-	err := errors.Join(os.Lchown(name, -1, d.config.Group), os.Chmod(name, d.config.Mode))
+	err := errors.Join(os.Lchown(name, -1, s.config.Group), os.Chmod(name, s.config.Mode))
 	if errors.Is(err, fs.ErrPermission) {
 		err = fmt.Errorf("%w (srcpd's user must be in the socket's group)", err)
 	}
@@ -130,34 +130,34 @@ func (d *door) open() error {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
 	if err == nil {
-		listener, err = net.FileListener(d.socket)
+		listener, err = net.FileListener(s.socket)
 	}
 	if err != nil {
 		_ = os.Remove(name)
 		return fmt.Errorf("setting up the socket: %w", err)
 	}
-	d.listener, _ = listener.(*net.UnixListener)
-	return d.socket.Close()
+	s.listener, _ = listener.(*net.UnixListener)
+	return s.socket.Close()
 }
 
-// shut turns new clients away.
-func (d *door) shut() {
-	if d.listener != nil {
-		_ = os.Remove(d.config.Socket)
+// stopAccepting turns new clients away.
+func (s *controlSocket) stopAccepting() {
+	if s.listener != nil {
+		_ = os.Remove(s.config.Socket)
 		// Whichever goroutine is last to use the listener would be the one to close it.
-		_ = d.listener.SetDeadline(time.Now())
+		_ = s.listener.SetDeadline(time.Now())
 	}
 }
 
 // unlock lets another daemon have the name.
-func (d *door) unlock() {
-	if !d.config.KeepSetup {
-		_ = os.Remove(ipc.SetupFile(d.config.Socket))
+func (s *controlSocket) unlock() {
+	if !s.config.KeepSetup {
+		_ = os.Remove(ipc.SetupFile(s.config.Socket))
 	}
-	_ = os.Remove(d.lock.Name())
-	if d.listener != nil {
-		dismiss(d.listener)
+	_ = os.Remove(s.lock.Name())
+	if s.listener != nil {
+		closeSocket(s.listener)
 	}
-	_ = d.socket.Close()
-	_ = d.lock.Close()
+	_ = s.socket.Close()
+	_ = s.lock.Close()
 }

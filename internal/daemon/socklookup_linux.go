@@ -22,38 +22,38 @@ const (
 	diagSize     = diagFamily + 56
 )
 
-// portOracle asks the kernel which socket it would give a datagram to. It does
+// socketLookup asks the kernel which socket it would give a datagram to. It does
 // without package netlink, which allocates and is ten times slower.
-type portOracle struct {
+type socketLookup struct {
 	mu     sync.Mutex
 	fd     int
 	buffer [256]byte
 }
 
-// CheckPortOracle returns nil if the kernel can tell the daemon who owns a port.
-func CheckPortOracle() error {
-	o, err := newPortOracle()
+// CheckSocketLookup returns nil if the kernel can tell the daemon who owns a port.
+func CheckSocketLookup() error {
+	l, err := newSocketLookup()
 	if err == nil {
-		o.close()
+		l.close()
 	}
 	return err
 }
 
-func newPortOracle() (*portOracle, error) {
+func newSocketLookup() (*socketLookup, error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_SOCK_DIAG)
 	if err == nil {
-		o := &portOracle{fd: fd}
-		if err = o.test(); err == nil {
-			return o, nil
+		l := &socketLookup{fd: fd}
+		if err = l.test(); err == nil {
+			return l, nil
 		}
-		o.close()
+		l.close()
 	}
 	return nil, fmt.Errorf("asking the kernel who owns a UDP port: %w (needs CONFIG_INET_UDP_DIAG: modprobe udp_diag)", err)
 }
 
 // test asks about a socket of our own, since a kernel that lacks the module
 // answers that no port has an owner.
-func (o *portOracle) test() error {
+func (l *socketLookup) test() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func (o *portOracle) test() error {
 	name, _ := unix.Getsockname(fd)
 	bound, ok := name.(*unix.SockaddrInet4)
 	cookie, _ := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_COOKIE)
-	if !ok || !o.owns(socketCookie(cookie), netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(bound.Port)), 0) {
+	if !ok || !l.owns(socketCookie(cookie), netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(bound.Port)), 0) {
 		return unix.EOPNOTSUPP
 	}
 	return nil
@@ -73,10 +73,10 @@ func (o *portOracle) test() error {
 
 // owns reports whether a stranger's datagram for local, arriving on link, would
 // reach the socket. It takes about 2 µs.
-func (o *portOracle) owns(socket socketCookie, local netip.AddrPort, link int) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	request, native := o.buffer[:diagSize], binary.NativeEndian
+func (l *socketLookup) owns(socket socketCookie, local netip.AddrPort, link int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	request, native := l.buffer[:diagSize], binary.NativeEndian
 	clear(request)
 	native.PutUint32(request, diagSize)
 	native.PutUint16(request[4:], nl.SOCK_DIAG_BY_FAMILY)
@@ -91,13 +91,13 @@ func (o *portOracle) owns(socket socketCookie, local netip.AddrPort, link int) b
 	native.PutUint32(request[diagLink:], uint32(link))
 	native.PutUint32(request[diagCookie:], uint32(socket))
 	native.PutUint32(request[diagCookie+4:], uint32(socket>>32))
-	if _, err := unix.Write(o.fd, request); err != nil {
+	if _, err := unix.Write(l.fd, request); err != nil {
 		return false
 	}
 	// The answer is there when the write returns. It is an error if the kernel
 	// finds no socket, or one with another cookie.
-	n, _ := unix.Read(o.fd, o.buffer[:])
-	return n >= unix.NLMSG_HDRLEN && native.Uint16(o.buffer[4:]) == nl.SOCK_DIAG_BY_FAMILY
+	n, _ := unix.Read(l.fd, l.buffer[:])
+	return n >= unix.NLMSG_HDRLEN && native.Uint16(l.buffer[4:]) == nl.SOCK_DIAG_BY_FAMILY
 }
 
-func (o *portOracle) close() { _ = unix.Close(o.fd) }
+func (l *socketLookup) close() { _ = unix.Close(l.fd) }

@@ -14,10 +14,10 @@ import (
 // lingerLimit is how long a close may take before it is interrupted.
 const lingerLimit = 5 * time.Millisecond
 
-// briskly runs a close that may be the last for descriptors that a client has sent,
+// interruptLinger runs a close that may be the last for descriptors that a client has sent,
 // or has left in a socket's queue. One may be a socket that lingers for as long as
 // the client likes, unless a signal comes. The runtime ignores a spare SIGURG.
-func briskly(closer func()) {
+func interruptLinger(closer func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	thread, closed := unix.Gettid(), make(chan struct{})
@@ -35,12 +35,12 @@ func briskly(closer func()) {
 	closer()
 }
 
-// discard closes a client's descriptors.
-func discard(fds []int) {
+// closePassed closes a client's descriptors.
+func closePassed(fds []int) {
 	if len(fds) > 0 {
-		briskly(func() { ipc.CloseAll(fds) })
+		interruptLinger(func() { ipc.CloseAll(fds) })
 	}
 }
 
-// dismiss closes a connection or a listener that nothing else is using.
-func dismiss(socket io.Closer) { briskly(func() { _ = socket.Close() }) }
+// closeSocket closes a connection or a listener that nothing else is using.
+func closeSocket(socket io.Closer) { interruptLinger(func() { _ = socket.Close() }) }

@@ -23,7 +23,7 @@ type passedSocket struct {
 }
 
 // inspect refuses, with the reason, the sockets that could not rightly pass a
-// portOracle, and those that share their port.
+// socketLookup, and those that share their port.
 func (d *Daemon) inspect(fd int) (s passedSocket, err error) {
 	option := func(name int) int {
 		value, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, name) // Zero for what is no socket.
@@ -41,7 +41,7 @@ func (d *Daemon) inspect(fd int) (s passedSocket, err error) {
 	switch {
 	case !s.bound.IsValid() || option(unix.SO_TYPE) != unix.SOCK_DGRAM || option(unix.SO_PROTOCOL) != unix.IPPROTO_UDP:
 		return s, errors.New("the descriptor is not a UDP socket")
-	case namespace != d.door.namespace:
+	case namespace != d.control.namespace:
 		return s, errors.New("the socket is from another network namespace")
 	case s.bound.Port() == 0 || unconnected == nil:
 		return s, errors.New("the socket must be bound, and not connected")
