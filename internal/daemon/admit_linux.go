@@ -123,7 +123,9 @@ func (c *client) answer(ctx context.Context) error {
 	case request.Purpose != ipc.ToAttach || len(fds) != 1:
 		err = errors.New("a request must be for the status, or bring one UDP socket to attach")
 	default:
-		c.socket, err = c.daemon.inspect(fds[0])
+		if c.socket, err = c.daemon.inspect(fds[0]); err == nil {
+			err = c.daemon.checkAddress(c.socket.bound.Addr())
+		}
 	}
 	// Keeping the socket would keep its port after the client had died.
 	closePassed(fds)

@@ -1,14 +1,12 @@
 package daemon
 
 import (
-	"fmt"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/srcp/srcp/internal/daemon/ipc"
-	"github.com/srcp/srcp/internal/protocol/packet"
-	"github.com/srcp/srcp/internal/route/netinfo"
+	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
 )
 
 // lease is how long the kernel's word that a client owns its port is believed.
@@ -16,9 +14,11 @@ import (
 // has no data on the fast path so soon: a probe must reach it first.
 const lease = 250 * time.Microsecond
 
-// claim is a client's port at one of the host's addresses, on one egress.
+// claim is a client's port at one of the host's addresses, on one egress. It holds
+// an entry of the XDP steering map until it is released, and is never used again.
 type claim struct {
 	client *client
+	cookie socketCookie
 	egress *egress
 	// link is the one that routes lead through, which may be stacked on the egress's.
 	link  int
@@ -26,41 +26,26 @@ type claim struct {
 	// leaseEnd is an instant. Workers share it only to spare each other the
 	// asking, so it orders nothing.
 	leaseEnd atomic.Int64
+	released atomic.Bool
 	// lastPolicy belongs to client.delivering.
 	lastPolicy policyCache
 }
 
-// claimKey names the interface, so that a claim on an old egress is replaced.
-type claimKey struct {
-	link  string
-	local netip.Addr
+// serves reports whether packets on r can use the claim.
+func (c *claim) serves(r *route) bool {
+	return c.egress == r.egress && c.link == int(r.hop.Link) && c.local.Addr() == r.hop.Local && !c.released.Load()
 }
 
-// claim steers the packets for local to the client, if the kernel would too.
-func (c *client) claim(e *egress, link netinfo.Link, local netip.AddrPort) (*claim, error) {
-	key := claimKey{e.Link.Name, local.Addr()}
-	held := c.claims[key]
-	if held == nil || held.egress != e || held.link != link.Index {
-		if held != nil {
-			held.release()
-		}
-		held = &claim{client: c, egress: e, link: link.Index, local: local}
-	}
-	if !held.held(c.daemon.now()) {
-		return nil, fmt.Errorf("the client's socket does not hold %v", local)
-	}
-	c.claims[key] = held
-	return held, e.Claim(local, link.Name, held)
-}
+// leased reports whether the client may use the claim without the kernel being asked.
+func (c *claim) leased(now instant) bool { return int64(now) < c.leaseEnd.Load() && !c.released.Load() }
 
-// held reports whether the client may use the claim now. If not, its packets are
-// left to the kernel from here on, until a look-up finds otherwise.
-func (c *claim) held(now instant) bool {
-	if int64(now) < c.leaseEnd.Load() {
+// held reports whether the client may use the claim now. If not, it releases the
+// claim, which leaves its packets to the kernel.
+func (c *claim) held(sockets *socketLookup, now instant) bool {
+	if c.leased(now) {
 		return true
 	}
-	client, link := c.client, c.link
-	if !client.daemon.holds(c.local.Addr(), link) || !client.worker.sockets.owns(client.socket.cookie, c.local, link) {
+	if c.released.Load() || !c.client.daemon.holds(c.local.Addr(), c.link) || !sockets.owns(c.cookie, c.local, c.link) {
 		c.release()
 		return false
 	}
@@ -68,44 +53,51 @@ func (c *claim) held(now instant) bool {
 	return true
 }
 
-func (c *claim) release() { c.egress.Disclaim(c.local, c) }
+// steer puts the claim in the steering map, in place of any other for its address.
+func (c *claim) steer(zone string) error {
+	err := c.egress.Claim(c.local, zone, c)
+	// A worker may have released it meanwhile, and found nothing to undo.
+	if err != nil || c.released.Load() {
+		c.release()
+	}
+	return err
+}
 
-// Deliver implements portswitch.Handler. Any worker may call it.
-func (c *claim) Deliver(datagrams []packet.In) {
-	client := c.client
-	if !c.held(client.daemon.now()) {
-		client.counters.notOwner.Add(uint64(len(datagrams)))
+// release may be called again, and by any goroutine.
+func (c *claim) release() {
+	if !c.released.Swap(true) {
+		c.client.daemon.steering.give(c.client.account)
+	}
+	c.egress.Disclaim(c.local, c)
+}
+
+// renewal gathers the claims of a batch of packets whose leases have run out. With
+// many busy ports nearly all have, and asking about them together is much cheaper.
+type renewal struct {
+	claims [portswitch.Batch]*claim
+	count  int
+}
+
+func (r *renewal) add(c *claim, now instant) {
+	if r.count < len(r.claims) && !c.leased(now) && !slices.Contains(r.claims[:r.count], c) && c.client.daemon.holds(c.local.Addr(), c.link) {
+		r.claims[r.count] = c
+		r.count++
+	}
+}
+
+// renew extends the leases that the kernel confirms. It leaves the rest to held.
+func (r *renewal) renew(sockets *socketLookup, now instant) {
+	if r.count < 2 {
 		return
 	}
-	client.delivering.Lock()
-	defer client.delivering.Unlock()
-	if client.gone {
-		return
+	var queries [portswitch.Batch]socketQuery
+	for i, c := range r.claims[:r.count] {
+		queries[i] = socketQuery{cookie: c.cookie, local: c.local, link: c.link}
 	}
-	var packets, bytes int
-	for i := range datagrams {
-		in := &datagrams[i]
-		hop := ipc.Hop{Local: in.Local, Remote: in.Remote.Addr(), Link: uint32(c.link)}
-		if c.needsIPsec(hop) {
-			client.counters.noRoute.Add(1)
-			continue
+	sockets.ask(queries[:r.count])
+	for i, c := range r.claims[:r.count] {
+		if queries[i].owned {
+			c.leaseEnd.Store(int64(now + lease))
 		}
-		d := ipc.Describe(hop, in.Remote.Port())
-		if in.Congested {
-			d.Congested = 1
-		}
-		switch {
-		case client.rings.Out.Put(d, in.Data):
-			packets, bytes = packets+1, bytes+len(in.Data)
-		case len(in.Data) > client.rings.SlotSize():
-			client.counters.invalid.Add(1)
-		default:
-			client.counters.ringFull.Add(1)
-		}
-	}
-	if packets > 0 {
-		client.rings.Announce()
-		client.counters.packetsReceived.Add(uint64(packets))
-		client.counters.bytesReceived.Add(uint64(bytes))
 	}
 }

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"sync"
@@ -14,7 +15,7 @@ import (
 // lookUpQueue is how many look-ups may wait for one client.
 const lookUpQueue = 64
 
-// client is one endpoint, listener or dialled stream.
+// client is one endpoint or listener, or all the dialled streams of one process.
 type client struct {
 	daemon  *Daemon
 	conn    *net.UnixConn
@@ -26,21 +27,23 @@ type client struct {
 	id     uint64
 	since  time.Time
 	socket passedSocket
-	rings  *ipc.DaemonRings
-	worker *worker
+	// requestPort is socket's, or nil if that is not bound.
+	requestPort *port
+	rings       *ipc.DaemonRings
+	worker      *worker
 	// lookUps and changed are work for lookUpRoutes.
 	lookUps chan lookUp
 	changed chan struct{}
 
 	counters counters
 	routes   routeTable
-	// claims belongs to lookUpRoutes.
-	claims map[claimKey]*claim
+	ports    portTable
 	// outbound belongs to the worker.
 	outbound outbound
 
-	// delivering guards rings.Out, and gone, after which it must not be touched.
+	// delivering guards rings.Out and inbound, and gone, after which they must not be touched.
 	delivering sync.Mutex
+	inbound    inbound
 	gone       bool
 }
 
@@ -55,7 +58,10 @@ func (c *client) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer c.rings.Close()
-	c.since, c.claims = time.Now(), map[claimKey]*claim{}
+	c.since = time.Now()
+	if c.socket.bound.Port() != 0 {
+		c.requestPort = &port{passedSocket: c.socket}
+	}
 	c.lookUps, c.changed = make(chan lookUp, lookUpQueue), make(chan struct{}, 1)
 	c.worker = d.leastLoaded(func(w ipc.WorkerStatus) int { return w.Clients })
 	if err := c.worker.addClient(c); err != nil {
@@ -65,7 +71,7 @@ func (c *client) run(ctx context.Context) (err error) {
 	defer d.registry.unlist(c)
 	defer c.detach()
 
-	welcome := ipc.Welcome{Interfaces: d.config.Interfaces, SlotSize: c.rings.SlotSize()}
+	welcome := ipc.Welcome{Interfaces: d.config.Interfaces, SlotSize: c.rings.SlotSize(), MaxPorts: d.maxPorts()}
 	if err := c.rings.Share(func(fds ...int) error { return ipc.Send(c.conn, welcome, fds...) }); err != nil {
 		return err
 	}
@@ -76,7 +82,7 @@ func (c *client) run(ctx context.Context) (err error) {
 		notifyErr = c.lookUpRoutes(ctx)
 		c.hangUp()
 	})
-	err = c.readHops(ctx)
+	err = c.readMessages(ctx)
 	c.hangUp()
 	looking.Wait()
 	if errors.Is(notifyErr, os.ErrDeadlineExceeded) {
@@ -85,21 +91,42 @@ func (c *client) run(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *client) readHops(ctx context.Context) error {
-	for {
-		hop, fds, err := ipc.ReceiveFiles[ipc.Hop](c.conn)
-		if closePassed(fds); err != nil {
+// readMessages serves PortChanges itself, so that they need not wait for look-ups.
+func (c *client) readMessages(ctx context.Context) error {
+	messages := ipc.NewClientReader(c.conn)
+	for ctx.Err() == nil {
+		m, fds, err := messages.Next()
+		switch {
+		case errors.Is(err, ipc.ErrNoDescriptors):
+			closePassed(fds)
+			c.daemon.registry.refusePort(c, fmt.Errorf("srcpd is %w", err))
+		case err != nil:
+			closePassed(fds)
 			return err
-		}
-		if len(fds) > 0 || !hop.Local.IsValid() || !hop.Remote.IsValid() || hop != new(ipc.Describe(hop, 0)).Hop() {
+		case m.Add != ipc.Hop{} && m.Remove == 0 && m.Hop == ipc.Hop{}:
+			if err := c.addPort(m.Add, fds); err != nil {
+				c.daemon.registry.refusePort(c, err)
+			}
+		case len(fds) == 0 && m.Remove != 0 && m.Add == ipc.Hop{} && m.Hop == ipc.Hop{}:
+			c.removePort(c.ports.get(m.Remove))
+		case len(fds) == 0 && m.PortChange == ipc.PortChange{} && wellFormed(m.Hop):
+			select {
+			case c.lookUps <- lookUp{hop: m.Hop, asked: true}:
+			case <-ctx.Done():
+			}
+			continue
+		default:
+			closePassed(fds)
 			return ipc.ErrMalformed
 		}
-		select {
-		case c.lookUps <- lookUp{hop: hop, asked: true}:
-		case <-ctx.Done():
-			return nil
-		}
+		_ = c.account.portChanges.Wait(ctx) // It fails only once ctx has ended.
 	}
+	return nil
+}
+
+// wellFormed reports whether hop is one that a descriptor can name.
+func wellFormed(hop ipc.Hop) bool {
+	return hop.Local.IsValid() && hop.Remote.IsValid() && hop == new(ipc.Describe(hop, 0)).Hop()
 }
 
 func (c *client) notify(notice ipc.Notice) error {
@@ -118,8 +145,11 @@ func (c *client) signalChange() {
 // detach returns once no worker can touch the client's memory.
 func (c *client) detach() {
 	c.worker.removeClient(c)
-	for _, claim := range c.claims {
-		claim.release()
+	for p := range c.ports.all {
+		c.removePort(p)
+	}
+	if c.requestPort != nil {
+		c.requestPort.release()
 	}
 	c.delivering.Lock()
 	defer c.delivering.Unlock()

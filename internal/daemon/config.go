@@ -15,6 +15,8 @@ const DefaultMode fs.FileMode = 0o660
 const (
 	DefaultClientsPerUser = 256
 	DefaultMaxClients     = 1024
+	// DefaultPortsPerUser is also the most: half of the XDP steering map.
+	DefaultPortsPerUser = 32768
 )
 
 // OwnGroup leaves the socket in the group of the process.
@@ -44,6 +46,8 @@ type Config struct {
 	SpinTime, BusyPoll time.Duration
 
 	ClientsPerUser, MaxClients int
+	// PortsPerUser is how many ports all of a user's clients may have added at once.
+	PortsPerUser int
 
 	// Version is the program's, for Status.
 	Version string

@@ -5,7 +5,7 @@
 //
 //   - Workers move packets. They wait for nobody, and never ask netlink for a route.
 //   - The supervisor keeps the interfaces attached.
-//   - Each client has two, for its control socket and for its look-ups.
+//   - Each client has two, one for its messages and one for its look-ups.
 //
 // No client is trusted. Every index, length and address in shared memory is
 // checked, and the kernel is asked again and again whose port it is.
@@ -32,6 +32,10 @@ type Daemon struct {
 	workers    []*worker
 	interfaces []*servedInterface
 	registry   registry
+	steering   steeringQuota
+	deferrals  deferrals
+	// sockets serves the clients' goroutines. Each worker has its own.
+	sockets *socketLookup
 
 	// changes grows with every change to links, addresses, routes and neighbours,
 	// and policyChanges with those to IPsec. They only mark look-ups as old.
@@ -92,6 +96,9 @@ func (d *Daemon) start() (err error) {
 		d.config.Logger.Warn("offloads that the last srcpd turned off may still be off", "reason", err)
 	}
 	d.recordOffloads()
+	if d.sockets, err = newSocketLookup(); err != nil {
+		return err
+	}
 	if err := d.startWorkers(); err != nil {
 		return err
 	}
@@ -124,6 +131,9 @@ func (d *Daemon) Close() {
 	}
 	for _, w := range d.workers {
 		w.close()
+	}
+	if d.sockets != nil {
+		d.sockets.close()
 	}
 	if d.control != nil {
 		d.recordOffloads()

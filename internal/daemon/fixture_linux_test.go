@@ -141,7 +141,7 @@ func newNode(t *testing.T, h *testlan.Host) *node {
 	return &node{Host: h, t: t, config: daemon.Config{
 		Interfaces: []string{"eth0"}, Socket: filepath.Join(folder, fmt.Sprintf("%x.sock", rand.Uint64())),
 		Mode: 0o666, Group: daemon.OwnGroup, SpinTime: spin.Time,
-		ClientsPerUser: daemon.DefaultClientsPerUser, MaxClients: daemon.DefaultMaxClients,
+		ClientsPerUser: daemon.DefaultClientsPerUser, MaxClients: daemon.DefaultMaxClients, PortsPerUser: daemon.DefaultPortsPerUser,
 	}}
 }
 

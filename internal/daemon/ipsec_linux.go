@@ -49,7 +49,7 @@ func (c *claim) needsIPsec(hop ipc.Hop) bool {
 		*last = policyCache{policies, hop.Remote, policies.Cover(hop.Local, hop.Remote)}
 		// A client that only receives would not otherwise learn why its packets stop.
 		if last.covered {
-			if r := client.routes.get(hop); r != nil && r.claim != nil {
+			if r := client.routes.get(hop); r != nil && r.egress != nil {
 				client.refresh(hop)
 			}
 		}

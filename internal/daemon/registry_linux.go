@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -19,6 +20,8 @@ const (
 	lookUpsPerSecond, lookUpBurst = 2000, 4000
 	// requestCost is that of setting up 3 MiB of rings, or of a long Status.
 	requestCost = 25
+	// Adding and removing ports has a budget of its own, for 25,000 streams a second.
+	portChangesPerSecond, portChangeBurst = 50000, 2 * DefaultPortsPerUser
 
 	// spareConnections lets a user who is at the limit still ask for the status,
 	// and be told why a client is refused.
@@ -27,12 +30,16 @@ const (
 	keptRefusals = 16
 	// Beyond these, logs of clients that come, go and are refused are left out.
 	logsPerSecond, logBurst = 20, 500
+	// portLogInterval is the least time between two logs of a user's refused ports.
+	portLogInterval = 10 * time.Second
 )
 
 // registry knows the clients, and holds each user to the limits.
 type registry struct {
 	config *Config
 	logs   *rate.Limiter
+	// refusedPorts is for Status, and orders nothing.
+	refusedPorts atomic.Uint64
 
 	mu       sync.Mutex
 	accounts map[int]*account // by UID
@@ -48,8 +55,24 @@ type registry struct {
 
 // account is what one user holds.
 type account struct {
-	connections, clients int
-	lookUps              *rate.Limiter
+	// connections and clients belong to registry.mu, and entries to steeringQuota.mu.
+	connections, clients, entries int
+	// ports counts those that its clients have added.
+	ports                          atomic.Int32
+	lookUps, portChanges, portLogs *rate.Limiter
+}
+
+func newAccount() *account {
+	return &account{
+		lookUps:     rate.NewLimiter(lookUpsPerSecond, lookUpBurst),
+		portChanges: rate.NewLimiter(portChangesPerSecond, portChangeBurst),
+		portLogs:    rate.NewLimiter(rate.Every(portLogInterval), 1),
+	}
+}
+
+// idle reports whether a is as good as new.
+func (a *account) idle() bool {
+	return a.connections == 0 && a.lookUps.Tokens() >= lookUpBurst && a.portChanges.Tokens() >= portChangeBurst
 }
 
 func (r *registry) init(config *Config) {
@@ -64,8 +87,8 @@ func (r *registry) connect(who ipc.Process) (*account, error) {
 	a := r.accounts[who.UID]
 	if a == nil {
 		// An account is kept while it owes, or reconnecting would clear the debt.
-		maps.DeleteFunc(r.accounts, func(_ int, a *account) bool { return a.connections == 0 && a.lookUps.Tokens() >= lookUpBurst })
-		a = &account{lookUps: rate.NewLimiter(lookUpsPerSecond, lookUpBurst)}
+		maps.DeleteFunc(r.accounts, func(_ int, a *account) bool { return a.idle() })
+		a = newAccount()
 		r.accounts[who.UID] = a
 	}
 	if a.connections-spareConnections >= r.config.ClientsPerUser {
@@ -142,21 +165,35 @@ func (r *registry) refuse(who ipc.Process, reason error) {
 	}
 }
 
-func (r *registry) log(message string, c *client) {
-	if r.logs.Allow() {
-		r.config.Logger.Info(message, "pid", c.who.PID, "user", c.who.User, "address", c.socket.bound.String())
+// refusePort records that a port's packets are not carried. The client stays.
+func (r *registry) refusePort(c *client, reason error) {
+	total := r.refusedPorts.Add(1)
+	if c.account.portLogs.Allow() && r.logs.Allow() {
+		r.config.Logger.Warn("port refused", "pid", c.who.PID, "user", c.who.User, "reason", reason, "total", total)
 	}
+}
+
+func (r *registry) log(message string, c *client) {
+	if !r.logs.Allow() {
+		return
+	}
+	attributes := []any{"pid", c.who.PID, "user", c.who.User}
+	if c.requestPort != nil {
+		attributes = append(attributes, "address", c.socket.bound.String())
+	}
+	r.config.Logger.Info(message, attributes...)
 }
 
 func (r *registry) describe(s *ipc.Status) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s.Totals, s.Refused, s.Refusals = r.past, r.refused, append([]ipc.Refusal{}, r.refusals...)
+	s.RefusedPorts = r.refusedPorts.Load()
 	s.Clients = make([]ipc.ClientStatus, 0, len(r.clients))
 	for c := range r.clients {
 		status := ipc.ClientStatus{
 			ID: c.id, Process: c.who, Since: c.since, Health: c.rings.Health(),
-			Address: c.socket.bound.Addr(), Port: c.socket.bound.Port(),
+			Address: c.socket.bound.Addr(), Port: c.socket.bound.Port(), AddedPorts: int(c.ports.count.Load()),
 		}
 		c.counters.addTo(&status.Counters)
 		c.counters.addTo(&s.Totals)

@@ -20,6 +20,7 @@ type rogue struct {
 	rings   *ipc.ClientRings
 	// file is the shared memory, and bell wakes the daemon.
 	file, bell int
+	maxPorts   int
 }
 
 // bind returns a UDP socket in n's namespace. prepare may set options first.
@@ -76,7 +77,7 @@ func attachRogue(n *node, udp int) *rogue {
 	if welcome.Refusal != "" {
 		n.t.Fatal(welcome.Refusal)
 	}
-	r := &rogue{node: n, control: conn, bell: fds[1]}
+	r := &rogue{node: n, control: conn, bell: fds[1], maxPorts: welcome.MaxPorts}
 	var err error
 	r.file, err = unix.Dup(fds[0])
 	must(n.t, err)

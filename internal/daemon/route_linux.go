@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -29,9 +30,11 @@ const (
 type route struct {
 	hop     ipc.Hop
 	verdict ipc.Verdict
-	// claim is nil if the daemon does not carry the hop's packets.
-	claim   *claim
-	headers frame.Template
+	// egress is nil if the daemon does not carry the hop's packets.
+	egress *egress
+	// zone names the hop's link, and flow lacks only the source port.
+	zone string
+	flow frame.Flow
 
 	at                     instant
 	changes, policyChanges uint64
@@ -105,12 +108,16 @@ func (c *client) refresh(hop ipc.Hop) {
 	}
 }
 
-// lookUpRoutes runs until ctx ends, or a Notice cannot be sent.
+// lookUpRoutes runs until ctx ends, or a Notice cannot be sent. It also sweeps the ports.
 func (c *client) lookUpRoutes(ctx context.Context) (err error) {
+	sweep := time.NewTicker(sweepInterval)
+	defer sweep.Stop()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-sweep.C:
+			c.sweepPorts()
 		case <-c.changed:
 			if c.rings.SlotSize() < c.daemon.slotSize() {
 				// The client attaches again by itself, and gets slots for jumbo frames.
@@ -122,7 +129,11 @@ func (c *client) lookUpRoutes(ctx context.Context) (err error) {
 				return err
 			}
 			r := c.lookUp(l.hop)
-			if old := c.routes.put(r); l.asked || old == nil || old.verdict != r.verdict {
+			old := c.routes.put(r)
+			if r.egress != nil && (old == nil || old.egress != r.egress) {
+				c.steerPorts(r)
+			}
+			if l.asked || old == nil || old.verdict != r.verdict {
 				err = c.notify(ipc.Notice{Hop: r.hop, Verdict: r.verdict})
 			}
 		}
@@ -153,21 +164,26 @@ func (c *client) lookUp(hop ipc.Hop) *route {
 		r.verdict.Unserved = true
 		return r.refuse(trouble)
 	}
-	local := netip.AddrPortFrom(hop.Local, c.socket.bound.Port())
-	claim, err := c.claim(e, way.Link, local)
+	r.egress, r.zone = e, way.Link.Name
+	if c.requestPort != nil {
+		if err = c.claim(c.requestPort, r, d.sockets); errors.Is(err, errNotOwner) {
+			err = fmt.Errorf("the client's socket does not hold %v", netip.AddrPortFrom(hop.Local, c.socket.bound.Port()))
+		}
+	}
 	if err == nil {
-		r.headers, err = portswitch.Headers(d.namespace, way, local, hop.Remote)
+		r.flow, err = portswitch.Flow(d.namespace, way, hop.Local, hop.Remote)
 	}
 	if err != nil {
 		return r.refuse(err.Error())
 	}
-	maxSize := min(min(way.MTU+frame.EthernetLen, e.MaxFrame)-r.headers.HeaderLen(), c.rings.SlotSize())
-	r.claim, r.verdict = claim, ipc.Verdict{MaxSize: maxSize, ZeroCopy: e.ZeroCopy, Reason: "srcpd, with " + e.String()}
+	headers := frame.NewTemplate(r.flow)
+	maxSize := min(min(way.MTU+frame.EthernetLen, e.MaxFrame)-headers.HeaderLen(), c.rings.SlotSize())
+	r.verdict = ipc.Verdict{MaxSize: maxSize, ZeroCopy: e.ZeroCopy, Reason: "srcpd, with " + e.String()}
 	return r
 }
 
 func (r *route) refuse(reason string) *route {
-	r.verdict.Reason = reason
+	r.egress, r.verdict.Reason = nil, reason
 	return r
 }
 

@@ -19,7 +19,10 @@ type socketCookie uint64
 // device, or give up an automatic port with connect(AF_UNSPEC).
 type passedSocket struct {
 	cookie socketCookie
-	bound  netip.AddrPort
+	// bound has port 0 if the socket is not bound.
+	bound netip.AddrPort
+	// device is the link that it is bound to, or zero.
+	device int
 }
 
 // inspect refuses, with the reason, the sockets that could not rightly pass a
@@ -43,17 +46,26 @@ func (d *Daemon) inspect(fd int) (s passedSocket, err error) {
 		return s, errors.New("the descriptor is not a UDP socket")
 	case namespace != d.control.namespace:
 		return s, errors.New("the socket is from another network namespace")
-	case s.bound.Port() == 0 || unconnected == nil:
-		return s, errors.New("the socket must be bound, and not connected")
+	case unconnected == nil:
+		return s, errors.New("the socket must not be connected")
 	case option(unix.SO_REUSEADDR) != 0 || option(unix.SO_REUSEPORT) != 0:
 		return s, errors.New("the socket shares its port, through SO_REUSEADDR or SO_REUSEPORT")
 	}
-	if addr := s.bound.Addr(); !addr.IsUnspecified() && !addr.IsLoopback() {
+	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_COOKIE)
+	s.cookie, s.device = socketCookie(cookie), option(unix.SO_BINDTOIFINDEX)
+	return s, err
+}
+
+// checkAddress refuses a socket's address if the host lacks it. It may ask netlink.
+func (d *Daemon) checkAddress(addr netip.Addr) error {
+	if !addr.IsUnspecified() && !addr.IsLoopback() {
 		if _, err := d.namespace.LinkHolding(addr); errors.Is(err, netinfo.ErrNoLink) {
-			return s, fmt.Errorf("the socket is bound to %v, which is not an address of this host", addr)
+			return foreignAddress(addr)
 		}
 	}
-	cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_COOKIE)
-	s.cookie = socketCookie(cookie)
-	return s, err
+	return nil
+}
+
+func foreignAddress(addr netip.Addr) error {
+	return fmt.Errorf("the socket is bound to %v, which is not an address of this host", addr)
 }

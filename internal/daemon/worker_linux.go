@@ -134,13 +134,13 @@ func (w *worker) addQueue(q *portswitch.Queue) error {
 }
 
 // forgetLocked lets go of an egress that is about to close.
-func (w *worker) forgetLocked(o *egress) {
-	for _, q := range o.Queues {
+func (w *worker) forgetLocked(e *egress) {
+	for _, q := range e.Queues {
 		w.ignore(q.FD())
 	}
-	w.queues = slices.DeleteFunc(w.queues, func(q *portswitch.Queue) bool { return slices.Contains(o.Queues, q) })
+	w.queues = slices.DeleteFunc(w.queues, func(q *portswitch.Queue) bool { return slices.Contains(e.Queues, q) })
 	w.queueCount.Store(int32(len(w.queues)))
-	w.blocked = slices.DeleteFunc(w.blocked, func(s *portswitch.Sender) bool { return s == &o.senders[w.index] })
+	w.blocked = slices.DeleteFunc(w.blocked, func(s *portswitch.Sender) bool { return s == &e.senders[w.index] })
 }
 
 func (w *worker) addClient(c *client) error {
@@ -220,14 +220,14 @@ func (w *worker) turn(now instant, ready []unix.EpollEvent, spinning bool) (busy
 			w.receive()
 			now = w.daemon.now()
 			busy, o.sleepAt = true, now+w.daemon.config.SpinTime
-		case o.waiting:
+		case o.waiting():
 			blocked = true
 		case now < o.sleepAt && (spinning || busy):
 		default:
 			// One more look follows the flag. It goes by our own count of the ring,
 			// since the client could keep the shared one unequal for ever.
 			c.rings.In.SetNeedsWakeup(true)
-			if w.forward(c, now) || o.waiting {
+			if w.forward(c, now) || o.waiting() {
 				c.rings.In.SetNeedsWakeup(false)
 				busy = true
 			} else {
@@ -245,14 +245,17 @@ func (w *worker) turn(now instant, ready []unix.EpollEvent, spinning bool) (busy
 
 func (w *worker) receive() (found bool) {
 	for _, q := range w.queues {
-		found = q.Poll() || found
+		if q.Poll() {
+			w.deliverDeferred()
+			found = true
+		}
 	}
 	return found
 }
 
 // senderOn keeps at most one sender open, so that workers cannot deadlock.
-func (w *worker) senderOn(o *egress) *portswitch.Sender {
-	if s := &o.senders[w.index]; s != w.open {
+func (w *worker) senderOn(e *egress) *portswitch.Sender {
+	if s := &e.senders[w.index]; s != w.open {
 		w.flush()
 		w.open = s
 	}

@@ -69,9 +69,40 @@ func Receive[M Message](conn *net.UnixConn) (M, error) {
 // ReceiveFiles is like Receive, but returns the descriptors, even with an error, for
 // the caller to close.
 func ReceiveFiles[M Message](conn *net.UnixConn) (m M, fds []int, err error) {
-	buffer, control := make([]byte, maxMessage), make([]byte, unix.CmsgSpace(4*maxFiles))
-	n, controlLen, flags, _, err := conn.ReadMsgUnix(buffer, control)
-	headers, _ := unix.ParseSocketControlMessage(control[:max(controlLen, 0)]) // The kernel wrote them.
+	fds, err = newReceiver(conn).receive(&m)
+	return m, fds, err
+}
+
+// ClientMessage is what an attached client sends: a Hop or a PortChange. The other is zero.
+type ClientMessage struct {
+	Hop
+	PortChange
+}
+
+// ClientReader reads an attached client's messages, and reuses its buffers.
+type ClientReader struct{ receiver }
+
+// NewClientReader returns one for a single goroutine.
+func NewClientReader(conn *net.UnixConn) *ClientReader { return &ClientReader{newReceiver(conn)} }
+
+// Next is like ReceiveFiles.
+func (r *ClientReader) Next() (m ClientMessage, fds []int, err error) {
+	fds, err = r.receive(&m)
+	return m, fds, err
+}
+
+type receiver struct {
+	conn            *net.UnixConn
+	buffer, control []byte
+}
+
+func newReceiver(conn *net.UnixConn) receiver {
+	return receiver{conn, make([]byte, maxMessage), make([]byte, unix.CmsgSpace(4*maxFiles))}
+}
+
+func (r receiver) receive(message any) (fds []int, err error) {
+	n, controlLen, flags, _, err := r.conn.ReadMsgUnix(r.buffer, r.control)
+	headers, _ := unix.ParseSocketControlMessage(r.control[:max(controlLen, 0)]) // The kernel wrote them.
 	for i := range headers {
 		rights, _ := unix.ParseUnixRights(&headers[i])
 		fds = append(fds, rights...)
@@ -82,10 +113,10 @@ func ReceiveFiles[M Message](conn *net.UnixConn) (m M, fds []int, err error) {
 		err = ErrNoDescriptors
 	case n == 0:
 		err = io.EOF
-	case json.Unmarshal(buffer[:n], &m) != nil:
+	case json.Unmarshal(r.buffer[:n], message) != nil:
 		err = ErrMalformed
 	}
-	return m, fds, err
+	return fds, err
 }
 
 // CloseAll closes descriptors on which nothing is buffered.

@@ -21,6 +21,8 @@ type Status struct {
 	// Refused counts all refusals, and Refusals holds the last few, oldest first.
 	Refused  uint64    `json:"refused"`
 	Refusals []Refusal `json:"refusals"`
+	// RefusedPorts counts the ports that clients added in vain.
+	RefusedPorts uint64 `json:"refused_ports"`
 }
 
 // InterfaceStatus describes an interface that the daemon was told to serve.
@@ -59,15 +61,17 @@ type Process struct {
 	User string `json:"user"`
 }
 
-// ClientStatus describes one attached endpoint, listener or dialled stream.
+// ClientStatus describes one attached endpoint or listener, or a process's dialled streams.
 type ClientStatus struct {
 	// ID is never reused by one daemon.
 	ID uint64 `json:"id"`
 	Process
-	// Address and Port are those that its socket is bound to.
+	// Address and Port are those that its Request's socket is bound to. Port is zero if it is not.
 	Address netip.Addr `json:"address"`
 	Port    uint16     `json:"port"`
-	Since   time.Time  `json:"since"`
+	// AddedPorts is how many other ports it has now.
+	AddedPorts int       `json:"added_ports"`
+	Since      time.Time `json:"since"`
 	Counters
 	Health
 }
@@ -91,7 +95,7 @@ type Drops struct {
 	// NoRoute ones were for a peer that the fast path did not reach just then,
 	// or came from a peer under an IPsec policy.
 	NoRoute uint64 `json:"no_route"`
-	// NotOwner ones were to or from a port that the client's socket had given up.
+	// NotOwner ones were to or from a port that the client had given up, or not added.
 	NotOwner uint64 `json:"not_owner"`
 }
 
