@@ -26,6 +26,8 @@ Flags:
       --clients-per-user N  refuse a user's further clients (default 256)
       --max-clients N       refuse all further clients (default 1024); each takes
                             3 descriptors and 3 MiB, or 6 MiB with jumbo frames
+      --ports-per-user N    leave a user's further dialled streams on UDP
+                            (default 32768, which is also the most)
       --metrics HOST:PORT   serve Prometheus metrics at /metrics (default off)
       --log-level LEVEL     debug, info, warn or error (default info)
       --log-format FORMAT   text or json, on standard error (default text)

@@ -46,10 +46,12 @@ var (
 
 	clientCount  = gauge("clients", "Attached clients.")
 	refusalCount = counter("refusals", "Clients that were turned away or thrown out.")
+	portRefusals = counter("port_refusals", "Ports that clients added, and whose packets are not carried.")
 	totalTraffic = newTraffic("", "all clients, present and past")
 
 	clientLabels          = []string{"id", "pid", "user", "port"}
 	clientTraffic         = newTraffic("client_", "one client", clientLabels...)
+	clientPorts           = gauge("client_added_ports", "Ports that the client has added and not removed.", clientLabels...)
 	clientRetransmissions = counter("client_retransmissions", "Packets that the client says it has sent again, on any path.", clientLabels...)
 	clientRoundTrip       = gauge("client_round_trip_seconds", "The client's smoothed round trip to the peer that it measured last.", clientLabels...)
 )
@@ -74,10 +76,12 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	s.put(clientCount, float64(len(status.Clients)))
 	s.put(refusalCount, float64(status.Refused))
+	s.put(portRefusals, float64(status.RefusedPorts))
 	s.putTraffic(totalTraffic, status.Totals)
 	for _, client := range status.Clients {
 		labels := []string{strconv.FormatUint(client.ID, 10), strconv.Itoa(client.PID), client.User, strconv.Itoa(int(client.Port))}
 		s.putTraffic(clientTraffic, client.Counters, labels...)
+		s.put(clientPorts, float64(client.AddedPorts), labels...)
 		s.put(clientRetransmissions, float64(client.Retransmissions), labels...)
 		// A zero would pass for a measurement.
 		if client.RoundTrip > 0 {

@@ -40,7 +40,7 @@ type options struct {
 func parseOptions(args []string) (*options, error) {
 	o := &options{config: daemon.Config{
 		Socket: ipc.Socket(), Mode: daemon.DefaultMode, Group: daemon.OwnGroup, SpinTime: spin.Time,
-		ClientsPerUser: daemon.DefaultClientsPerUser, MaxClients: daemon.DefaultMaxClients,
+		ClientsPerUser: daemon.DefaultClientsPerUser, MaxClients: daemon.DefaultMaxClients, PortsPerUser: daemon.DefaultPortsPerUser,
 	}}
 	if len(args) > 0 && args[0] != "" && !strings.HasPrefix(args[0], "-") {
 		o.command, args = command(args[0]), args[1:]
@@ -82,6 +82,7 @@ func (o *options) defineDaemonFlags(flags *pflag.FlagSet) {
 	define(flags, "busy-poll", &o.config.BusyPoll, durationUpTo(time.Millisecond))
 	define(flags, "clients-per-user", &o.config.ClientsPerUser, parseLimit)
 	define(flags, "max-clients", &o.config.MaxClients, parseLimit)
+	define(flags, "ports-per-user", &o.config.PortsPerUser, parseLimit)
 	define(flags, "metrics", &o.metrics, parseHostPort)
 	define(flags, "log-level", &o.logLevel, parseLogLevel)
 	define(flags, "log-format", &o.json, parseLogFormat)

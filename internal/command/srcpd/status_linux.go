@@ -50,6 +50,9 @@ func formatStatus(s *ipc.Status, now time.Time) string {
 		{fmt.Sprintf("%s now; in all, %s sent, %s received, %s dropped, %d refused", count(len(s.Clients), "client"),
 			humanize.IBytes(s.Totals.BytesSent), humanize.IBytes(s.Totals.BytesReceived), formatDrops(s.Totals.Drops), s.Refused)},
 	}
+	if s.RefusedPorts > 0 {
+		summary.add("ports refused: " + decimal(s.RefusedPorts) + "; the log says why")
+	}
 	sections := []string{summary.String()}
 	for _, t := range []table{interfaceTable(s.Interfaces), workerTable(s.Workers), clientTable(s.Clients), refusalTable(s.Refusals, now)} {
 		if hasRows := len(t) > 1; hasRows {
@@ -95,10 +98,22 @@ func clientTable(clients []ipc.ClientStatus) table {
 		if c.RoundTrip > 0 {
 			roundTrip = c.RoundTrip.Round(time.Microsecond).String()
 		}
-		t.add(decimal(c.ID), formatPID(c.PID), c.User, netip.AddrPortFrom(c.Address, c.Port).String(),
+		t.add(decimal(c.ID), formatPID(c.PID), c.User, formatPorts(&c),
 			humanize.IBytes(c.BytesSent), humanize.IBytes(c.BytesReceived), formatDrops(c.Drops), decimal(c.Retransmissions), roundTrip)
 	}
 	return t
+}
+
+// formatPorts gives such as "[::]:7000", "12 ports" or "[::]:7000 + 1 port".
+func formatPorts(c *ipc.ClientStatus) string {
+	address, added := netip.AddrPortFrom(c.Address, c.Port).String(), count(c.AddedPorts, "port")
+	switch {
+	case c.Port == 0:
+		return added
+	case c.AddedPorts == 0:
+		return address
+	}
+	return address + " + " + added
 }
 
 func refusalTable(refusals []ipc.Refusal, now time.Time) table {

@@ -3,6 +3,7 @@ package srcpd
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +56,14 @@ func TestStatusShowsClientsAndRefusals(t *testing.T) {
 	if strings.Contains(table.out.String(), "WORKER") {
 		t.Errorf("an unpinned worker is shown:\n%s", &table.out)
 	}
+}
+
+func TestStatusCountsAddedPorts(t *testing.T) {
+	status := ipc.Status{RefusedPorts: 3, Clients: []ipc.ClientStatus{
+		{ID: 1, Address: netip.IPv4Unspecified(), AddedPorts: 12},
+		{ID: 2, Address: netip.IPv6Unspecified(), Port: 7000, AddedPorts: 1},
+	}}
+	matches(t, formatStatus(&status, time.Time{}), `^ports refused: 3;`, `^1 +- +12 ports +0 B`, `^2 +- +\[::\]:7000 \+ 1 port +0 B`)
 }
 
 func TestStatusGivesUpOnFrozenDaemon(t *testing.T) {

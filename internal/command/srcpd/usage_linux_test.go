@@ -57,11 +57,11 @@ func TestWrongCalls(t *testing.T) {
 func TestFlagsBecomeConfig(t *testing.T) {
 	t.Setenv("SRCP_DAEMON", "/from/environment")
 	o, err := parseOptions(strings.Fields("--iface b,a --iface b --iface c --group root --mode 600 --cpus 2,4-6,5 " +
-		"--attach driver --spin 1ms --busy-poll 20us --clients-per-user 3 --max-clients 7 --metrics [::1]:9 --log-level warn --log-format json"))
+		"--attach driver --spin 1ms --busy-poll 20us --clients-per-user 3 --max-clients 7 --ports-per-user 9 --metrics [::1]:9 --log-level warn --log-format json"))
 	must(t, err)
 	want := options{metrics: "[::1]:9", logLevel: slog.LevelWarn, json: true, config: daemon.Config{
 		Interfaces: []string{"b", "a", "c"}, Attach: portswitch.AttachDriver, Socket: "/from/environment",
-		Mode: 0o600, Group: 0, CPUs: []int{2, 4, 5, 6}, ClientsPerUser: 3, MaxClients: 7,
+		Mode: 0o600, Group: 0, CPUs: []int{2, 4, 5, 6}, ClientsPerUser: 3, MaxClients: 7, PortsPerUser: 9,
 		SpinTime: time.Millisecond, BusyPoll: 20 * time.Microsecond,
 	}}
 	if !reflect.DeepEqual(*o, want) {
