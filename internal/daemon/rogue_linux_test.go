@@ -20,6 +20,7 @@ type rogue struct {
 	rings   *ipc.ClientRings
 	// file is the shared memory, and bell wakes the daemon.
 	file, bell int
+	maxPorts   int
 }
 
 // bind returns a UDP socket in n's namespace. prepare may set options first.
@@ -53,7 +54,7 @@ func dial(n *node) (*net.UnixConn, ipc.Greeting) {
 	conn, err := net.DialUnix(ipc.Network, nil, &net.UnixAddr{Name: n.config.Socket})
 	must(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() })
-	must(n.t, conn.SetDeadline(time.Now().Add(patience)))
+	must(n.t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	greeting, err := ipc.Receive[ipc.Greeting](conn)
 	must(n.t, err)
 	return conn, greeting
@@ -76,7 +77,7 @@ func attachRogue(n *node, udp int) *rogue {
 	if welcome.Refusal != "" {
 		n.t.Fatal(welcome.Refusal)
 	}
-	r := &rogue{node: n, control: conn, bell: fds[1]}
+	r := &rogue{node: n, control: conn, bell: fds[1], maxPorts: welcome.MaxPorts}
 	var err error
 	r.file, err = unix.Dup(fds[0])
 	must(n.t, err)
@@ -147,30 +148,30 @@ func text(packet []byte) string {
 	return string(packet[wire.HeaderSize : len(packet)-wire.ChecksumSize])
 }
 
-// witness is a plain UDP socket.
-type witness struct {
+// plainSocket is a plain UDP socket.
+type plainSocket struct {
 	t *testing.T
 	*net.UDPConn
 }
 
-func (n *node) witness(address string) witness {
+func (n *node) plainSocket(address string) plainSocket {
 	n.t.Helper()
 	var conn *net.UDPConn
 	var err error
 	n.Do(func() { conn, err = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.MustParseAddrPort(address))) })
 	must(n.t, err)
 	n.t.Cleanup(func() { _ = conn.Close() })
-	return witness{n.t, conn}
+	return plainSocket{n.t, conn}
 }
 
-func (w witness) send(to netip.AddrPort, text string) {
+func (w plainSocket) send(to netip.AddrPort, text string) {
 	w.t.Helper()
 	_, err := w.WriteToUDPAddrPort(packet(text), to)
 	must(w.t, err)
 }
 
 // next returns "" if nothing comes in time.
-func (w witness) next(within time.Duration) (string, netip.AddrPort) {
+func (w plainSocket) next(within time.Duration) (string, netip.AddrPort) {
 	b := make([]byte, 2048)
 	must(w.t, w.SetReadDeadline(time.Now().Add(within)))
 	n, from, err := w.ReadFromUDPAddrPort(b)

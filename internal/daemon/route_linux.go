@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -29,9 +30,11 @@ const (
 type route struct {
 	hop     ipc.Hop
 	verdict ipc.Verdict
-	// claim is nil if the daemon does not carry the hop's packets.
-	claim   *claim
-	headers frame.Template
+	// egress is nil if the daemon does not carry the hop's packets.
+	egress *egress
+	// zone names the hop's link, and flow lacks only the source port.
+	zone string
+	flow frame.Flow
 
 	at                     instant
 	changes, policyChanges uint64
@@ -105,24 +108,32 @@ func (c *client) refresh(hop ipc.Hop) {
 	}
 }
 
-// lookUpRoutes runs until ctx ends, or a Notice cannot be sent.
+// lookUpRoutes runs until ctx ends, or a Notice cannot be sent. It also sweeps the ports.
 func (c *client) lookUpRoutes(ctx context.Context) (err error) {
+	sweep := time.NewTicker(sweepInterval)
+	defer sweep.Stop()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-c.news:
+		case <-sweep.C:
+			c.sweepPorts()
+		case <-c.changed:
 			if c.rings.SlotSize() < c.daemon.slotSize() {
 				// The client attaches again by itself, and gets slots for jumbo frames.
 				return nil
 			}
 			err = c.notify(ipc.Notice{})
 		case l := <-c.lookUps:
-			if err := c.account.allowance.Wait(ctx); err != nil {
+			if err := c.account.lookUps.Wait(ctx); err != nil {
 				return err
 			}
 			r := c.lookUp(l.hop)
-			if old := c.routes.put(r); l.asked || old == nil || old.verdict != r.verdict {
+			old := c.routes.put(r)
+			if r.egress != nil && (old == nil || old.egress != r.egress) {
+				c.steerPorts(r)
+			}
+			if l.asked || old == nil || old.verdict != r.verdict {
 				err = c.notify(ipc.Notice{Hop: r.hop, Verdict: r.verdict})
 			}
 		}
@@ -148,32 +159,37 @@ func (c *client) lookUp(hop ipc.Hop) *route {
 	if way.Link.Index != int(hop.Link) {
 		return r.refuse("srcpd's own route to the peer is through " + way.Link.Name)
 	}
-	o, trouble := d.outletFor(way)
-	if o == nil {
+	e, trouble := d.egressFor(way)
+	if e == nil {
 		r.verdict.Unserved = true
 		return r.refuse(trouble)
 	}
-	local := netip.AddrPortFrom(hop.Local, c.socket.bound.Port())
-	claim, err := c.claim(o, way.Link, local)
+	r.egress, r.zone = e, way.Link.Name
+	if c.requestPort != nil {
+		if err = c.claim(c.requestPort, r, d.sockets); errors.Is(err, errNotOwner) {
+			err = fmt.Errorf("the client's socket does not hold %v", netip.AddrPortFrom(hop.Local, c.socket.bound.Port()))
+		}
+	}
 	if err == nil {
-		r.headers, err = portswitch.Headers(d.namespace, way, local, hop.Remote)
+		r.flow, err = portswitch.Flow(d.namespace, way, hop.Local, hop.Remote)
 	}
 	if err != nil {
 		return r.refuse(err.Error())
 	}
-	maxSize := min(min(way.MTU+frame.EthernetLen, o.MaxFrame)-r.headers.HeaderLen(), c.rings.SlotSize())
-	r.claim, r.verdict = claim, ipc.Verdict{MaxSize: maxSize, ZeroCopy: o.ZeroCopy, Reason: "srcpd, with " + o.String()}
+	headers := frame.NewTemplate(r.flow)
+	maxSize := min(min(way.MTU+frame.EthernetLen, e.MaxFrame)-headers.HeaderLen(), c.rings.SlotSize())
+	r.verdict = ipc.Verdict{MaxSize: maxSize, ZeroCopy: e.ZeroCopy, Reason: "srcpd, with " + e.String()}
 	return r
 }
 
 func (r *route) refuse(reason string) *route {
-	r.verdict.Reason = reason
+	r.egress, r.verdict.Reason = nil, reason
 	return r
 }
 
-// outletFor returns the outlet through which a route's frames pass, or else why
+// egressFor returns the egress through which a route's frames pass, or else why
 // there is none.
-func (d *Daemon) outletFor(way netinfo.Route) (*outlet, string) {
+func (d *Daemon) egressFor(way netinfo.Route) (*egress, string) {
 	carrier, err := portswitch.Carrier(d.namespace, way.Link)
 	if err != nil {
 		return nil, err.Error()
@@ -186,15 +202,15 @@ func (d *Daemon) outletFor(way netinfo.Route) (*outlet, string) {
 		}
 	}
 	reason := fmt.Sprintf("the peer is reached through %s, which srcpd does not serve: start it with --iface %[1]s", way.Link.Name)
-	for _, u := range d.uplinks {
-		u.mu.Lock()
-		o, trouble := u.outlet, u.trouble
-		u.mu.Unlock()
-		if o != nil && trouble == "" && (o.Link.Index == carrier.Index || o.Link.Index == port) {
-			return o, ""
+	for _, iface := range d.interfaces {
+		iface.mu.Lock()
+		e, trouble := iface.egress, iface.trouble
+		iface.mu.Unlock()
+		if e != nil && trouble == "" && (e.Link.Index == carrier.Index || e.Link.Index == port) {
+			return e, ""
 		}
-		if u.name == way.Link.Name || u.name == carrier.Name {
-			reason = fmt.Sprintf("srcpd is not serving %s: %s", u.name, cmp.Or(trouble, "it is attaching"))
+		if iface.name == way.Link.Name || iface.name == carrier.Name {
+			reason = fmt.Sprintf("srcpd is not serving %s: %s", iface.name, cmp.Or(trouble, "it is attaching"))
 		}
 	}
 	return nil, reason
