@@ -27,7 +27,7 @@ linters:
         leaves:
           files:
             - "**/{ring,bpf}/*.go"
-            - "**/internal/**/{cli,crc,ethtool,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
+            - "**/internal/**/{cli,crc,epoll,ethtool,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
             - "!$test"
           list-mode: lax
           deny: &project [{ pkg: github.com/srcp/srcp, desc: imports point one way; see docs/architecture.md }]
@@ -70,33 +70,70 @@ linters:
             - github.com/srcp/srcp/internal/medium/xdp/frame$
             - github.com/srcp/srcp/internal/route/netinfo$
             - github.com/srcp/srcp/internal/protocol/packet$
-        paths:
-          files: ["**/internal/{path,daemon}/*.go", "!$test"]
+        driver:
+          files: ["**/internal/driver/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/internal/driver/spin$
+            - github.com/srcp/srcp/internal/protocol/engine$
+            - github.com/srcp/srcp/internal/protocol/packet$
+        media:
+          files: ["**/internal/medium/{*.go,udp/*.go,xdp/*.go,srcpd/*.go}", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/bpf$
+            - github.com/srcp/srcp/internal/daemon/ipc$
+            - github.com/srcp/srcp/internal/medium$
+            - github.com/srcp/srcp/internal/medium/epoll$
+            - github.com/srcp/srcp/internal/medium/xdp/
+            - github.com/srcp/srcp/internal/protocol/packet$
+            - github.com/srcp/srcp/internal/protocol/wire$
+            - github.com/srcp/srcp/internal/route/netinfo$
+        control-plane:
+          files: ["**/internal/route/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/bpf$
+            - github.com/srcp/srcp/internal/daemon/ipc$
+            - github.com/srcp/srcp/internal/medium
+            - github.com/srcp/srcp/internal/protocol/packet$
+            - github.com/srcp/srcp/internal/route/netinfo$
+        data-plane:
+          files: ["**/internal/mux/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/xsk$
+            - github.com/srcp/srcp/internal/medium
+            - github.com/srcp/srcp/internal/protocol/packet$
+            - github.com/srcp/srcp/internal/route
+        daemon:
+          files: ["**/internal/daemon/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
             - github.com/srcp/srcp/bpf$
             - github.com/srcp/srcp/xsk$
-            - github.com/srcp/srcp/internal/medium/xdp/frame$
             - github.com/srcp/srcp/internal/daemon/ipc$
-            - github.com/srcp/srcp/internal/route/netinfo$
-            - github.com/srcp/srcp/internal/protocol/packet$
-            - github.com/srcp/srcp/internal/medium/xdp/portswitch$
             - github.com/srcp/srcp/internal/driver/spin$
+            - github.com/srcp/srcp/internal/medium/xdp/
+            - github.com/srcp/srcp/internal/protocol/packet$
             - github.com/srcp/srcp/internal/protocol/wire$
+            - github.com/srcp/srcp/internal/route/netinfo$
         library:
           files: ["**/srcp/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
-            - github.com/srcp/srcp/internal/protocol/engine$
             - github.com/srcp/srcp/internal/daemon/ipc$
-            - github.com/srcp/srcp/internal/protocol/packet$
-            - github.com/srcp/srcp/internal/path$
+            - github.com/srcp/srcp/internal/driver$
             - github.com/srcp/srcp/internal/medium/xdp/portswitch$
-            - github.com/srcp/srcp/internal/protocol/seal$
-            - github.com/srcp/srcp/internal/driver/spin$
-            - github.com/srcp/srcp/internal/protocol/wire$
+            - github.com/srcp/srcp/internal/mux$
+            - github.com/srcp/srcp/internal/protocol/
+            - github.com/srcp/srcp/internal/route$
         srcpd:
           files: ["**/internal/command/srcpd/*.go", "!$test"]
           list-mode: lax

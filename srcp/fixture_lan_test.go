@@ -53,11 +53,6 @@ func dialFrom(t testing.TB, h *testlan.Host, to netip.AddrPort, config srcp.Conf
 	return c
 }
 
-// settled reports whether the control plane has done its work for a peer.
-func settled(stats srcp.Stats) bool {
-	return !strings.Contains(stats.Reason, "is being looked up") && !strings.Contains(stats.Reason, "is being set up")
-}
-
 // awaitXDP talks to an echo until a run of round trips has gone by AF_XDP both ways.
 func awaitXDP(t testing.TB, client *srcp.Endpoint, to netip.AddrPort) {
 	t.Helper()

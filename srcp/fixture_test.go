@@ -284,3 +284,8 @@ func write(t testing.TB, c *srcp.Conn, text string) {
 	must(t, err)
 	wantEqual(t, "the count written", n, len(text))
 }
+
+// settled reports whether the control plane has done its work for a peer.
+func settled(stats srcp.Stats) bool {
+	return !strings.Contains(stats.Reason, "is being looked up") && !strings.Contains(stats.Reason, "is being set up")
+}

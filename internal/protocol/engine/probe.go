@@ -83,6 +83,10 @@ func (p *path) echoed(now Time, a *arrival, echo wire.Probe) {
 	case t.silent > 0:
 		t.silent, t.misses = 0, t.misses+1
 		t.dueAt = min(t.dueAt, now.Add(p.rtt.probeTimeout()))
+		// The test packets of a size take the direct lane, which may be what loses them.
+		if echo.Question == wire.QuestionSize && t.misses == laneMisses {
+			p.direct.suspect(now)
+		}
 		if t.misses >= [...]int{wire.QuestionLane: laneMisses, wire.QuestionSize: sizeMisses}[echo.Question] {
 			p.conclude(now, echo.Question, false)
 		}
@@ -90,11 +94,14 @@ func (p *path) echoed(now Time, a *arrival, echo wire.Probe) {
 }
 
 func (p *path) conclude(now Time, q wire.Question, arrives bool) {
-	if q == wire.QuestionLane {
-		p.direct.conclude(now, arrives)
-	} else {
+	if q == wire.QuestionSize {
 		p.mtu.conclude(now, arrives)
+		return
 	}
+	if p.direct.works && !arrives {
+		p.mtu.restart(now, p.ceiling())
+	}
+	p.direct.conclude(now, arrives)
 }
 
 func (s *Session) transmitEchoes(now Time) {
