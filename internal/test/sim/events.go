@@ -12,10 +12,11 @@ const (
 	call eventKind = iota
 	// arrival brings datagram to host.
 	arrival
-	// poll has host read one medium.
-	poll
-	// alarm has host look at its engine's deadline.
+	// wakeUp is a packet in one medium waking host's driver.
+	wakeUp
+	// alarm is its alarm, and nextTurn the end of a turn that left work undone.
 	alarm
+	nextTurn
 )
 
 type event struct {

@@ -3,27 +3,21 @@ package sim
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"time"
 
+	"github.com/srcp/srcp/internal/driver"
 	"github.com/srcp/srcp/internal/protocol/engine"
 	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
-const (
-	// tick is the least time between two runs of an engine's timers.
-	tick = time.Microsecond
-	// maxSpins is how many such runs in a row may leave a deadline due at once.
-	maxSpins = 16
-	// timeSlice is how long a starved host runs at a time.
-	timeSlice = 500 * time.Microsecond
-)
+// timeSlice is how long a starved host runs at a time.
+const timeSlice = 500 * time.Microsecond
 
 var errPortClosed = errors.New("connection refused")
 
-// Host is one address, and the driver of the engine that runs there, if any.
+// Host is one address, and the engine and driver that run there, if any.
 type Host struct {
 	Addr netip.AddrPort
 	// Engine is nil while the port is closed. Call it only from Application, or
@@ -42,27 +36,17 @@ type Host struct {
 	// dialPorts are the ports that DialAddr has opened, besides that of Addr.
 	dialPorts    map[uint16]bool
 	port         *port
+	driver       *driver.Driver
 	stalledUntil engine.Time
 	inboxes      [packet.Media]inbox
-	alarmAt      engine.Time
-	spins        int
-	// in is kept so that nothing is allocated per packet.
-	in packet.In
-}
-
-// inbox is what has arrived by one medium and is not yet read.
-type inbox struct {
-	datagrams []*Datagram
-	bytes     int
-	// polled is set while a poll is in the event queue.
-	polled bool
+	poller       poller
 }
 
 // AddHost returns a new host on Ethernet, whose port is closed.
 func (w *World) AddHost(link Link) *Host {
 	n := len(w.hosts) + 1
 	addr := netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}), 7000)
-	h := &Host{Addr: addr, Link: link, Device: ethernet, world: w, alarmAt: engine.Never}
+	h := &Host{Addr: addr, Link: link, Device: ethernet, world: w}
 	w.hosts[addr] = h
 	return h
 }
@@ -80,13 +64,17 @@ func (h *Host) start(config engine.Config) error {
 	h.port = &port{host: h}
 	h.Reroute()
 	var err error
-	h.Engine, err = engine.New(config, h.port)
-	return err
+	if h.Engine, err = engine.New(config, h.port); err != nil {
+		return err
+	}
+	h.poller = poller{host: h, watched: true, alarmAt: engine.Never}
+	h.driver = driver.New(driver.Config{Lock: new(driver.Lock), Clock: h.world.Now, Poller: &h.poller, Pollable: true}, h.Engine)
+	return nil
 }
 
 // Stop closes the port without a word, as a crash does.
 func (h *Host) Stop() {
-	h.Engine, h.port = nil, nil
+	h.Engine, h.port, h.driver = nil, nil, nil
 	for medium := range h.inboxes {
 		h.inboxes[medium].datagrams, h.inboxes[medium].bytes = nil, 0
 	}
@@ -113,10 +101,29 @@ func (h *Host) Starve(d, longestWait time.Duration) {
 	deschedule()
 }
 
-// Do calls f, which may use the engine, and then drives the engine.
+// Do calls f, which may use the engine, as a goroutine that then goes about other things.
 func (h *Host) Do(f func()) {
-	f()
-	h.transmit()
+	if f(); h.driver != nil {
+		h.advance()
+	}
+}
+
+func (h *Host) advance() {
+	h.poller.delivered = false
+	h.driver.Lock()
+	h.driver.AdvanceAt(h.world.now)
+	if h.driver.Unlock(); h.poller.delivered {
+		h.runApplication()
+	}
+}
+
+func (h *Host) runApplication() {
+	if h.Application == nil {
+		return
+	}
+	if h.Application(); h.driver != nil && h.Engine.Active() {
+		h.advance()
+	}
 }
 
 // After is like Do, once d has passed and the host is not stalled. The port may
@@ -144,87 +151,14 @@ func (h *Host) arrive(d *Datagram) {
 		return
 	}
 	box.datagrams, box.bytes = append(box.datagrams, d), box.bytes+len(d.Data)
-	if !box.polled {
-		box.polled = true
-		w.events.add(event{at: w.now.Add(h.Device.Latency[medium]), kind: poll, host: h, medium: medium})
-	}
+	h.poller.notice(medium)
 }
 
 func (h *Host) perform(e event) {
-	switch {
-	case e.kind == call:
+	if e.kind == call {
 		h.Do(e.f)
-		return
-	case e.kind == poll:
-		h.inboxes[e.medium].polled = false
-		h.drain(e.medium)
-	case h.alarmAt <= e.at:
-		h.alarmAt = engine.Never
-		h.expire()
-	default:
-		// An earlier alarm took this one's place.
-		return
-	}
-	if h.Engine != nil && h.Application != nil {
-		h.Application()
-	}
-	h.transmit()
-}
-
-func (h *Host) drain(medium packet.Medium) {
-	box := &h.inboxes[medium]
-	for _, d := range box.datagrams {
-		if d.bounced {
-			h.Engine.Fault(h.world.now, &packet.Fault{Remote: d.From, Port: h.localPort(d.To), Quote: d.Data, Err: errPortClosed, Kind: packet.PortClosed})
-		} else {
-			addr := packet.Addr{Local: h.Addr.Addr(), Remote: d.From, Port: h.localPort(d.To)}
-			h.in = packet.In{Addr: addr, Data: d.Data, Medium: medium, Congested: d.congested}
-			h.Engine.Receive(h.world.now, &h.in)
-		}
-		h.inspect()
-		h.world.recycle(d)
-	}
-	box.datagrams, box.bytes = box.datagrams[:0], 0
-}
-
-func (h *Host) expire() {
-	asOf := h.world.now.Add(-h.Device.DrainTime)
-	if h.Engine == nil || h.Engine.Deadline() > asOf {
-		return
-	}
-	for medium := range packet.Media {
-		if len(h.inboxes[medium].datagrams) > 0 {
-			h.drain(medium)
-			h.Engine.Transmit(h.world.now)
-		}
-	}
-	h.Engine.Expire(asOf)
-	h.inspect()
-	h.spins++
-}
-
-// transmit runs the engine's output and sets the alarm.
-func (h *Host) transmit() {
-	if h.Engine == nil {
-		return
-	}
-	w := h.world
-	h.Engine.Transmit(w.now)
-	h.inspect()
-	deadline := h.Engine.Deadline()
-	if deadline > w.now.Add(-h.Device.DrainTime) {
-		h.spins = 0
-	}
-	if deadline == engine.Never {
-		return
-	}
-	deadline = max(deadline.Add(h.Device.DrainTime), w.now.Add(tick))
-	if h.spins > maxSpins {
-		w.Fail(fmt.Errorf("at %v: busy loop: the deadline of %v does not advance", w.Elapsed(), h.Addr))
-	}
-	if deadline < h.alarmAt {
-		h.alarmAt = deadline
-		w.events.add(event{at: deadline, kind: alarm, host: h})
+	} else if h.poller.wakes(e) {
+		h.poller.turn(e.kind == alarm)
 	}
 }
 

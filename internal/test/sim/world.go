@@ -1,7 +1,7 @@
 // Package sim runs real engines on a simulated network, in virtual time.
 //
-// A World holds the clock and the Hosts. A Host is an engine's packet.Network
-// and its driver, and its Link says what happens to packets on their way to it.
+// A World holds the clock and the Hosts. A Host runs the real driver, and stands in
+// for its sockets. Its Link says what happens to packets on their way to it.
 // Everything follows from the World's seed, bit for bit. The package has no
 // workload and checks no promise: those are in the engine's tests.
 package sim
