@@ -3,10 +3,14 @@
 package main
 
 import (
+	"fmt"
+	"os"
 	"sync"
 
 	"github.com/srcp/srcp/srcp"
 )
+
+const packetsPerWriteFigure = "packets/write"
 
 // pathSample shows which path a program's packets took. It holds only the streams
 // opened last, so that a program that keeps dialling does not fill the heap.
@@ -28,13 +32,17 @@ func (s *pathSample) figures() figures {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	packets := func(t srcp.Traffic) float64 { return float64(t.PacketsSent + t.PacketsReceived) }
-	var xdp, udp float64
+	var xdp, udp, writes float64
 	for _, snapshot := range s.latest[:min(s.opened, len(s.latest))] {
 		stats := snapshot()
 		xdp, udp = xdp+packets(stats.XDP), udp+packets(stats.UDP)
+		writes += float64(stats.MessagesSent + stats.MessagesReceived)
+		if os.Getenv("DBG") != "" {
+			fmt.Fprintf(os.Stderr, "%+v\n", stats.Counters)
+		} // DBG
 	}
 	if xdp+udp == 0 {
 		return nil
 	}
-	return figures{xdpFigure: 100 * xdp / (xdp + udp)}
+	return figures{xdpFigure: 100 * xdp / (xdp + udp), packetsPerWriteFigure: (xdp + udp) / writes}
 }

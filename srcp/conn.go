@@ -86,7 +86,7 @@ func (c *Conn) Read(buf []byte) (int, error) {
 	n, s, ctx := c.node, c.session, context.Background()
 	n.Lock()
 	defer n.Unlock()
-	defer n.Advance()
+	defer n.Received()
 	for {
 		if err := c.reading.check(ctx); err != nil || len(buf) == 0 {
 			return 0, c.opError("read", err)
@@ -94,7 +94,6 @@ func (c *Conn) Read(buf []byte) (int, error) {
 		if c.readClosed {
 			return 0, io.EOF
 		}
-		n.Engine.Push()
 		switch read := s.Read(buf); {
 		case read > 0:
 			return read, nil
@@ -241,6 +240,8 @@ func (c *Conn) close(end func() error) error {
 	c.closeGates()
 	err := c.opError("close", end())
 	if n.Advance(); c.dialler == nil {
+		// This goroutine may have been polling, and will not be back. An Accept takes over.
+		n.Readers.Raise()
 		n.release()
 		return err
 	}

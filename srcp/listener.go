@@ -64,7 +64,7 @@ func (l *Listener) AcceptConn(ctx context.Context) (*Conn, error) {
 		if err := n.Engine.PathError(); err != nil {
 			return nil, opError("accept", l.AddrPort(), turnedAwayError{err})
 		}
-		n.Await(ctx, &n.Readers, &l.accepting.Gate)
+		n.AwaitRecurring(ctx, &n.Readers, &l.accepting.Gate)
 	}
 }
 

@@ -61,7 +61,7 @@ type Message struct {
 func (e *Endpoint) RecvFrom(buf []byte) (n int, from netip.AddrPort, err error) {
 	node := e.node
 	node.Lock()
-	if !e.reading.Limited() && node.Engine.Idle() {
+	if !e.reading.Limited() && !node.Engine.Active() {
 		if s, n := node.Engine.TakeShort(buf); s != nil {
 			from = s.Remote()
 			node.Unlock()
@@ -89,7 +89,7 @@ func (e *Endpoint) recvFrom(buf []byte) (n int, from netip.AddrPort, err error) 
 		node.take(d, buf)
 		if d.Event == engine.EventMessage {
 			from = d.Session.Remote()
-			node.Advance()
+			node.Received()
 			return d.Size, from, nil
 		}
 	}
@@ -125,7 +125,7 @@ func (e *Endpoint) TryRecv(buf []byte) (m Message, err error) {
 	if err != nil {
 		return m, err
 	}
-	defer n.Advance()
+	defer n.Received()
 	if !ok {
 		return m, ErrWouldBlock
 	}
@@ -171,7 +171,7 @@ func (e *Endpoint) recvBatch(ctx context.Context, buf []byte, msgs []Message, ea
 		}
 		d, more = n.Engine.Peek()
 	}
-	n.Advance()
+	n.Received()
 	return count, len(buf), nil
 }
 
@@ -243,7 +243,6 @@ func (e *Endpoint) peek(ctx context.Context, room int) (d engine.Delivery, ok bo
 	if err := e.reading.check(ctx); err != nil {
 		return d, false, err
 	}
-	n.Engine.Push()
 	if d, ok = n.Engine.PeekWithin(room); ok && d.Size > room {
 		n.Engine.SetAside(clock(), d, room)
 		err = &ShortBufferError{Size: d.Size, From: d.Session.Remote()}
@@ -253,7 +252,7 @@ func (e *Endpoint) peek(ctx context.Context, room int) (d engine.Delivery, ok bo
 		err = opError("read", e.AddrPort(), err)
 	}
 	if err != nil {
-		n.Advance()
+		n.Push()
 	}
 	return d, false, err
 }

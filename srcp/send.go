@@ -87,22 +87,16 @@ func (e *Endpoint) send(ctx context.Context, msgs [][]byte, to netip.AddrPort, b
 
 // send queues msgs on a session, once the gate has let the call through.
 func (n *node) send(ctx context.Context, s *engine.Session, msgs [][]byte, g *gate, block bool) (sent int, err error) {
-	if len(msgs) == 1 && n.sendLone(s, msgs[0]) {
-		return 1, nil
-	}
 	for sent < len(msgs) && err == nil && !s.Stopped() {
-		before := sent
-		sent, err = n.queue(s, msgs, sent)
-		if sent > before {
-			n.submit(s)
-		}
-		if err == nil {
+		var queued int
+		queued, err = n.queue(s, msgs[sent:])
+		if sent += queued; err == nil {
 			continue
 		}
 		switch {
 		case !wantsRoom(err):
 			err = opError("write", s.Remote(), err)
-		case sent > before:
+		case queued > 0:
 			// The lock may have been released since.
 			err = g.check(ctx)
 		case !block:
@@ -127,25 +121,19 @@ func wantsRoom(err error) bool {
 	return errors.Is(err, engine.ErrFull) || errors.Is(err, engine.ErrNoMemory)
 }
 
-// queue adds msgs from sent on while there is room, and returns how far it got.
-func (n *node) queue(s *engine.Session, msgs [][]byte, sent int) (int, error) {
-	for sent < len(msgs) && !s.Stopped() {
-		if sent += s.QueueShort(msgs[sent:]...); sent == len(msgs) {
-			break
+// queue sends some of msgs, or all while there is room, and returns how many. It may release
+// the lock for a moment.
+func (n *node) queue(s *engine.Session, msgs [][]byte) (count int, err error) {
+	count, err = s.Send(clock, msgs...)
+	if err == engine.ErrLarge { //nolint:errorlint // It is never wrapped, and this is every send's path.
+		if err = n.queueLarge(s, msgs[count]); err == nil {
+			count++
 		}
-		if err := n.queueOne(s, msgs[sent]); err != nil {
-			return sent, err
-		}
-		sent++
 	}
-	return sent, nil
-}
-
-func (n *node) queueOne(s *engine.Session, msg []byte) error {
-	if len(msg) <= engine.LargeMessage {
-		return s.Queue(msg)
+	if count > 0 && n.Engine.Active() && !n.Stopped() {
+		n.Engine.Resume(n.Work(clock(), s.Active))
 	}
-	return n.queueLarge(s, msg)
+	return count, err
 }
 
 // sendInTurn sends a message for which there was no room. The session's blocked calls
@@ -156,9 +144,8 @@ func (n *node) sendInTurn(ctx context.Context, s *engine.Session, msg []byte, g 
 	defer writers.Leave(ticket)
 	for !s.Stopped() {
 		if writers.First(ticket) {
-			switch err := n.queueOne(s, msg); {
+			switch _, err := n.queue(s, [][]byte{msg}); {
 			case err == nil:
-				n.submit(s)
 				return nil
 			case !wantsRoom(err):
 				return opError("write", s.Remote(), err)
@@ -200,19 +187,6 @@ func (n *node) sendPieces(ctx context.Context, s *engine.Session, rest []byte, g
 	return nil
 }
 
-func (n *node) sendLone(s *engine.Session, msg []byte) bool {
-	if !s.CanSendImmediately(len(msg)) {
-		return false
-	}
-	now := clock()
-	if !s.SendImmediately(now, msg) {
-		return false
-	}
-	s.Submit(now)
-	n.Engine.Resume(n.AdvanceAt(now))
-	return true
-}
-
 // queueLarge sends what it can of a message and copies the rest. It may release the
 // lock between steps.
 func (n *node) queueLarge(s *engine.Session, msg []byte) error {
@@ -222,18 +196,8 @@ func (n *node) queueLarge(s *engine.Session, msg []byte) error {
 	for rest := s.Fill(clock(), msg); len(rest) > 0; rest = s.Fill(clock(), rest) {
 		n.Engine.Resume(n.Work(clock(), s.Active))
 	}
+	s.Submit(clock())
 	return nil
-}
-
-// submit has queued messages sent or held. It may release the lock for a moment.
-func (n *node) submit(s *engine.Session) {
-	if s.SubmitUntimed() {
-		return
-	}
-	now := clock()
-	if s.Submit(now); n.Engine.Active() && !n.Stopped() {
-		n.Engine.Resume(n.Work(now, s.Active))
-	}
 }
 
 // flush waits until the session's queue, as it is now, is acknowledged.

@@ -24,6 +24,9 @@ const (
 	keepAliveNap = 400 * time.Microsecond
 	// pollInterval is how often a caller that never blocks looks for packets.
 	pollInterval = 80 * time.Microsecond
+	// While mostWaking callers have yet to run, packets are left in their medium. Taken sooner,
+	// they would wait so long for their replies that they needed acknowledgements of their own.
+	mostWaking = 8
 )
 
 var processStart = time.Now()
@@ -97,11 +100,18 @@ type Driver struct {
 	// parked counts the sleeping callers that care for latency.
 	parked  int
 	spinner spinner
+	// spins counts the calls of spin.
+	spins uint64
+	// vacancy is the number of a spin whose caller has let other goroutines run, or zero. Whoever
+	// swaps it for zero is the polling caller, and owns the spinner.
+	vacancy atomic.Uint64
 
 	// These are written under the lock, for a polling goroutine to look at without it.
 	// deadline is the engine's. woken counts the callers woken, and calls those that have transmitted.
 	deadline     atomic.Int64
 	woken, calls atomic.Uint32
+	// waking counts the callers that have been woken, and have yet to run.
+	waking atomic.Int32
 
 	// receiving is the right to call Poll and Drain. It comes before the lock.
 	receiving sync.Mutex
@@ -202,6 +212,15 @@ func (d *Driver) Advance() {
 	}
 }
 
+// Received is Advance after a receive. Messages that are held go now, unless there are more to
+// be received, whose replies can share their packets.
+func (d *Driver) Received() {
+	if d.Engine.Bursting() && d.waking.Load() == 0 && !d.Engine.Unread() {
+		d.Engine.Push()
+	}
+	d.Advance()
+}
+
 // AdvanceAt is Advance even with nothing to send. It returns the time at which it finished.
 func (d *Driver) AdvanceAt(now engine.Time) engine.Time {
 	busy := now.Sub(d.calledAt) < urgentTakeover
@@ -209,7 +228,7 @@ func (d *Driver) AdvanceAt(now engine.Time) engine.Time {
 	d.calls.Add(1)
 	// A busy caller may never block, and with one core nobody else will look
 	// for its acknowledgements.
-	if busy && now.Sub(d.polledAt) > pollInterval {
+	if busy && now.Sub(d.polledAt) > pollInterval && (d.state != polling || d.waking.Load() == 0) {
 		d.PollOnce(now)
 	}
 	d.calledAt = d.clock()

@@ -49,7 +49,9 @@ type spinner struct {
 	crowding        spin.Crowding
 	// eager is set if something ran during a yield in the last spin: the peer or
 	// srcpd may share our core.
-	eager    bool
+	eager bool
+	// brief is set while the spin is to last only for as long as packets are waiting.
+	brief    bool
 	runnable [1]metrics.Sample
 }
 
@@ -61,16 +63,15 @@ func newSpinner(config Config) spinner {
 	}
 }
 
-// begin reports whether to spin now. If so, Driver.spin must follow.
-func (s *spinner) begin(now engine.Time) bool {
-	if s.skip > 0 {
-		s.skip--
+// begin reports whether to spin now. If so, Driver.spin must follow. If unwatched is set, a
+// brief spin, which ends at the first empty look, may take the place of a whole one.
+func (s *spinner) begin(now engine.Time, unwatched bool) bool {
+	if !s.pollable || s.time < 0 {
 		return false
 	}
-	if !s.pollable || s.time < 0 || s.crowding.Resting(time.Duration(now)) {
-		return false
-	}
-	if spinning.Add(1) > s.limit {
+	s.brief = s.skip > 0 || s.crowding.Resting(time.Duration(now))
+	s.skip = max(0, s.skip-1)
+	if s.brief = spinning.Add(1) > s.limit || s.brief; s.brief && !unwatched {
 		spinning.Add(-1)
 		return false
 	}
@@ -85,11 +86,25 @@ func (s *spinner) goroutinesWait() bool {
 	return s.runnable[0].Value.Uint64() > 0
 }
 
-// spin polls, without the lock, until the wait is over or it is better to sleep. It
-// returns the time.
-func (d *Driver) spin(now engine.Time, w *wait) engine.Time {
+// beginSpin reports whether a caller that waits for s is to poll. If so, spin must follow.
+func (d *Driver) beginSpin(now engine.Time, s *Signal) bool {
+	switch {
+	case d.state == polling:
+		// Taking the place of a caller that is off its processor saves a switch to it and back.
+		return !s.Patient && d.waking.Load() == 0 && !d.Engine.DeliveredDirectly() && d.vacancy.Swap(0) != 0
+	case d.state == stopped, s.Patient && d.busy.fresh(now):
+		return false
+	}
+	return d.spinner.begin(now, d.state == standby)
+}
+
+// spin polls, without the lock, until the wait is over, it is better to sleep, or another
+// caller has taken its place. It returns the time.
+func (d *Driver) spin(now engine.Time, w *wait) (_ engine.Time, replaced bool) {
 	sp := &d.spinner
 	d.state, d.polledAt = polling, now
+	d.spins++
+	number := d.spins
 	d.poller.Unwatch()
 	// Nothing can have come yet, so this is the cheapest moment for a system call.
 	d.postponeAlarm(now, 2)
@@ -109,9 +124,17 @@ func (d *Driver) spin(now engine.Time, w *wait) engine.Time {
 polling:
 	for first, shared := true, false; ; first, now = false, d.clock() {
 		if giveWay {
-			runtime.Gosched()
+			d.vacancy.Store(number)
+			if runtime.Gosched(); !d.vacancy.CompareAndSwap(number, 0) {
+				d.mu.Lock()
+				return d.clock(), true
+			}
 			now, giveWay = d.clock(), false
 			yieldAt, timersAt = now.Add(interval), now.Add(timerInterval)
+			if d.waking.Load() >= mostWaking && now < giveUpAt {
+				giveWay = true
+				continue
+			}
 			if d.calls.Load() != calls {
 				// They have sent something, and now wait for the answer.
 				d.push()
@@ -123,14 +146,16 @@ polling:
 			sp.fruitless, sp.eager = 0, shared || first && sp.eager
 			break
 		}
-		if w.over(now) || sp.crowding.Resting(time.Duration(now)) {
-			break
-		}
 		if wokenNow := d.woken.Load(); wokenNow != woken {
 			sp.fruitless, sp.eager, shared = 0, shared, false
 			woken, giveWay, found = wokenNow, true, true
 		}
 		switch {
+		case w.over(now), !found && (sp.brief || sp.crowding.Resting(time.Duration(now))):
+			break polling
+		case found && w.signal.Patient && now >= giveUpAt:
+			break polling
+		case found && w.signal.Patient:
 		case found:
 			giveUpAt, yieldAt = now.Add(sp.time), now.Add(interval)
 		case now >= giveUpAt:
@@ -154,7 +179,7 @@ polling:
 	d.mu.Lock()
 	d.state, d.polledAt = standby, now
 	d.setAlarm(now)
-	return now
+	return now, false
 }
 
 // push is for the polling caller, without the lock.

@@ -32,6 +32,7 @@ func (s *sleeper) wake() {
 	if s.woken = true; !s.signal.Patient {
 		d.parked--
 	}
+	d.waking.Add(1)
 	d.woken.Add(1)
 	s.alarm <- struct{}{}
 }
@@ -40,31 +41,49 @@ func (s *sleeper) wake() {
 // the lock meanwhile.
 func (d *Driver) Await(ctx context.Context, s *Signal, g *Gate) { d.AwaitMessage(ctx, s, g, nil) }
 
+// AwaitRecurring is Await for a Patient signal that is raised again and again, as it is for
+// Accept when clients dial in a loop. If another caller has just stopped polling, it carries on.
+func (d *Driver) AwaitRecurring(ctx context.Context, s *Signal, g *Gate) {
+	d.await(&wait{ctx, s, s.raised.Load(), g}, true, nil)
+}
+
 // AwaitMessage is Await, but if buf is not nil it may also receive a message into it.
 // It then returns the message's session and size, and Advance need not follow.
 func (d *Driver) AwaitMessage(ctx context.Context, s *Signal, g *Gate, buf []byte) (from *engine.Session, size int) {
-	w := wait{ctx, s, s.raised.Load(), g}
+	return d.await(&wait{ctx, s, s.raised.Load(), g}, !s.Patient, buf)
+}
+
+func (d *Driver) await(w *wait, maySpin bool, buf []byte) (from *engine.Session, size int) {
 	now := d.clock()
-	if d.Engine.Push(); d.Engine.Active() {
+	// The callers that have been woken may add to what is held, and the last of them sends it.
+	if d.waking.Load() == 0 {
+		d.Engine.Push()
+	}
+	if d.Engine.Active() {
 		d.transmit(now)
 	}
-	if !s.Patient && d.state < stopped && d.state != polling && d.spinner.begin(now) {
+	var replaced bool
+	if maySpin && d.beginSpin(now, w.signal) {
 		// Those who are asleep may be waiting for what that puts off.
-		if buf != nil && d.parked == 0 {
+		if d.Engine.Unexpect(); buf != nil && d.parked == 0 {
 			d.Engine.Expect(len(buf))
 		}
-		now = d.spin(now, &w)
-		if from, msg := d.Engine.Collect(); from != nil {
-			return from, copy(buf, msg)
+		if now, replaced = d.spin(now, w); !replaced {
+			if from, msg := d.Engine.Collect(); from != nil {
+				return from, copy(buf, msg)
+			}
+		} else if d.state == standby && !w.signal.Patient {
+			// Its successor has left already, so it is to begin again.
+			return nil, 0
 		}
 	}
 	if w.over(now) {
 		return nil, 0
 	}
-	if d.state == standby || d.state == dozing {
+	if d.state == dozing || d.state == standby && d.waking.Load() == 0 && !replaced {
 		d.sleep(now)
 	}
-	d.park(now, &w)
+	d.park(now, w)
 	return nil, 0
 }
 
@@ -93,6 +112,9 @@ func (d *Driver) park(now engine.Time, w *wait) {
 	if w.gate.add(me); !s.Patient {
 		d.parked++
 	}
+	if d.state == standby {
+		d.setAlarm(now)
+	}
 	deadline := engine.Time(w.gate.deadline.Load())
 
 	d.mu.Unlock()
@@ -103,6 +125,7 @@ func (d *Driver) park(now engine.Time, w *wait) {
 		me.wake()
 		<-me.alarm
 	}
+	d.waking.Add(-1)
 	if w.gate.remove(me); me.listed {
 		i := slices.Index(s.sleepers, me)
 		s.sleepers = slices.Delete(s.sleepers, i, i+1)

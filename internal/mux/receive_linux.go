@@ -59,7 +59,7 @@ func (m *Mux) Poll(now time.Duration) (found bool) {
 
 func (m *Mux) readSockets(one bool) (total udp.Receipt) {
 	if !m.config.Dialling {
-		total = m.own.socket.Receive(m.handler, one)
+		total = m.own.socket.ReceiveBatch(m.handler, one)
 	}
 	if group := m.group.Load(); group != nil {
 		r := group.Receive(m.handler, one)

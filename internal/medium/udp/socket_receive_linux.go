@@ -86,6 +86,16 @@ func (s *Socket) Receive(h medium.Handler, one bool) (r Receipt) {
 	return r
 }
 
+// ReceiveBatch is Receive, but takes as many small datagrams as another medium would in its turn.
+func (s *Socket) ReceiveBatch(h medium.Handler, one bool) (total Receipt) {
+	total = s.Receive(h, one)
+	for taken := receiveSlots; total.Full && !one && taken < medium.Batch && total.Bytes < slotSize; taken += receiveSlots {
+		r := s.Receive(h, false)
+		total.Bytes, total.Full = total.Bytes+r.Bytes, r.Full
+	}
+	return total
+}
+
 // NoteFault says that epoll has seen an ICMP error, for the next Receive to read.
 func (s *Socket) NoteFault() { s.faulted.Store(true) }
 

@@ -3,6 +3,7 @@ package xdp
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -94,9 +95,18 @@ func (a *attachment) watch() {
 		if _, open := a.poller.Wait(); !open {
 			return
 		}
-		a.drain()
+		// Between batches, the goroutines that they woke can answer, and take the polling over.
+		for a.drainBatch() && !a.polled() {
+			runtime.Gosched()
+		}
 		a.addPollers(0)
 	}
+}
+
+func (a *attachment) polled() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.pollers > 0
 }
 
 // pending reports whether poll is worth calling. With busy polling, it is the call
@@ -110,6 +120,13 @@ func (a *attachment) poll() (found bool) {
 		found = q.Poll() || found
 	}
 	return found
+}
+
+func (a *attachment) drainBatch() (more bool) {
+	for _, q := range a.Queues {
+		more = q.DrainBatch() || more
+	}
+	return more
 }
 
 func (a *attachment) drain() {

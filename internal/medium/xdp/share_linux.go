@@ -74,12 +74,7 @@ func (s *Share) Poll(thorough bool) bool {
 }
 
 // Drain implements medium.Receiver.
-func (s *Share) Drain() (more bool) {
-	for _, q := range s.attachment.Queues {
-		more = q.DrainBatch() || more
-	}
-	return more
-}
+func (s *Share) Drain() (more bool) { return s.attachment.drainBatch() }
 
 // Bypassed implements medium.Receiver.
 func (s *Share) Bypassed() bool { return s.attachment.suspension.inForce.Load() }

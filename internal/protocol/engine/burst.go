@@ -8,6 +8,10 @@ const (
 	// of a few messages is not delayed.
 	burstGap   = 20 * time.Microsecond
 	burstStart = 4
+	// A burst of longBurst sends predicts another. If that begins within longBurstMemory,
+	// none of it leaves at once.
+	longBurst       = 3 * burstStart
+	longBurstMemory = 500 * time.Microsecond
 	// A send may come byteGap later for each of its bytes, which take time to make.
 	byteGap = time.Nanosecond
 	// holdTime is the longest that a message waits for others to share its packet.
@@ -24,9 +28,12 @@ const (
 // burst tells a run of sends, whose messages may be held to share packets, from
 // a conversation.
 type burst struct {
-	length int
-	lastAt Time
+	// unheld is how many of its sends leave at once.
+	length, unheld int
+	lastAt         Time
+	// held is the sessions that hold messages, the first of them since heldAt.
 	held   []*Session
+	heldAt Time
 	// untimed counts the sends since lastAt, of which untimedLimit may skip reading the clock.
 	untimed, untimedLimit int
 }
@@ -38,14 +45,20 @@ func (b *burst) endedBefore(now Time, size int) bool {
 
 // add counts a send that has read the clock.
 func (b *burst) add(now Time) {
+	if now.Sub(b.lastAt) > longBurstMemory {
+		b.unheld = burstStart
+	}
 	if b.untimedLimit = 0; now.Sub(b.lastAt) < time.Duration(b.untimed+1)*untimedPace {
 		b.untimedLimit = untimedSends
 	}
-	b.untimed, b.length, b.lastAt = 0, b.length+1, now
+	b.untimed, b.length, b.lastAt = 0, b.length+b.untimed+1, now
 }
 
 // list has the session released when the burst ends.
-func (b *burst) list(s *Session) {
+func (b *burst) list(now Time, s *Session) {
+	if len(b.held) == 0 {
+		b.heldAt = now
+	}
 	if !s.listedAsHeld {
 		s.listedAsHeld, b.held = true, append(b.held, s)
 	}
@@ -58,13 +71,15 @@ func (s *Session) Submit(now Time) {
 	if b.endedBefore(now, o.submit()) {
 		s.engine.Push()
 	}
-	b.add(now)
+	if b.add(now); len(b.held) > 1 && now.Sub(b.heldAt) >= holdTime {
+		s.engine.ReleaseHeld()
+	}
 	switch {
-	case b.length <= burstStart || !o.mayHold(now):
+	case b.length <= b.unheld || !o.mayHold(now):
 		s.release()
 	case !o.holding():
 		o.hold(now)
-		b.list(s)
+		b.list(now, s)
 		s.touch()
 	case o.batchIsReady():
 		s.touch()
@@ -81,10 +96,18 @@ func (s *Session) SetNoHold(noHold bool) {
 // interrupt a burst.
 func (e *Engine) Resume(now Time) { e.burst.lastAt = now }
 
+// Bursting reports whether Push has a burst to end.
+func (e *Engine) Bursting() bool { return e.burst.length > 0 }
+
 // Push ends a burst and releases the messages that were held.
 func (e *Engine) Push() {
-	e.burst.length = 0
-	if len(e.burst.held) > 0 {
+	b := &e.burst
+	if b.length+b.untimed >= longBurst {
+		b.unheld = 0
+	} else if b.length > 0 {
+		b.unheld = burstStart
+	}
+	if b.length, b.untimed, b.untimedLimit = 0, 0, 0; len(b.held) > 0 {
 		e.ReleaseHeld()
 	}
 }

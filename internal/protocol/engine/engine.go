@@ -147,6 +147,7 @@ func New(config Config, network packet.Network) (*Engine, error) {
 		peers:         map[peerKey]*peer{},
 		halfOpen:      newHalfOpenTable(config.PeerTimeout),
 		flushAt:       Never,
+		burst:         burst{unheld: burstStart},
 		absence:       absenceTracker{promised: Never, backAt: math.MinInt64},
 		shared:        cmp.Or(config.Shared, new(Shared)),
 		ringFullSince: Never,
@@ -180,9 +181,6 @@ func (e *Engine) Expire(asOf Time) {
 
 // Active reports whether Transmit has anything to do.
 func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed || e.direct.owed != nil }
-
-// Idle reports whether neither Push nor Transmit has anything to do.
-func (e *Engine) Idle() bool { return e.burst.length == 0 && !e.Active() }
 
 // Transmit sends all that may be sent now.
 func (e *Engine) Transmit(now Time) {

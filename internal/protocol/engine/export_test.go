@@ -92,7 +92,7 @@ func (e *Engine) Audit(sessions []*Session) error {
 		blocked += count(charges.blocked > 0)
 		aside += count(s.peer.oversized.session == s)
 		beyondIn += max(0, s.in.queued()-initialCredit)
-		// QueueShort may fill the page at hand.
+		// appendShort may fill the page at hand.
 		beyondOut += max(0, s.out.queued()-initialCredit-wire.MaxRecordSize-pageSize)
 		if err := s.audit(); err != nil {
 			return fmt.Errorf("%w: %v", err, s)
@@ -158,4 +158,9 @@ func count(b bool) int {
 		return 1
 	}
 	return 0
+}
+
+// SendImmediately reports whether it sent msg by the short way.
+func (s *Session) SendImmediately(now Time, msg []byte) bool {
+	return s.maySendImmediately(len(msg)) && s.sendImmediately(now, msg)
 }

@@ -129,7 +129,7 @@ func TestFirewallAppliesToTheFirstMessageAfterAPause(t *testing.T) {
 		r.pass(cutTime)
 		a.Do(func() {
 			a.Engine.Push()
-			if s := a.session(b); !immediate || !s.CanSendImmediately(64) || !s.SendImmediately(r.Now(), noise[:64]) {
+			if s := a.session(b); !immediate || !s.SendImmediately(r.Now(), noise[:64]) {
 				a.send(b, 64)
 			}
 		})

@@ -7,20 +7,20 @@ import (
 
 // This file is the short way out for a request or a reply on the direct lane.
 
-// CanSendImmediately reports whether a message of this size would leave at once, in a packet
+// maySendImmediately reports whether a message of this size would leave at once, in a packet
 // of its own.
-func (s *Session) CanSendImmediately(size int) bool {
+func (s *Session) maySendImmediately(size int) bool {
 	o, e := &s.out, s.engine
 	size += wire.MaxRecordSize
-	return s.state == stateOpen && s.path.direct.works && e.burst.length < burstStart && e.active.len() == 0 && !e.unflushed &&
+	return s.state == stateOpen && s.path.direct.works && e.burst.length < e.burst.unheld && e.active.len() == 0 && !e.unflushed &&
 		o.allSent() && !s.in.hasHoles() && o.end+position(size) <= o.limit &&
 		s.packer.overhead()+wire.DataSize+size < s.path.mtu.size && s.path.flight.bytes+2*s.path.mtu.size < s.path.congestion.window
 }
 
-// SendImmediately is Queue for a message that CanSendImmediately allows. It puts the message
+// sendImmediately is Queue for a message that maySendImmediately allows. It puts the message
 // on the wire before anything else is done, so that a round trip waits for none of the
 // bookkeeping. If it cannot, it does nothing and reports false.
-func (s *Session) SendImmediately(now Time, msg []byte) bool {
+func (s *Session) sendImmediately(now Time, msg []byte) bool {
 	o, p := &s.out, &s.path
 	if now < p.congestion.sendAt || p.route.Info() != p.info || !p.mayBypass(now) ||
 		o.refusal(len(msg), s.engine.config.MaxMessage) != nil || !o.hasRoom(len(msg)) {

@@ -69,6 +69,12 @@ func (e *Engine) Peek() (d Delivery, ok bool) {
 	return d, false
 }
 
+// Unread reports whether Peek would find something.
+func (e *Engine) Unread() bool {
+	_, ok := e.Peek()
+	return ok
+}
+
 // head describes the record at read, which parse has checked.
 func (r *receiver) head() (start position, size int, isMessage bool) {
 	record, prefix, _ := r.buffer.record(span{r.read, r.parsed})

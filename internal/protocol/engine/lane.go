@@ -8,7 +8,7 @@ const (
 	leastTraffic = 8
 	// Among many sessions it takes leastRate packets within a second. The lane's checks and
 	// pings cost six a second, which would multiply the load of sessions that seldom speak.
-	leastRate = 32
+	leastRate = 16
 
 	minLaneRetry = 10 * time.Millisecond
 	maxLaneRetry = 2 * time.Second

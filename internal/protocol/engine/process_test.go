@@ -190,7 +190,6 @@ func (p *process) write(w *write) bool {
 		}
 		p.logf("%v queues %d bytes", t, len(msg.bytes))
 		t.record(msg)
-		p.submit(t.session)
 	}
 	return true
 }
@@ -219,11 +218,9 @@ func (p *process) writePieces(w *write) bool {
 
 // queue sometimes leaves a message half copied for a while, as another goroutine would.
 func (p *process) queue(s *engine.Session, msg []byte) error {
-	if s.CanSendImmediately(len(msg)) && s.SendImmediately(p.world.Now(), msg) {
-		return nil
-	}
 	if p.kind == wire.Stream || len(msg) == 0 || len(msg) <= engine.LargeMessage && !p.oneIn(16) {
-		return s.Queue(msg)
+		_, err := s.Send(p.world.Now, msg)
+		return err
 	}
 	if err := s.Begin(len(msg)); err != nil {
 		return err
@@ -238,17 +235,11 @@ func (p *process) queue(s *engine.Session, msg []byte) error {
 		if rest = s.Fill(p.world.Now(), rest); len(rest) > 0 {
 			p.site.After(time.Duration(p.world.Random.IntN(100))*time.Microsecond, step)
 		} else if clear(lent); !s.Stopped() {
-			p.submit(s)
+			s.Submit(p.world.Now())
 		}
 	}
 	p.site.After(0, step)
 	return nil
-}
-
-func (p *process) submit(s *engine.Session) {
-	if !s.SubmitUntimed() {
-		s.Submit(p.world.Now())
-	}
 }
 
 func (p *process) lookup(to *site, size int) *talk {

@@ -10,10 +10,8 @@ import (
 // 70 ns in all. Each function either does just what the general one would, or
 // does nothing.
 
-// QueueShort is Queue for as many of msgs as are short and fit the page of the last
+// appendShort queues as many of msgs as are short and fit the page of the last
 // message. It returns their number. It can pass the limits on memory by that page.
-func (s *Session) QueueShort(msgs ...[]byte) (count int) { return s.out.appendShort(msgs) }
-
 func (o *sender) appendShort(msgs [][]byte) (count int) {
 	if o.queued() >= sendQueue || !o.hasRoom(0) {
 		return 0
@@ -33,19 +31,19 @@ func (o *sender) appendShort(msgs [][]byte) (count int) {
 	return count
 }
 
-// Join is Lookup, Queue and SubmitUntimed in one.
+// Join is Lookup and Send in one, for a message that can join others that are held.
 func (e *Engine) Join(to netip.AddrPort, msg []byte) bool {
 	s := e.lastSent
-	if s == nil || s.addr.Remote != to || !s.mayJoin() || s.QueueShort(msg) == 0 {
+	if s == nil || s.addr.Remote != to || !s.mayJoin() || s.out.appendShort([][]byte{msg}) == 0 {
 		return false
 	}
 	e.burst.untimed++
 	return true
 }
 
-// SubmitUntimed is Submit for a caller that has not read the clock, when the messages
+// submitUntimed is Submit for a caller that has not read the clock, when the messages
 // can simply join others that are held.
-func (s *Session) SubmitUntimed() bool {
+func (s *Session) submitUntimed() bool {
 	if !s.mayJoin() {
 		return false
 	}
