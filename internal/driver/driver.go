@@ -228,7 +228,7 @@ func (d *Driver) AdvanceAt(now engine.Time) engine.Time {
 	d.calls.Add(1)
 	// A busy caller may never block, and with one core nobody else will look
 	// for its acknowledgements.
-	if busy && now.Sub(d.polledAt) > pollInterval && (d.state != polling || d.waking.Load() == 0) {
+	if unpolled := now.Sub(d.polledAt); busy && unpolled > pollInterval && (d.waking.Load() == 0 || unpolled > takeover) {
 		d.PollOnce(now)
 	}
 	d.calledAt = d.clock()

@@ -22,6 +22,12 @@ const (
 	timerInterval = 100 * time.Microsecond
 	// sharedYield is a yield so long that it let something else run.
 	sharedYield = 3 * time.Microsecond
+	// A goroutine that keeps the processor for hogTime is computing, and Go has had to preempt it.
+	// For hogMemory after that, a caller finishes its spin before it gives way again.
+	hogTime, hogMemory = 8 * time.Millisecond, 100 * time.Millisecond
+	// mostYields is how often in a row it yields to callers that it has woken. Go's scheduler
+	// takes it back ahead of them once in 61 times.
+	mostYields = 3
 	// maxFruitless caps the waits that are slept through after spins that found
 	// nothing, at 2^maxFruitless-1.
 	maxFruitless = 6
@@ -51,8 +57,10 @@ type spinner struct {
 	// srcpd may share our core.
 	eager bool
 	// brief is set while the spin is to last only for as long as packets are waiting.
-	brief    bool
-	runnable [1]metrics.Sample
+	brief bool
+	// hoggedUntil is hogMemory after a yield to a goroutine that kept the processor.
+	hoggedUntil engine.Time
+	runnable    [1]metrics.Sample
 }
 
 func newSpinner(config Config) spinner {
@@ -78,10 +86,13 @@ func (s *spinner) begin(now engine.Time, unwatched bool) bool {
 	return true
 }
 
-// goroutinesWait reports whether any goroutine is waiting for a processor. One that the caller has
+// shouldGiveWay reports whether any goroutine is waiting for a processor. One that the caller has
 // just woken waits for the caller's own. Yielding without cause would have the runtime
 // wake a thread, which on a crowded host doubles a round trip.
-func (s *spinner) goroutinesWait() bool {
+func (s *spinner) shouldGiveWay(now engine.Time) bool {
+	if now < s.hoggedUntil {
+		return false
+	}
 	metrics.Read(s.runnable[:])
 	return s.runnable[0].Value.Uint64() > 0
 }
@@ -98,88 +109,125 @@ func (d *Driver) beginSpin(now engine.Time, s *Signal) bool {
 	return d.spinner.begin(now, d.state == standby)
 }
 
+// spinRound is the state of one call of spin.
+type spinRound struct {
+	// number is what Driver.vacancy holds during a yield.
+	number uint64
+	// woken and calls are the Driver's counts, as last seen.
+	woken, calls uint32
+	// interval is the time between two offers of the core to other threads.
+	interval                    time.Duration
+	giveUpAt, yieldAt, timersAt engine.Time
+	// shared is set once another thread has taken up that offer.
+	shared bool
+}
+
 // spin polls, without the lock, until the wait is over, it is better to sleep, or another
 // caller has taken its place. It returns the time.
 func (d *Driver) spin(now engine.Time, w *wait) (_ engine.Time, replaced bool) {
 	sp := &d.spinner
 	d.state, d.polledAt = polling, now
-	d.spins++
-	number := d.spins
 	d.poller.Unwatch()
 	// Nothing can have come yet, so this is the cheapest moment for a system call.
 	d.postponeAlarm(now, 2)
-	limit := sp.time
+	d.spins++
+	r := spinRound{number: d.spins, woken: d.woken.Load(), calls: d.calls.Load(), interval: yieldInterval, giveUpAt: now.Add(sp.time)}
 	if d.busy.fresh(now) && !sp.insistent {
-		limit = freshSpin
+		r.giveUpAt = now.Add(freshSpin)
 	}
-	woken, calls := d.woken.Load(), d.calls.Load()
+	if sp.eager {
+		r.interval = 0
+	}
+	r.yieldAt, r.timersAt = now.Add(r.interval), now.Add(timerInterval)
 	d.mu.Unlock()
 
-	interval := yieldInterval
-	if sp.eager {
-		interval = 0
+	now, replaced = d.pollUntilDone(now, w, &r)
+
+	if d.mu.Lock(); replaced {
+		return d.clock(), true
 	}
-	giveUpAt, yieldAt, timersAt := now.Add(limit), now.Add(interval), now.Add(timerInterval)
-	giveWay := sp.goroutinesWait()
-polling:
-	for first, shared := true, false; ; first, now = false, d.clock() {
+	spinning.Add(-1)
+	d.state, d.polledAt = standby, now
+	d.setAlarm(now)
+	return now, false
+}
+
+func (d *Driver) pollUntilDone(now engine.Time, w *wait, r *spinRound) (_ engine.Time, replaced bool) {
+	sp := &d.spinner
+	giveWay := sp.shouldGiveWay(now)
+	for first := true; ; first, now = false, d.clock() {
 		if giveWay {
-			d.vacancy.Store(number)
-			if runtime.Gosched(); !d.vacancy.CompareAndSwap(number, 0) {
-				d.mu.Lock()
-				return d.clock(), true
-			}
-			now, giveWay = d.clock(), false
-			yieldAt, timersAt = now.Add(interval), now.Add(timerInterval)
-			if d.waking.Load() >= mostWaking && now < giveUpAt {
-				giveWay = true
-				continue
-			}
-			if d.calls.Load() != calls {
-				// They have sent something, and now wait for the answer.
-				d.push()
-				calls, giveUpAt = d.calls.Load(), now.Add(sp.time)
+			var outcome yieldOutcome
+			if now, outcome = d.giveWay(now, r); outcome != carryOn {
+				return now, outcome == wasReplaced
 			}
 		}
 		found := d.poll(now)
 		if w.signalled() {
-			sp.fruitless, sp.eager = 0, shared || first && sp.eager
-			break
+			sp.fruitless, sp.eager = 0, r.shared || first && sp.eager
+			return now, false
 		}
-		if wokenNow := d.woken.Load(); wokenNow != woken {
-			sp.fruitless, sp.eager, shared = 0, shared, false
-			woken, giveWay, found = wokenNow, true, true
+		woken := d.woken.Load()
+		if giveWay = woken != r.woken; giveWay {
+			sp.fruitless, sp.eager = 0, r.shared
+			r.woken, r.shared, found = woken, false, true
 		}
 		switch {
 		case w.over(now), !found && (sp.brief || sp.crowding.Resting(time.Duration(now))):
-			break polling
-		case found && w.signal.Patient && now >= giveUpAt:
-			break polling
-		case found && w.signal.Patient:
-		case found:
-			giveUpAt, yieldAt = now.Add(sp.time), now.Add(interval)
-		case now >= giveUpAt:
-			if !sp.insistent {
+			return now, false
+		case found && !w.signal.Patient:
+			r.giveUpAt, r.yieldAt = now.Add(sp.time), now.Add(r.interval)
+		case now >= r.giveUpAt:
+			if !found && !sp.insistent {
 				sp.fruitless = min(sp.fruitless+1, maxFruitless)
 				sp.skip = 1<<sp.fruitless - 1
 			}
-			break polling
-		case now >= yieldAt:
-			if giveWay = now >= timersAt || sp.goroutinesWait(); giveWay {
-				break
+			return now, false
+		case now >= r.yieldAt && !giveWay:
+			if giveWay = now >= r.timersAt && now >= sp.hoggedUntil || sp.shouldGiveWay(now); !giveWay {
+				spin.YieldThread()
+				took := d.clock().Sub(now)
+				sp.crowding.Yielded(time.Duration(now), took)
+				r.shared, r.yieldAt = r.shared || took > sharedYield, now.Add(took+r.interval)
 			}
-			spin.YieldThread()
-			took := d.clock().Sub(now)
-			sp.crowding.Yielded(time.Duration(now), took)
-			shared, yieldAt = shared || took > sharedYield, now.Add(took+interval)
 		}
 	}
+}
 
-	spinning.Add(-1)
-	d.mu.Lock()
-	d.state, d.polledAt = standby, now
-	d.setAlarm(now)
-	return now, false
+// yieldOutcome is what a polling caller is to do after other goroutines have had their turn.
+type yieldOutcome uint8
+
+const (
+	carryOn yieldOutcome = iota
+	// makeRoom: goroutines are waiting for another processor. Go moves them to ours only if it is idle.
+	makeRoom
+	wasReplaced
+)
+
+// giveWay lets other goroutines run, and then sends what they have left held.
+func (d *Driver) giveWay(start engine.Time, r *spinRound) (now engine.Time, outcome yieldOutcome) {
+	sp := &d.spinner
+	for tries := 0; tries == 0 || d.waking.Load() >= mostWaking; tries++ {
+		if tries == mostYields {
+			return now, makeRoom
+		}
+		d.vacancy.Store(r.number)
+		if runtime.Gosched(); !d.vacancy.CompareAndSwap(r.number, 0) {
+			return now, wasReplaced
+		}
+		now = d.clock()
+	}
+	calls := d.calls.Load()
+	if now.Sub(start) > hogTime && calls-r.calls <= 2 {
+		sp.hoggedUntil = now.Add(hogMemory)
+	}
+	r.yieldAt, r.timersAt = now.Add(r.interval), now.Add(timerInterval)
+	if calls != r.calls {
+		// They have sent something, and now wait for the answer.
+		d.push()
+		r.calls, r.giveUpAt = d.calls.Load(), now.Add(sp.time)
+	}
+	return now, carryOn
 }
 
 // push is for the polling caller, without the lock.
