@@ -8,10 +8,8 @@ const (
 	// of a few messages is not delayed.
 	burstGap   = 20 * time.Microsecond
 	burstStart = 4
-	// A burst of longBurst sends predicts another. If that begins within longBurstMemory,
-	// none of it leaves at once.
-	longBurst       = 3 * burstStart
-	longBurstMemory = 500 * time.Microsecond
+	// A longer burst predicts more. For longBurstMemory after it, no send leaves at once.
+	longBurstMemory = 300 * time.Microsecond
 	// A send may come byteGap later for each of its bytes, which take time to make.
 	byteGap = time.Nanosecond
 	// holdTime is the longest that a message waits for others to share its packet.
@@ -28,9 +26,10 @@ const (
 // burst tells a run of sends, whose messages may be held to share packets, from
 // a conversation.
 type burst struct {
-	// unheld is how many of its sends leave at once.
-	length, unheld int
-	lastAt         Time
+	length int
+	lastAt Time
+	// expectedUntil is longBurstMemory after the last send beyond burstStart.
+	expectedUntil Time
 	// held is the sessions that hold messages, the first of them since heldAt.
 	held   []*Session
 	heldAt Time
@@ -45,14 +44,16 @@ func (b *burst) endedBefore(now Time, size int) bool {
 
 // add counts a send that has read the clock.
 func (b *burst) add(now Time) {
-	if now.Sub(b.lastAt) > longBurstMemory {
-		b.unheld = burstStart
-	}
 	if b.untimedLimit = 0; now.Sub(b.lastAt) < time.Duration(b.untimed+1)*untimedPace {
 		b.untimedLimit = untimedSends
 	}
-	b.untimed, b.length, b.lastAt = 0, b.length+b.untimed+1, now
+	if b.untimed, b.length, b.lastAt = 0, b.length+b.untimed+1, now; b.length > burstStart {
+		b.expectedUntil = now.Add(longBurstMemory)
+	}
 }
+
+// holds reports whether a send at now may wait for others.
+func (b *burst) holds(now Time) bool { return now < b.expectedUntil }
 
 // list has the session released when the burst ends.
 func (b *burst) list(now Time, s *Session) {
@@ -75,7 +76,7 @@ func (s *Session) Submit(now Time) {
 		s.engine.ReleaseHeld()
 	}
 	switch {
-	case b.length <= b.unheld || !o.mayHold(now):
+	case !b.holds(now) || !o.mayHold(now):
 		s.release()
 	case !o.holding():
 		o.hold(now)
@@ -102,11 +103,6 @@ func (e *Engine) Bursting() bool { return e.burst.length > 0 }
 // Push ends a burst and releases the messages that were held.
 func (e *Engine) Push() {
 	b := &e.burst
-	if b.length+b.untimed >= longBurst {
-		b.unheld = 0
-	} else if b.length > 0 {
-		b.unheld = burstStart
-	}
 	if b.length, b.untimed, b.untimedLimit = 0, 0, 0; len(b.held) > 0 {
 		e.ReleaseHeld()
 	}

@@ -147,7 +147,6 @@ func New(config Config, network packet.Network) (*Engine, error) {
 		peers:         map[peerKey]*peer{},
 		halfOpen:      newHalfOpenTable(config.PeerTimeout),
 		flushAt:       Never,
-		burst:         burst{unheld: burstStart},
 		absence:       absenceTracker{promised: Never, backAt: math.MinInt64},
 		shared:        cmp.Or(config.Shared, new(Shared)),
 		ringFullSince: Never,

@@ -12,7 +12,7 @@ import (
 func (s *Session) maySendImmediately(size int) bool {
 	o, e := &s.out, s.engine
 	size += wire.MaxRecordSize
-	return s.state == stateOpen && s.path.direct.works && e.burst.length < e.burst.unheld && e.active.len() == 0 && !e.unflushed &&
+	return s.state == stateOpen && s.path.direct.works && e.burst.length < burstStart && !e.burst.holds(e.burst.lastAt) && e.active.len() == 0 && !e.unflushed &&
 		o.allSent() && !s.in.hasHoles() && o.end+position(size) <= o.limit &&
 		s.packer.overhead()+wire.DataSize+size < s.path.mtu.size && s.path.flight.bytes+2*s.path.mtu.size < s.path.congestion.window
 }
