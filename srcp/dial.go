@@ -45,25 +45,22 @@ func dial(ctx context.Context, address string, config *Config, probe bool) (*Con
 }
 
 func dialPeers(ctx context.Context, peers []netip.AddrPort, config *Config, probe bool) (*Conn, error) {
-	d, err := joinDialler(config)
+	ipv4 := !slices.ContainsFunc(peers, func(peer netip.AddrPort) bool { return !peer.Addr().Unmap().Is4() })
+	d, port, err := joinDialler(config, ipv4)
 	if err != nil {
 		return nil, opError("dial", peers[0], withoutOp(err))
 	}
-	c, err := d.dial(ctx, peers, probe)
+	c, err := d.dial(ctx, port, peers, probe)
 	if err != nil {
 		d.leave()
 	}
 	return c, err
 }
 
-func (d *dialler) dial(ctx context.Context, peers []netip.AddrPort, probe bool) (*Conn, error) {
+func (d *dialler) dial(ctx context.Context, port *mux.Port, peers []netip.AddrPort, probe bool) (*Conn, error) {
 	if err := d.prepare(ctx); err != nil {
+		port.Discard()
 		return nil, opError("dial", peers[0], err)
-	}
-	ipv4 := !slices.ContainsFunc(peers, func(peer netip.AddrPort) bool { return !peer.Addr().Unmap().Is4() })
-	port, err := whenPortIsFree(func() (*mux.Port, error) { return d.mux.Bind(ipv4) })
-	if err != nil {
-		return nil, opError("dial", peers[0], withoutOp(err))
 	}
 	d.Lock()
 	defer d.Unlock()

@@ -49,25 +49,38 @@ var diallers = struct {
 	byKey map[diallerKey]*dialler
 }{byKey: map[diallerKey]*dialler{}}
 
-// joinDialler returns the dialler for config, with one stream more. leave must follow.
-func joinDialler(config *Config) (*dialler, error) {
+// joinDialler returns the dialler for config, with one stream more, and a port for that stream.
+// leave must follow. If ipv4 is set, the port need reach no IPv6 peer.
+func joinDialler(config *Config, ipv4 bool) (*dialler, *mux.Port, error) {
 	s, secret, err := config.settingsWithoutKey(wire.Stream)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	s.mux.Dialling, s.mux.Address, s.engine.MaxPeers = true, config.LocalAddr, mostPeers
+	port, err := whenPortIsFree(func() (*mux.Port, error) { return mux.Bind(s.mux, ipv4) })
+	if err != nil {
+		return nil, nil, err
 	}
 	key := diallerKey{
-		namespace: mux.CurrentNamespace(), route: s.mux.Config, network: s.mux.Network, localAddr: config.LocalAddr, key: string(secret), keyed: secret != nil,
+		namespace: port.Namespace(), route: s.mux.Config, network: s.mux.Network, localAddr: config.LocalAddr, key: string(secret), keyed: secret != nil,
 		logger: config.Logger, logLevel: os.Getenv("SRCP_LOG"), peerTimeout: config.PeerTimeout, keepAlive: config.KeepAlive,
 		spinTime: s.spinTime, maxMemory: config.MaxMemory, noDelay: config.NoDelay,
 	}
 	if key.route.Logger = nil; s.tap != nil {
 		key.tapped = new(s.tap)
 	}
+	d, err := key.join(s, secret)
+	if err != nil {
+		port.Discard()
+	}
+	return d, port, err
+}
+
+func (key diallerKey) join(s settings, secret []byte) (*dialler, error) {
 	diallers.mu.Lock()
 	defer diallers.mu.Unlock()
 	d := diallers.byKey[key]
 	if d == nil {
-		s.mux.Dialling, s.mux.Address, s.engine.MaxPeers = true, config.LocalAddr, mostPeers
 		if err := s.setKey(secret); err != nil {
 			return nil, err
 		}

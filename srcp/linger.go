@@ -19,6 +19,8 @@ const (
 	cancelPatience = 2 * time.Second
 	// lingerCheck is how often a lingering Close looks at a peer that takes nothing.
 	lingerCheck = 100 * time.Millisecond
+	// A peer that is silent for less than leastSilence may only be waiting for a processor.
+	leastSilence = 100 * time.Millisecond
 
 	// The lingerBudget holds at most lingerBurst, and earns one part in lingerRefill of the
 	// time that passes. So any run of calls to Close waits for under 2 s in all.
@@ -144,7 +146,7 @@ func (c *Conn) linger() error {
 		}
 		if left <= 0 {
 			lingering.charge(now, min(now.Sub(start), grant+freeLinger))
-			return c.giveUp(onlyEnd)
+			return c.giveUp(onlyEnd, now.Sub(start))
 		}
 		var limit driver.Gate
 		limit.SetDeadline(now.Add(min(left, lingerCheck)))
@@ -160,15 +162,16 @@ func (c *Conn) linger() error {
 	return peerError(s.Failure())
 }
 
-func (c *Conn) giveUp(onlyEnd bool) error {
+func (c *Conn) giveUp(onlyEnd bool, waited time.Duration) error {
 	s := c.session
-	trouble := "has stopped reading"
-	if s.Silent() {
-		trouble = "does not answer"
-	} else if onlyEnd {
+	if onlyEnd && (!s.Silent() || waited < leastSilence) {
 		// There was no time to wait for the answer, and nothing suggests that it will not come.
 		s.RepeatClose(clock())
 		return nil
+	}
+	trouble := "has stopped reading"
+	if s.Silent() {
+		trouble = "does not answer"
 	}
 	detail := fmt.Sprintf("Close gave up on a peer that %s; delivery goes on while this process lives (SetLinger waits longer)", trouble)
 	return &PeerError{Peer: c.addr, Err: ErrPeerTimeout, Detail: detail, Unconfirmed: s.Unconfirmed()}

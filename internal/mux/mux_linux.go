@@ -14,7 +14,6 @@ import (
 	"github.com/srcp/srcp/internal/medium/xdp"
 	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/route"
-	"github.com/srcp/srcp/internal/route/netinfo"
 	"github.com/srcp/srcp/xsk"
 )
 
@@ -97,16 +96,10 @@ func (m *Mux) setBusyPoll(s *udp.Socket) error {
 	return xsk.SetBusyPoll(s.FD(), m.config.BusyPoll)
 }
 
-// CurrentNamespace tells apart the network namespaces of threads. It is zero if unknown.
-func CurrentNamespace() uint64 {
-	id, _ := netinfo.CurrentID()
-	return id.Inode()
-}
-
 // Detaching reports whether a zero-copy attachment is left to Muxes that are all inactive.
 func Detaching() bool { return xdp.Detaching() }
 
-// Namespace is the CurrentNamespace of Open's caller.
+// Namespace tells apart the network namespaces of Muxes.
 func (m *Mux) Namespace() uint64 { return m.table.Namespace() }
 
 // Port returns an endpoint's own.

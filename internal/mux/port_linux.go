@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/medium/udp"
+	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
 // Port is a bound socket.
@@ -22,33 +23,44 @@ type Port struct {
 }
 
 // Bind opens a socket for a dialled stream. If ipv4 is set, it need reach no IPv6 peer.
-// AddPort must follow.
-func (m *Mux) Bind(ipv4 bool) (p *Port, err error) {
-	p = &Port{mux: m, users: 1}
-	if m.config.Address == "" && m.config.Network != "udp6" {
-		p.socket, err = udp.Ephemeral(ipv4 || m.config.Network == "udp4")
+// AddPort or Discard must follow.
+func Bind(config Config, ipv4 bool) (p *Port, err error) {
+	p = &Port{users: 1}
+	if config.Address == "" && config.Network != "udp6" {
+		p.socket, err = udp.Ephemeral(ipv4 || config.Network == "udp4")
 	} else {
-		p.socket, err = udp.Open(m.config.Network, m.config.Address)
+		p.socket, err = udp.Open(config.Network, config.Address)
 	}
-	if err != nil {
-		return nil, err
-	}
-	if err := m.setBusyPoll(p.socket); err != nil {
-		p.socket.Close()
-		return nil, err
-	}
-	return p, nil
+	return p, err
 }
+
+// Namespace tells apart the network namespaces of ports. It is for the goroutine that called Bind.
+func (p *Port) Namespace() uint64 {
+	// The socket answers in a tenth of the time that /proc takes.
+	if cookie := p.socket.NamespaceCookie(); cookie != 0 {
+		return cookie
+	}
+	id, _ := netinfo.CurrentID()
+	return id.Inode()
+}
+
+// Discard closes a Port that no Mux has.
+func (p *Port) Discard() { p.socket.Close() }
 
 // AddPort begins to use a Port from Bind. If it fails, it closes it.
 func (m *Mux) AddPort(p *Port) error {
+	err := m.setBusyPoll(p.socket)
 	// Only a name that has come to mean another address allows this.
 	if m.ports[p.Addr().Port()] != nil {
-		p.socket.Close()
-		return os.NewSyscallError("bind", unix.EADDRINUSE)
+		err = os.NewSyscallError("bind", unix.EADDRINUSE)
 	}
-	err := m.group.Load().Add(p.socket)
-	if err == nil {
+	if err != nil {
+		p.Discard()
+		return err
+	}
+	p.mux = m
+	p.socket.Resemble(m.own.socket)
+	if err = m.group.Load().Add(p.socket); err == nil {
 		m.ports[p.Addr().Port()] = p
 	}
 	return err

@@ -50,9 +50,6 @@ type Port struct {
 // Detaching is false: nothing attaches.
 func Detaching() bool { return false }
 
-// CurrentNamespace is the same for all threads.
-func CurrentNamespace() uint64 { return 0 }
-
 // Open binds an endpoint's socket. Nothing is received before Start.
 func Open(config Config) (m *Mux, err error) {
 	if config.Mode.Demanded() {
@@ -63,35 +60,42 @@ func Open(config Config) (m *Mux, err error) {
 	}
 	m = &Mux{config: config, ports: map[uint16]*Port{}, buffer: make([]byte, udp.AssumedMTU), alarm: time.NewTimer(time.Hour)}
 	if !config.Dialling {
-		if m.own, err = m.Bind(false); err != nil {
+		if m.own, err = Bind(config, false); err != nil {
 			return nil, err
 		}
+		m.own.mux = m
 	}
 	return m, nil
 }
 
-// Bind opens a socket for a dialled stream. AddPort must follow.
-func (m *Mux) Bind(bool) (*Port, error) {
-	conn, bound, err := udp.Bind(m.config.Network, m.config.Address)
+// Bind opens a socket for a dialled stream. AddPort or Discard must follow.
+func Bind(config Config, _ bool) (*Port, error) {
+	conn, bound, err := udp.Bind(config.Network, config.Address)
 	if err != nil {
 		return nil, err
 	}
 	// Some systems refuse a large buffer where Linux would cap it; the default
 	// one then costs only speed.
 	_, _ = conn.SetReadBuffer(udp.Buffer), conn.SetWriteBuffer(udp.Buffer)
-	p := &Port{mux: m, conn: conn, binding: bound, users: 1}
+	p := &Port{conn: conn, binding: bound, users: 1}
 	if raw, err := conn.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { p.whole4, p.whole6 = forbidFragments(fd) }) // Route allows for a failure.
 	}
 	return p, nil
 }
 
+// Namespace is the same for all Ports.
+func (p *Port) Namespace() uint64 { return 0 }
+
+// Discard closes a Port that no Mux has.
+func (p *Port) Discard() { _ = p.conn.Close() }
+
 // AddPort begins to use a Port from Bind. If it fails, it closes it.
 func (m *Mux) AddPort(p *Port) error {
 	if m.ports[p.Addr().Port()] != nil {
 		return errors.Join(syscall.EADDRINUSE, p.conn.Close())
 	}
-	m.ports[p.Addr().Port()] = p
+	p.mux, m.ports[p.Addr().Port()] = m, p
 	m.readers.Go(p.read)
 	return nil
 }

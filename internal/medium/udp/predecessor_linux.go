@@ -43,7 +43,7 @@ func Connected(addr packet.Addr) (*Socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := newSocket(fd, Binding{Local: netip.AddrPortFrom(addr.Local.WithZone(addr.Remote.Addr().Zone()), addr.Port)})
+	s := newSocket(fd, Binding{Local: netip.AddrPortFrom(addr.Local.WithZone(addr.Remote.Addr().Zone()), addr.Port)}, true)
 	s.SharePort(true)
 	if err = errors.Join(unix.Bind(fd, s.sockaddr(s.Local)), unix.Connect(fd, s.sockaddr(addr.Remote))); err == nil {
 		return s, nil

@@ -58,39 +58,43 @@ func adopt(conn *net.UDPConn, bound Binding) (*Socket, error) {
 	if failed := raw.Control(func(fd uintptr) { copied, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); failed != nil || err != nil {
 		return nil, fmt.Errorf("duplicating the UDP socket: %w", errors.Join(failed, err))
 	}
-	return newSocket(copied, bound), nil
+	return newSocket(copied, bound, true), nil
 }
 
-func newSocket(fd int, bound Binding) *Socket {
+// newSocket is as for configure.
+func newSocket(fd int, bound Binding, examine bool) *Socket {
 	s := &Socket{Binding: bound, fd: fd, ipv6: bound.Local.Addr().Is6()}
 	if addr := bound.Local.Addr(); !addr.IsUnspecified() {
 		s.source = addr.WithZone("")
 	}
 	s.Zones.socket = fd
-	s.configure()
+	s.configure(examine)
 	return s
 }
 
 // Unbound returns a wildcard socket without a port. Unless ipv4 is set, or the host lacks
 // IPv6, it is for both versions.
-func Unbound(ipv4 bool) (*Socket, error) {
+func Unbound(ipv4 bool) (*Socket, error) { return unbound(ipv4, true) }
+
+func unbound(ipv4, examine bool) (*Socket, error) {
 	const kind = unix.SOCK_DGRAM | unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK
 	if !ipv4 {
 		if fd, err := unix.Socket(unix.AF_INET6, kind, 0); err == nil {
 			dual := unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0) == nil
-			return newSocket(fd, Binding{netip.AddrPortFrom(netip.IPv6Unspecified(), 0), dual}), nil
+			return newSocket(fd, Binding{netip.AddrPortFrom(netip.IPv6Unspecified(), 0), dual}, examine), nil
 		}
 	}
 	fd, err := unix.Socket(unix.AF_INET, kind, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	return newSocket(fd, Binding{Local: netip.AddrPortFrom(netip.IPv4Unspecified(), 0)}), nil
+	return newSocket(fd, Binding{Local: netip.AddrPortFrom(netip.IPv4Unspecified(), 0)}, examine), nil
 }
 
-// Ephemeral is Unbound with a port that the system chooses. It takes a third of Open's time.
+// Ephemeral is Unbound with a port that the system chooses. It takes a quarter of Open's time,
+// and does not find out what the kernel lacks. Resemble must follow.
 func Ephemeral(ipv4 bool) (*Socket, error) {
-	s, err := Unbound(ipv4)
+	s, err := unbound(ipv4, false)
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +112,15 @@ func Ephemeral(ipv4 bool) (*Socket, error) {
 		return nil, os.NewSyscallError("bind", err)
 	}
 	return s, nil
+}
+
+// Resemble takes over what was found out for another socket.
+func (s *Socket) Resemble(other *Socket) { s.segments.Store(other.Segments()) }
+
+// NamespaceCookie tells apart network namespaces. It is zero before Linux 5.14.
+func (s *Socket) NamespaceCookie() uint64 {
+	cookie, _ := unix.GetsockoptUint64(s.fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	return cookie
 }
 
 // sockaddr returns addr in the socket's own family, if it can.

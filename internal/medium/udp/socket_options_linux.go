@@ -41,24 +41,29 @@ func (s *Socket) set(level, option, value int) error {
 }
 
 // configure sets what the kernel allows. Sandboxes such as gVisor refuse some options,
-// and SRCP can do without each.
-func (s *Socket) configure() {
-	_ = s.set(unix.SOL_SOCKET, unix.SO_BROADCAST, 0)
+// and SRCP can do without each. Unless examine is set, it leaves out the calls that only
+// find out what the socket can do.
+func (s *Socket) configure(examine bool) {
 	// An IPv6 socket needs the IPv4 options too, for its IPv4 peers. It learns their
 	// destinations through its own option.
-	s.shortfall4 = s.configureIP(ipv4Options, !s.ipv6)
+	s.shortfall4 = s.configureIP(ipv4Options, !s.ipv6, examine)
 	if s.ipv6 {
-		s.shortfall6 = s.configureIP(ipv6Options, true)
+		s.shortfall6 = s.configureIP(ipv6Options, true, examine)
 	}
 
 	// The rest costs only speed where it is missing.
-	s.segments.Store(s.set(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil && s.remembers(unix.IPPROTO_UDP, unix.UDP_SEGMENT))
 	_ = s.set(unix.IPPROTO_UDP, unix.UDP_GRO, 1)
 	for _, o := range [...]struct{ forced, capped int }{{unix.SO_RCVBUFFORCE, unix.SO_RCVBUF}, {unix.SO_SNDBUFFORCE, unix.SO_SNDBUF}} {
 		if s.set(unix.SOL_SOCKET, o.forced, Buffer) != nil {
 			_ = s.set(unix.SOL_SOCKET, o.capped, Buffer)
 		}
 	}
+	if !examine {
+		return
+	}
+	// Package net allows broadcasts.
+	_ = s.set(unix.SOL_SOCKET, unix.SO_BROADCAST, 0)
+	s.segments.Store(s.set(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil && s.remembers(unix.IPPROTO_UDP, unix.UDP_SEGMENT))
 	size, err := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
 	if err != nil {
 		size = defaultBuffer
@@ -73,7 +78,7 @@ func (s *Socket) remembers(level, option int) bool {
 	return err == nil
 }
 
-func (s *Socket) configureIP(o ipOptions, native bool) (lack Shortfall) {
+func (s *Socket) configureIP(o ipOptions, native, examine bool) (lack Shortfall) {
 	var missing []string
 	if s.set(o.level, o.errors, 1) != nil {
 		missing = append(missing, "ICMP errors")
@@ -86,7 +91,9 @@ func (s *Socket) configureIP(o ipOptions, native bool) (lack Shortfall) {
 	}
 	// Both set the don't-fragment bit, and have the same values for IPv6. PROBE also
 	// leaves finding the MTU to the engine.
-	accepted := func(mode int) bool { return s.set(o.level, o.mtu, mode) == nil && s.remembers(o.level, o.mtu) }
+	accepted := func(mode int) bool {
+		return s.set(o.level, o.mtu, mode) == nil && (!examine || s.remembers(o.level, o.mtu))
+	}
 	if lack.Fragments = !slices.ContainsFunc([]int{unix.IP_PMTUDISC_PROBE, unix.IP_PMTUDISC_DO}, accepted); lack.Fragments {
 		missing = append(missing, "MTU discovery")
 	}
