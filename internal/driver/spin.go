@@ -25,8 +25,7 @@ const (
 	// A goroutine that keeps the processor for hogTime is computing, and Go has had to preempt it.
 	// For hogMemory after that, a caller finishes its spin before it gives way again.
 	hogTime, hogMemory = 8 * time.Millisecond, 100 * time.Millisecond
-	// mostYields is how often in a row it yields to callers that it has woken. Go's scheduler
-	// takes it back ahead of them once in 61 times.
+	// mostYields is how often in a row it yields before it looks for packets again.
 	mostYields = 3
 	// maxFruitless caps the waits that are slept through after spins that found
 	// nothing, at 2^maxFruitless-1.
@@ -207,15 +206,16 @@ const (
 // giveWay lets other goroutines run, and then sends what they have left held.
 func (d *Driver) giveWay(start engine.Time, r *spinRound) (now engine.Time, outcome yieldOutcome) {
 	sp := &d.spinner
-	for tries := 0; tries == 0 || d.waking.Load() >= mostWaking; tries++ {
-		if tries == mostYields {
-			return now, makeRoom
-		}
+	// A goroutine that yields in its turn, as grpc-go's writer does before each flush, is now behind us.
+	for tries := 0; tries == 0 || tries < mostYields && now.Sub(start) < hogTime && sp.shouldGiveWay(now); tries++ {
 		d.vacancy.Store(r.number)
 		if runtime.Gosched(); !d.vacancy.CompareAndSwap(r.number, 0) {
 			return now, wasReplaced
 		}
 		now = d.clock()
+	}
+	if d.waking.Load() >= mostWaking {
+		return now, makeRoom
 	}
 	calls := d.calls.Load()
 	if now.Sub(start) > hogTime && calls-r.calls <= 2 {
