@@ -3,8 +3,6 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"sync"
 
 	"github.com/srcp/srcp/srcp"
@@ -37,12 +35,9 @@ func (s *pathSample) figures() figures {
 		stats := snapshot()
 		xdp, udp = xdp+packets(stats.XDP), udp+packets(stats.UDP)
 		writes += float64(stats.MessagesSent + stats.MessagesReceived)
-		if os.Getenv("DBG") != "" {
-			fmt.Fprintf(os.Stderr, "%+v\n", stats.Counters)
-		} // DBG
 	}
 	if xdp+udp == 0 {
 		return nil
 	}
-	return figures{xdpFigure: 100 * xdp / (xdp + udp), packetsPerWriteFigure: (xdp + udp) / writes}
+	return figures{xdpFigure: 100 * xdp / (xdp + udp), packetsPerWriteFigure: (xdp + udp) / max(writes, 1)}
 }
