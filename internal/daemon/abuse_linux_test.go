@@ -98,6 +98,7 @@ func TestAbuseHarmsNobodyElse(t *testing.T) {
 		},
 		"sending to unknown hosts": func(_ *testing.T, _ *scene, r *rogue) (func(), func(ipc.ClientStatus) bool) {
 			to := netip.MustParseAddr("10.100.0.0")
+			go r.ignoreNotices()
 			return func() {
 				to = to.Next()
 				r.send(roguesAddress.Addr(), netip.AddrPortFrom(to, 9), packet("lost"))
@@ -165,6 +166,7 @@ func scribbler(t *testing.T, s *scene, r *rogue) (func(), func(ipc.ClientStatus)
 	must(t, err)
 	t.Cleanup(func() { _ = unix.Munmap(memory) })
 	peer, random := s.b.plainSocket("0.0.0.0:0"), rand.New(rand.NewPCG(1, 2))
+	go r.ignoreNotices()
 	return func() {
 			r.send(s.a.IP4, netip.AddrPortFrom(s.b.IP4, 9), packet("honest"))
 			for _, reach := range []int{1 << 10, 32 << 10, len(memory)} {

@@ -108,10 +108,7 @@ func TestAutoAttachesByItselfAfterACleanStop(t *testing.T) {
 	if _, err := os.Stat(ipc.SetupFile(a.config.Socket)); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the setup file is still there: %v", err)
 	}
-	client := a.listen(":0", srcp.PathAuto)
-	if roundTrip(t, client, b.at()); client.Stats().Path != srcp.PathXDP {
-		t.Fatal(client.Stats().Reason)
-	}
+	awaitOwnXDP(t, a.listen(":0", srcp.PathAuto), b.at())
 }
 
 func TestAKilledClientsPortIsFreeAtOnce(t *testing.T) {

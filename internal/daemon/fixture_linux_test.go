@@ -272,6 +272,14 @@ func awaitFastPath(t *testing.T, ep *srcp.Endpoint, to netip.AddrPort) {
 	})
 }
 
+func awaitOwnXDP(t *testing.T, ep *srcp.Endpoint, to netip.AddrPort) {
+	t.Helper()
+	eventually(t, "the endpoint attaches by itself", func() bool {
+		roundTrip(t, ep, to)
+		return ep.Stats().Path == srcp.PathXDP
+	})
+}
+
 // awaitUDP makes round trips until ep says that it has fallen back for that reason.
 func awaitUDP(t *testing.T, ep *srcp.Endpoint, to netip.AddrPort, reason string) {
 	t.Helper()

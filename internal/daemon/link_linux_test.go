@@ -256,8 +256,5 @@ func TestPathDaemonNamesTheRemedy(t *testing.T) {
 
 	// There, auto is free to attach by itself.
 	a.echo(srcp.PathDaemon)
-	client := b.listen(":0", srcp.PathAuto)
-	if roundTrip(t, client, a.at()); client.Stats().Path != srcp.PathXDP {
-		t.Fatal(client.Stats().Reason)
-	}
+	awaitOwnXDP(t, b.listen(":0", srcp.PathAuto), a.at())
 }

@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"testing"
@@ -118,6 +119,9 @@ func (r *rogue) ask(local, remote netip.Addr) ipc.Verdict {
 		}
 	}
 }
+
+// ignoreNotices keeps the rogue from being thrown out as deaf, until its control socket closes.
+func (r *rogue) ignoreNotices() { _, _ = io.Copy(io.Discard, r.control) }
 
 // send drops the packet if the ring is full.
 func (r *rogue) send(from netip.Addr, to netip.AddrPort, packet []byte) {

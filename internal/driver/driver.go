@@ -99,6 +99,7 @@ type Driver struct {
 	busy               busyPeriod
 	// parked counts the sleeping callers that care for latency.
 	parked  int
+	spare   []*sleeper
 	spinner spinner
 	// spins counts the calls of spin.
 	spins uint64

@@ -3,7 +3,6 @@ package driver
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/srcp/srcp/internal/protocol/engine"
@@ -22,7 +21,19 @@ type sleeper struct {
 	timer *time.Timer
 }
 
-var sleepers = sync.Pool{New: func() any { return &sleeper{alarm: make(chan struct{}, 1)} }}
+// spareSleepers is how many a Driver keeps for the next callers. A sync.Pool would allocate
+// whenever a caller woke on another processor.
+const spareSleepers = 128
+
+func (d *Driver) newSleeper() *sleeper {
+	last := len(d.spare) - 1
+	if last < 0 {
+		return &sleeper{alarm: make(chan struct{}, 1)}
+	}
+	s := d.spare[last]
+	d.spare[last], d.spare = nil, d.spare[:last]
+	return s
+}
 
 func (s *sleeper) wake() {
 	if s.woken {
@@ -107,7 +118,7 @@ func (d *Driver) park(now engine.Time, w *wait) {
 	d.calledAt = 0
 	d.Engine.Unexpect()
 	s := w.signal
-	me, _ := sleepers.Get().(*sleeper)
+	me := d.newSleeper()
 	me.signal, me.listed, me.woken, s.sleepers = s, true, false, append(s.sleepers, me)
 	if w.gate.add(me); !s.Patient {
 		d.parked++
@@ -130,8 +141,9 @@ func (d *Driver) park(now engine.Time, w *wait) {
 		i := slices.Index(s.sleepers, me)
 		s.sleepers = slices.Delete(s.sleepers, i, i+1)
 	}
-	me.signal = nil
-	sleepers.Put(me)
+	if me.signal = nil; len(d.spare) < spareSleepers {
+		d.spare = append(d.spare, me)
+	}
 }
 
 // sleep reports whether it took the alarm's token.

@@ -115,6 +115,9 @@ func (t *Table) choose(e *Entry, found netinfo.Route, answers *lookup) choice {
 	if t.handedOver {
 		return choice{reason: handedOver}
 	}
+	if !e.ends.Local.IsValid() && !found.Local {
+		return choice{reason: "the kernel does not say to which address packets come"}
+	}
 	if named := t.config.Interface; !found.Local && named != "" && named != found.Link.Name {
 		return choice{reason: fmt.Sprintf("the peer is reached through %s, not %s", found.Link.Name, named)}
 	}

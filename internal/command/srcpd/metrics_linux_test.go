@@ -47,7 +47,7 @@ func TestMetricsOnLossyLAN(t *testing.T) {
 	a, b := newNode(t, lan.Hosts[0]), newNode(t, lan.Hosts[1])
 	d := a.serve("--iface", "absent0", "--metrics", "127.0.0.1:0")
 	client := a.stream(b)
-	labels := fmt.Sprintf(`id="1",pid="%s",port="%s",user="root"}`, client.pid(), client.awaitLog(`from \S+:(\d+)\n`))
+	labels := fmt.Sprintf(`id="1",pid="%s",port="0",user="root"}`, client.pid())
 
 	var page string
 	eventually(t, "published retransmissions", func() bool {

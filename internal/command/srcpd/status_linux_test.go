@@ -34,7 +34,6 @@ func TestStatusShowsClientsAndRefusals(t *testing.T) {
 	a, b := newPair(t)
 	d := a.serve("--iface", "absent0,eth0", "--mode", "666", "--clients-per-user", "1")
 	client := a.as(nobody).stream(b)
-	port := client.awaitLog(`from \S+:(\d+)\n`)
 	refused := a.as(nobody).start("srcpcat", "--path", "daemon", "-l", "0").exits(cli.ExitFailure)
 
 	var s ipc.Status
@@ -43,7 +42,7 @@ func TestStatusShowsClientsAndRefusals(t *testing.T) {
 		return len(s.Clients) == 1 && s.Clients[0].RoundTrip > 0
 	})
 	if c := s.Clients[0]; s.PID != d.Process.Pid || len(s.Interfaces) != 2 || s.Refused != 1 ||
-		c.PID != client.Process.Pid || c.UID != nobody || decimal(int(c.Port)) != port || c.BytesSent < payloadSize/2 {
+		c.PID != client.Process.Pid || c.UID != nobody || c.AddedPorts != 1 || c.BytesSent < payloadSize/2 {
 		t.Errorf("the status is %+v", s)
 	}
 	table := newNode(t, nil).srcpd(cli.ExitSuccess, "status", "--socket", a.socket).logged(`\A\z`).printed(
@@ -51,7 +50,7 @@ func TestStatusShowsClientsAndRefusals(t *testing.T) {
 		`^1 client now; in all, .*iB sent, .* 1 refused$`,
 		`^eth0 +generic +no +1 +\d+ +\d+ +serving$`,
 		`^absent0( +-){5} +waiting: .*no such interface`,
-		fmt.Sprintf(`^1 +%s +nobody +\S+:%s +\S+ [KM]iB +\S+ \S*B +\d.* \d+ +[\d.]+[µm]?s$`, client.pid(), port),
+		fmt.Sprintf(`^1 +%s +nobody +1 port +\S+ [KM]iB +\S+ \S*B +\d.* \d+ +[\d.]+[µm]?s$`, client.pid()),
 		`^\d+s ago +`+refused.pid()+` +nobody +.*--clients-per-user$`)
 	if strings.Contains(table.out.String(), "WORKER") {
 		t.Errorf("an unpinned worker is shown:\n%s", &table.out)
