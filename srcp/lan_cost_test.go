@@ -5,6 +5,7 @@ package srcp_test
 import (
 	"io"
 	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -83,9 +84,28 @@ func TestAcksCoverGroupsInBulk(t *testing.T) {
 	})
 }
 
+// warmUpRuntime fills Go's caches of what a blocked goroutine needs. Until they are full, it
+// allocates whenever goroutines block on one processor and wake on another.
+func warmUpRuntime() {
+	runtime.GC()
+	release := make(chan struct{})
+	var started, ended sync.WaitGroup
+	for range 512 * runtime.GOMAXPROCS(0) {
+		started.Add(1)
+		ended.Go(func() {
+			started.Done()
+			<-release
+		})
+	}
+	started.Wait()
+	close(release)
+	ended.Wait()
+}
+
 // wantNoAllocs counts the whole process's allocations during runs of exchanges.
 func wantNoAllocs(t *testing.T, exchange func()) {
 	t.Helper()
+	warmUpRuntime()
 	// The pause outlasts the echo's spin.
 	for name, pause := range map[string]time.Duration{"spinning": 0, "sleeping": 2 * time.Millisecond} {
 		wantMedianBelow(t, "allocations in 50 round trips, "+name, 9, 1, func() float64 {

@@ -30,7 +30,10 @@ func (p *busyPeriod) note(now engine.Time) {
 	p.last = now
 }
 
-func (p *busyPeriod) fresh(now engine.Time) bool { return now.Sub(p.since) < takeover }
+// fresh reports whether activity at now is early in a period, or would begin one.
+func (p *busyPeriod) fresh(now engine.Time) bool {
+	return now.Sub(p.since) < takeover || now.Sub(p.last) > 2*takeover
+}
 
 // setAlarm does nothing while someone polls, who will call it afterwards.
 func (d *Driver) setAlarm(now engine.Time) {
