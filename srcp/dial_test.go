@@ -78,3 +78,24 @@ func TestLingerBudgetBoundsARunOfCloses(t *testing.T) {
 		t.Errorf("after a rest, Close gets %v", wait)
 	}
 }
+
+// Many Closes have left this one a few milliseconds. It changes the process's budget, and so is not parallel.
+func TestCloseForgivesAPeerThatIsBrieflyDescheduled(t *testing.T) {
+	l, err := ListenStream("127.0.0.1:0", Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	c, err := Dial(t.Context(), l.Addr().String(), Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	l.node.Lock()
+	defer l.node.Unlock()
+	lingering.charge(clock(), time.Hour)
+	lingering.charge(clock(), -leastSilence/2)
+	defer lingering.charge(clock(), -lingerBurst)
+	if err := c.Close(); err != nil {
+		t.Error(err)
+	}
+}

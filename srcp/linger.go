@@ -146,7 +146,7 @@ func (c *Conn) linger() error {
 		}
 		if left <= 0 {
 			lingering.charge(now, min(now.Sub(start), grant+freeLinger))
-			return c.giveUp(onlyEnd, now.Sub(start))
+			return c.giveUp(onlyEnd, max(grant, c.limit))
 		}
 		var limit driver.Gate
 		limit.SetDeadline(now.Add(min(left, lingerCheck)))
@@ -162,9 +162,9 @@ func (c *Conn) linger() error {
 	return peerError(s.Failure())
 }
 
-func (c *Conn) giveUp(onlyEnd bool, waited time.Duration) error {
+func (c *Conn) giveUp(onlyEnd bool, allowed time.Duration) error {
 	s := c.session
-	if onlyEnd && (!s.Silent() || waited < leastSilence) {
+	if onlyEnd && (!s.Silent() || allowed < leastSilence) {
 		// There was no time to wait for the answer, and nothing suggests that it will not come.
 		s.RepeatClose(clock())
 		return nil
