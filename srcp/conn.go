@@ -116,7 +116,7 @@ func (c *Conn) Write(buf []byte) (written int, err error) {
 	n.Lock()
 	defer n.Unlock()
 	c.blockedWrites++
-	// Enough chunks at a time to fill several trains, and few enough that the
+	// Enough chunks at a time to fill several batches, and few enough that the
 	// first leaves early.
 	var room [8][]byte
 	for err = c.writing.check(ctx); err == nil && written < len(buf); {

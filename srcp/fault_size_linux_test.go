@@ -52,7 +52,7 @@ func TestLargePacketsVanish(t *testing.T) {
 	}
 }
 
-// With offloads on, the bridge sees a train as one frame: a path that carries
+// With offloads on, the bridge sees a batch as one frame: a path that carries
 // every packet alone, and none in a batch.
 func TestBatchesVanish(t *testing.T) {
 	t.Parallel()

@@ -131,7 +131,7 @@ func TestRepliesComeFromTheAddressContacted(t *testing.T) {
 	}
 }
 
-// With UDP_SEGMENT and UDP_GRO, the kernels count a train of packets as one datagram.
+// With UDP_SEGMENT and UDP_GRO, the kernels count a batch of packets as one datagram.
 func TestBulkTravelsInTrains(t *testing.T) {
 	for _, path := range []srcp.Path{srcp.PathUDP, srcp.PathAuto} {
 		t.Run(string(path), func(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// cancelPatience replaces Config.PeerTimeout for a Close that interrupts a Write, or
+	// cancelTimeout replaces Config.PeerTimeout for a Close that interrupts a Write, or
 	// follows a call that timed out. That is how programs give up on a peer, and net/http's
 	// caller waits meanwhile.
-	cancelPatience = 2 * time.Second
+	cancelTimeout = 2 * time.Second
 	// lingerCheck is how often a lingering Close looks at a peer that takes nothing.
 	lingerCheck = 100 * time.Millisecond
 	// A peer that is silent for less than leastSilence may only be waiting for a processor.
@@ -130,7 +130,7 @@ func (c *Conn) linger() error {
 	cancelled, interrupted := c.timedOut || c.blockedWrites > 0, c.blockedReads > 0
 	mark, start := s.CloseStream(), clock()
 	onlyEnd := s.Unconfirmed() == 0 || s.Unconfirmed() == 1 && c.wrote == tlsAlert
-	patience := n.Engine.PeerTimeout()
+	timeout := n.Engine.PeerTimeout()
 	grant := lingering.grant(start)
 	n.Advance()
 	for now := start; !mark.Held(); now = clock() {
@@ -140,9 +140,9 @@ func (c *Conn) linger() error {
 			left = c.limit - now.Sub(start)
 		case onlyEnd:
 		case cancelled || interrupted && s.Silent():
-			left = max(left, min(patience, cancelPatience)-s.Stalled(now))
+			left = max(left, min(timeout, cancelTimeout)-s.Stalled(now))
 		default:
-			left = max(left, patience-s.Stalled(now))
+			left = max(left, timeout-s.Stalled(now))
 		}
 		if left <= 0 {
 			lingering.charge(now, min(now.Sub(start), grant+freeLinger))

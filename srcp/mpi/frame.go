@@ -20,10 +20,10 @@ import (
 // can be received straight into the program's buffer. Only its size tells it from a frame.
 const (
 	// minPiece is what tells a piece from a frame. It is chosen so that the largest frame just fits
-	// one train of Ethernet packets, even with IPv6 and a key.
+	// one batch of Ethernet packets, even with IPv6 and a key.
 	minPiece = 60 << 10
 	// maxPiece bounds the memory that a body takes on its way. The endpoint copies the last few
-	// trains of each piece that it sends, which at this size costs little.
+	// batches of each piece that it sends, which at this size costs little.
 	maxPiece   = 1 << 20
 	headerSize = 40
 	maxPayload = minPiece - 1 - headerSize

@@ -1,6 +1,6 @@
 package portswitch
 
-// kickBatch is the most frames that wait for a kick: a train and what it leaves.
+// kickBatch is the most frames that wait for a kick: a batch and what it leaves.
 const kickBatch = 64
 
 // Sender sends on one of a Switch's queues, for one goroutine at a time. It keeps
