@@ -79,7 +79,7 @@ linters:
             - github.com/srcp/srcp/internal/protocol/engine$
             - github.com/srcp/srcp/internal/protocol/packet$
         media:
-          files: ["**/internal/medium/{*.go,udp/*.go,xdp/*.go,srcpd/*.go}", "!$test"]
+          files: ["**/internal/medium/{*.go,udp/*.go,xdp/*.go,srcpd/*.go,shm/*.go}", "!$test"]
           list-mode: lax
           deny: *project
           allow:

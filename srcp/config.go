@@ -3,6 +3,7 @@ package srcp
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -37,6 +38,9 @@ const (
 	PathDaemon Path = "daemon"
 	// PathUDP uses the socket alone.
 	PathUDP Path = "udp"
+	// PathSHM is shared memory, to which PathAuto moves a busy session with a process
+	// on this host. Stats shows it, but it cannot be chosen.
+	PathSHM Path = "shm"
 )
 
 // ParsePath returns the Path with the given name.
@@ -44,6 +48,8 @@ func ParsePath(name string) (Path, error) {
 	switch p := Path(name); p {
 	case PathAuto, PathXDP, PathDaemon, PathUDP:
 		return p, nil
+	case PathSHM:
+		return "", errors.New(`the path "shm" cannot be chosen: use auto, which shares memory with peers on this host`)
 	}
 	return "", fmt.Errorf("unknown path %q: use auto, xdp, daemon or udp", name)
 }

@@ -12,7 +12,7 @@ import (
 // Stats is a snapshot of an endpoint, listener or stream. In JSON, durations are
 // nanoseconds.
 type Stats struct {
-	// Path is PathXDP or PathDaemon if any peer is on it, and otherwise PathUDP.
+	// Path is PathXDP, PathDaemon or PathSHM if any peer is on it, and otherwise PathUDP.
 	// Reason is that peer's. With no peers, they are the last one's, or empty.
 	Path   Path   `json:"path"`
 	Reason string `json:"reason"`
@@ -48,11 +48,12 @@ type PeerStats struct {
 
 // Counters only grow.
 type Counters struct {
-	// These count what went through the socket, through this process's AF_XDP, and
-	// through srcpd.
+	// These count what went through the socket, through this process's AF_XDP, through
+	// srcpd, and through shared memory.
 	UDP    Traffic `json:"udp"`
 	XDP    Traffic `json:"xdp"`
 	Daemon Traffic `json:"daemon"`
+	SHM    Traffic `json:"shm"`
 
 	// MessagesSent counts those queued, and MessagesReceived those that have arrived whole.
 	MessagesSent     uint64 `json:"messages_sent"`
@@ -163,7 +164,7 @@ func counters(c *engine.Counters) Counters {
 		return Traffic{c.Sent[m].Packets, c.Sent[m].Bytes, c.Received[m].Packets, c.Received[m].Bytes}
 	}
 	return Counters{
-		UDP: traffic(packet.Socket), XDP: traffic(packet.XDP), Daemon: traffic(packet.Daemon),
+		UDP: traffic(packet.Socket), XDP: traffic(packet.XDP), Daemon: traffic(packet.Daemon), SHM: traffic(packet.SharedMemory),
 		MessagesSent: c.MessagesSent, MessagesReceived: c.MessagesReceived,
 		DataPackets: c.DataPackets, Retransmissions: c.Retransmissions,
 		PiggybackedAcks: c.PiggybackedAcks, StandaloneAcks: c.StandaloneAcks, Pings: c.Pings,

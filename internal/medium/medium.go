@@ -42,7 +42,7 @@ type Receiver interface {
 
 // Sender needs the driver's lock.
 type Sender interface {
-	// Backlog is how many packets can wait unread.
+	// Backlog is how many packets can wait unread, or zero if the rest go by the socket.
 	Backlog() int
 	// ZeroCopy reports whether packets cross the kernel without a copy.
 	ZeroCopy() bool

@@ -10,6 +10,7 @@ import (
 
 	"github.com/srcp/srcp/internal/medium"
 	"github.com/srcp/srcp/internal/medium/epoll"
+	"github.com/srcp/srcp/internal/medium/shm"
 	"github.com/srcp/srcp/internal/medium/udp"
 	"github.com/srcp/srcp/internal/medium/xdp"
 	"github.com/srcp/srcp/internal/protocol/packet"
@@ -45,6 +46,8 @@ type Mux struct {
 	// polled is set between Unwatch and Watch.
 	polled   bool
 	handover handover
+	// hub is nil until a session wants shared memory.
+	hub *shm.Hub
 
 	// receiving is held by the receiver, so that RemoveMedium can wait for it.
 	receiving sync.Mutex
@@ -125,6 +128,9 @@ func (m *Mux) Settle() { m.table.Settle() }
 
 // Close releases everything. No other call may be in progress or follow.
 func (m *Mux) Close() {
+	if m.hub != nil {
+		m.hub.Close()
+	}
 	m.table.Close()
 	m.poller.Close()
 	m.closeSockets()
@@ -192,9 +198,13 @@ func (o tableOwner) Rerouted() { o.handler.Rerouted() }
 func (o tableOwner) AddMedium(fast medium.Medium) {
 	o.config.Lock.Lock()
 	defer o.config.Lock.Unlock()
-	media := append(slices.Clone(*o.media.Load()), fast)
-	o.media.Store(&media)
-	fast.Watch(!o.polled)
+	o.addMedium(fast)
+}
+
+func (m *Mux) addMedium(fast medium.Medium) {
+	media := append(slices.Clone(*m.media.Load()), fast)
+	m.media.Store(&media)
+	fast.Watch(!m.polled)
 }
 
 func (o tableOwner) RemoveMedium(fast medium.Medium) {

@@ -266,6 +266,10 @@ func (r *sessionRoute) Reserve(_ packet.Lane, size, _ int) []byte {
 	return m.buffer
 }
 
+// Offer and TakeOffer are never called, since MayShare is clear.
+func (r *sessionRoute) Offer() []byte         { return nil }
+func (r *sessionRoute) TakeOffer([]byte) bool { return false }
+
 func (r *sessionRoute) Commit() packet.Medium {
 	r.port.mux.Send(r.to, r.port.mux.buffer)
 	return packet.Socket

@@ -19,15 +19,16 @@ import (
 func (m *Mux) Capacity() int {
 	// This leaves room in a receive ring for packets that are not full.
 	const payloadPerFrame = 1024
-	media := *m.media.Load()
-	if len(media) == 0 {
-		return m.own.socket.Capacity()
+	for _, fast := range *m.media.Load() {
+		switch capacity := fast.Backlog() * payloadPerFrame; {
+		case capacity == 0:
+		case m.table.BulkBySocket(fast):
+			return min(capacity, m.own.socket.Capacity())
+		default:
+			return capacity
+		}
 	}
-	capacity := media[0].Backlog() * payloadPerFrame
-	if m.table.BulkBySocket(media[0]) {
-		return min(capacity, m.own.socket.Capacity())
-	}
-	return capacity
+	return m.own.socket.Capacity()
 }
 
 // Send implements packet.Network.
@@ -138,6 +139,8 @@ type sessionRoute struct {
 	trusted, claimed bool
 	// What is reserved is on medium.
 	medium packet.Medium
+	// sharing is nil until the session wants shared memory.
+	sharing *sharing
 }
 
 func (r *sessionRoute) Info() *packet.RouteInfo {
@@ -145,11 +148,19 @@ func (r *sessionRoute) Info() *packet.RouteInfo {
 	if r.trusted = trusted; current != r.current {
 		r.current, r.claimed = current, false
 	}
+	if r.sharing != nil {
+		return r.sharing.describe(current.Info)
+	}
 	return current.Info
 }
 
 func (r *sessionRoute) Reserve(lane packet.Lane, size, most int) []byte {
 	p, m := r.port, r.port.mux
+	if r.sharing != nil && lane != packet.Kernel {
+		if b := r.reserveShared(size, most); b != nil {
+			return b
+		}
+	}
 	if hop := r.current.Fast; hop != nil && lane != packet.Kernel && size <= r.current.FastSize && r.trusted {
 		if fast := hop.Medium(); r.mayUse(fast, lane) {
 			if m.reserving != fast {
@@ -190,13 +201,18 @@ func (r *sessionRoute) mayUse(fast medium.Medium, lane packet.Lane) bool {
 }
 
 func (r *sessionRoute) Commit() packet.Medium {
-	if r.medium != packet.Socket {
+	if r.medium == packet.SharedMemory {
+		r.sharing.binding.Commit()
+	} else if r.medium != packet.Socket {
 		r.current.Fast.Commit(r.to.Port, r.to.Remote.Port())
 	}
 	return r.medium
 }
 
 func (r *sessionRoute) Close() {
+	if r.sharing != nil {
+		r.sharing.binding.Close()
+	}
 	r.port.mux.releaseConnected(r.to)
 	r.entry.Release()
 	r.port.Close()

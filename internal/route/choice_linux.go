@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	lookingUp  = "the route is being looked up"
-	onThisHost = "the peer is on this host"
+	lookingUp = "the route is being looked up"
+	// OnThisHost is the reason for a peer that shared memory may come to serve.
+	OnThisHost = "the peer is on this host"
 	handedOver = "the listener has closed, and its port has gone to a successor"
 )
 
@@ -41,7 +42,7 @@ func (t *Table) provisional(ends medium.Ends) *Route {
 	case t.config.Mode == UDP:
 		info.Reason = UDPRequested
 	case ends.Remote.IsLoopback():
-		info.Reason = onThisHost
+		info.Reason, info.MayShare = OnThisHost, t.config.Mode == Auto
 	default:
 		// An IPsec policy may turn out to apply.
 		info.SocketOnly = true
@@ -80,6 +81,7 @@ func (t *Table) refresh(e *Entry) {
 	}
 	r.Fast, r.FastSize, r.Err, r.Settled, r.daemonless = c.hop, c.size, c.err, old.Settled || !c.pending, c.daemonless
 	r.Info.Medium, r.Info.Reason = c.kind, c.reason
+	r.Info.MayShare = t.config.Mode == Auto && (found.Local || e.ends.Remote.IsLoopback())
 	if c.hop != nil && t.BulkBySocket(c.hop.Medium()) {
 		r.Info.Reason += ", with bulk through the socket"
 	} else if c.hop != nil {

@@ -53,6 +53,13 @@ func newCongestion(last number) congestion {
 	return congestion{window: initialWindow, slowStart: true, recovery: last}
 }
 
+// limit keeps the window within most, unless that is zero.
+func (c *congestion) limit(most int) {
+	if most > 0 {
+		c.window = min(c.window, most)
+	}
+}
+
 // pauseUntil holds back the next packet.
 func (c *congestion) pauseUntil(at Time) { c.sendAt = at }
 

@@ -26,6 +26,11 @@ func (e *Engine) Receive(now Time, in *packet.In) {
 			e.counters.Drops[DropCorrupt]++
 			return
 		}
+		if a.header.ViaKernel && in.Medium != packet.Socket {
+			// It claims to have met the firewall, and has not.
+			e.counters.Drops[DropBlocked]++
+			return
+		}
 		e.applyDeferredAck()
 		a.bytes, rest = rest[:a.header.Length], rest[a.header.Length:]
 		if a.header.Type.InSession() {

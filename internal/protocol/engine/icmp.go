@@ -13,6 +13,11 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 	e.applyDeferredAck()
 	var quoted wire.Header
 	p := e.peers[peerKey{f.Remote, f.Port}]
+	if p != nil && f.Kind == packet.LinkClosed {
+		for _, s := range p.sessions {
+			s.linkClosed()
+		}
+	}
 	if quoted.Parse(f.Quote) != nil || p == nil {
 		return
 	}
@@ -41,6 +46,9 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 		s.suspect(now, 0, ErrUnreachable, f.Err.Error())
 	case f.Kind == packet.PortClosed:
 		u, grace := &s.life.suspicion, e.grace(longGrace)
+		if s.life.linkClosed {
+			grace = 0
+		}
 		confirmed := u.confirmedBy(wire.Expand(quoted.Number, s.packer.last))
 		// It is no refusal: the peer may have acted on what it got.
 		s.suspect(now, grace, ErrReset, portClosed)

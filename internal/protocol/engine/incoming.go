@@ -22,6 +22,8 @@ func (s *Session) receive(now Time, a *arrival, n number) {
 		err = s.receiveData(now, a, n)
 	case wire.TypeClose:
 		err = s.receiveClose(now, a.body())
+	case wire.TypeOffer:
+		s.receiveOffer(a)
 	default:
 		err = s.receiveProbe(now, a)
 	}
@@ -78,6 +80,9 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 		if len(d.Payload) == 0 {
 			// The first packet of a session confirms it, and is no keepalive.
 			s.life.heardEmpty(d.Flags, a.header.ViaKernel && n > number(s.in.origin)+1)
+			if d.Flags&wire.SharedMemory != 0 {
+				s.takeAnnouncement()
+			}
 		}
 		if d.Flags&wire.Stalled != 0 {
 			s.path.direct.suspect(now)

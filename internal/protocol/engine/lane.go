@@ -22,9 +22,23 @@ type directLane struct {
 	probe   pathProbe
 	retry   time.Duration
 	retryAt Time
-	// trafficBefore is the session's count of packets as it stood at trafficAt.
-	trafficBefore uint64
-	trafficAt     Time
+	meter   rateMeter
+}
+
+// rateMeter counts a session's recent packets.
+type rateMeter struct {
+	// before is the session's count as it stood at the time since.
+	before uint64
+	since  Time
+}
+
+// recent takes the count so far, and returns its growth within about the last second.
+func (m *rateMeter) recent(now Time, traffic uint64) uint64 {
+	recent := traffic - m.before
+	if now.Sub(m.since) >= time.Second {
+		m.before, m.since = traffic, now
+	}
+	return recent
 }
 
 // leave stops using the lane, and probing it.
@@ -55,11 +69,7 @@ func (l *directLane) worthProbing(now Time, traffic uint64, many bool) bool {
 	if !many {
 		return traffic >= leastTraffic
 	}
-	busy := traffic-l.trafficBefore >= leastRate
-	if now.Sub(l.trafficAt) >= time.Second {
-		l.trafficBefore, l.trafficAt = traffic, now
-	}
-	return busy
+	return l.meter.recent(now, traffic) >= leastRate
 }
 
 // conclude acts on the result of the probe.
@@ -78,8 +88,12 @@ func (s *Session) tryDirectLane(now Time) {
 	if p.direct.works || p.check.failed || now < p.direct.retryAt {
 		return
 	}
-	traffic := s.counters.DataPackets + max(uint64(s.in.received-s.in.origin)/basePacket, s.counters.MessagesReceived)
-	if e.config.EagerLane || p.direct.worthProbing(now, traffic, e.shared.sessions.Load() > fewSessions || s.life.peerHasMany) {
+	if e.config.EagerLane || p.direct.worthProbing(now, s.traffic(), e.shared.sessions.Load() > fewSessions || s.life.peerHasMany) {
 		p.direct.probe.start(now, 0)
 	}
+}
+
+// traffic is about how many packets of data the session has sent and received.
+func (s *Session) traffic() uint64 {
+	return s.counters.DataPackets + max(uint64(s.in.received-s.in.origin)/basePacket, s.counters.MessagesReceived)
 }

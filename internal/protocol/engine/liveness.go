@@ -57,8 +57,10 @@ type liveness struct {
 	// softError is the last Fault since the peer was heard. Like TCP's, it only explains a timeout.
 	softError error
 
-	suspicion suspicion
-	retries   retries
+	// linkClosed is set if shared memory has closed since then.
+	linkClosed bool
+	suspicion  suspicion
+	retries    retries
 }
 
 func newLiveness(now Time) liveness {
@@ -86,7 +88,7 @@ func (l *liveness) noteSoftError(err error) { l.softError = err }
 
 // heard follows a packet with the highest number yet.
 func (l *liveness) heard(now Time, rtt *roundTrip, shared *Shared) {
-	l.heardAt, l.softError = now, nil
+	l.heardAt, l.softError, l.linkClosed = now, nil, false
 	if l.retries.asked > 0 {
 		l.retries.settle(now, rtt, shared)
 	}

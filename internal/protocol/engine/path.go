@@ -24,10 +24,11 @@ type path struct {
 	retryAt  Time
 	ringFull bool
 
-	mtu    mtuSearch
-	direct directLane
-	check  kernelCheck
-	echoes [wire.Questions]echo
+	mtu     mtuSearch
+	direct  directLane
+	check   kernelCheck
+	sharing sharing
+	echoes  [wire.Questions]echo
 }
 
 // newPath takes the number before the session's first packet.
@@ -83,6 +84,7 @@ func (p *path) followRoute(now Time) {
 	}
 	if p.info.Medium != old.Medium {
 		p.direct.restart(now)
+		p.congestion.limit(p.info.MaxInFlight)
 	}
 	if p.info.MaxSize != old.MaxSize {
 		p.mtu.restart(now, p.ceiling())

@@ -106,6 +106,7 @@ func (p *path) settle(now Time, outcome *ackOutcome, o *sender, peerTimeout time
 	}
 	if outcome.packets > 0 {
 		p.congestion.delivered(outcome, inFlight, p.mtu.size)
+		p.congestion.limit(p.info.MaxInFlight)
 	}
 }
 

@@ -43,6 +43,9 @@ func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 	// These go first, since a sender with full batches may not get further for seconds.
 	s.transmitEchoes(now)
 	s.transmitCheck(now)
+	if s.path.info.MayShare {
+		s.transmitSharing(now)
+	}
 	if s.transmitBatch(now, uncopied) {
 		return true
 	}

@@ -1,5 +1,5 @@
 // Package packet is the one interface between the engine and whatever moves its
-// packets: AF_XDP, srcpd, a UDP socket or the simulator.
+// packets: AF_XDP, srcpd, shared memory, a UDP socket or the simulator.
 package packet
 
 import (
@@ -33,12 +33,14 @@ const (
 	XDP
 	// Daemon is the rings to srcpd, and its AF_XDP.
 	Daemon
+	// SharedMemory is the rings to a process on this host.
+	SharedMemory
 	// Media is their number.
 	Media
 )
 
 // String returns the name of the path that users know the medium by.
-func (m Medium) String() string { return [...]string{"udp", "xdp", "daemon"}[m] }
+func (m Medium) String() string { return [...]string{"udp", "xdp", "daemon", "shm"}[m] }
 
 // Health is what an engine says of its packets, for operators.
 type Health struct {
@@ -88,6 +90,8 @@ const (
 	Unsendable
 	// Dropped is like Unsendable, but the cause may pass. It counts as loss.
 	Dropped
+	// LinkClosed means that the peer no longer shares memory, perhaps because it has died. There is no Quote.
+	LinkClosed
 )
 
 // Lane is the engine's wish for how a packet travels.
@@ -135,6 +139,11 @@ type Route interface {
 	Reserve(lane Lane, size, most int) []byte
 	// Commit queues the reserved packets and says what will carry them.
 	Commit() Medium
+	// Offer returns what the peer needs in order to share memory, or nil if it cannot yet. Like
+	// TakeOffer, it is only for a route whose Info has MayShare.
+	Offer() []byte
+	// TakeOffer takes the peer's, and reports whether ours must be sent in return.
+	TakeOffer(offer []byte) (counter bool)
 	// Close releases the route. Packets already queued are still sent.
 	Close()
 }
@@ -150,4 +159,8 @@ type RouteInfo struct {
 	// SocketOnly is set if an IPsec policy covers the peer. Only the kernel can
 	// enforce that, so the peer's packets must not be taken from another medium.
 	SocketOnly bool
+	// MayShare is set if the peer is on this host, and the user allows shared memory.
+	MayShare bool
+	// MaxInFlight, unless zero, is the most bytes of packets that the Medium holds.
+	MaxInFlight int
 }

@@ -27,6 +27,8 @@ const (
 	Yield
 	// ManySessions asks the peer not to send idle pings. It counts only without a payload.
 	ManySessions
+	// SharedMemory asks a peer on the same host for an Offer. It too counts only without a payload.
+	SharedMemory
 )
 
 // Range is a run of bytes held beyond a hole, as offsets from Data.Received.

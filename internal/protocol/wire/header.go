@@ -30,7 +30,7 @@ type SessionID uint64
 // Type says what follows the header.
 type Type uint8
 
-// The packet types. Those up to TypeClose travel inside a session.
+// The packet types.
 const (
 	TypeData Type = iota
 	TypeProbe
@@ -41,11 +41,13 @@ const (
 	TypeRetry
 	TypeRefuse
 	TypeReset
+	// TypeOffer is only for a peer that has set the flag SharedMemory, or sent an Offer.
+	TypeOffer
 )
 
 // InSession reports whether packets of this type are numbered, and sealed with
 // a session's keys rather than signed with the shared one.
-func (t Type) InSession() bool { return t <= TypeClose }
+func (t Type) InSession() bool { return t <= TypeClose || t == TypeOffer }
 
 const (
 	viaKernelBit = 0x80
@@ -102,7 +104,7 @@ func (h *Header) Parse(b []byte) error {
 	h.Length = int(binary.BigEndian.Uint16(b[2:]))
 	h.Session = SessionID(binary.BigEndian.Uint64(b[4:]))
 	h.Number = Low(binary.BigEndian.Uint32(b[12:]))
-	if h.Type > TypeReset || h.Length < HeaderSize+h.TrailerSize() {
+	if h.Type > TypeOffer || h.Length < HeaderSize+h.TrailerSize() {
 		return ErrMalformed
 	}
 	return nil

@@ -179,4 +179,8 @@ func (r *route) Commit() packet.Medium {
 	return r.medium
 }
 
+// Offer and TakeOffer are never called, since MayShare is clear.
+func (r *route) Offer() []byte         { return nil }
+func (r *route) TakeOffer([]byte) bool { return false }
+
 func (r *route) Close() { r.port.routes-- }

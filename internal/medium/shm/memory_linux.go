@@ -1,0 +1,80 @@
+package shm
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The layout of one side's memory. Each word has a cache line to itself.
+const (
+	consumedOffset = 0
+	sleepOffset    = 128
+	ringOffset     = 4 << 10
+	// ringSize is enough to keep both cores busy with bulk, and fits their second-level caches.
+	ringSize   = 256 << 10
+	memorySize = ringOffset + ringSize
+)
+
+// seals leave the maker's mapping as the only way to change the memory. They also forbid
+// shrinking it and punching holes in it, either of which could give the reader a SIGBUS.
+const seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_FUTURE_WRITE | unix.F_SEAL_SEAL
+
+var errUnsafeMemory = errors.New("the peer's memory is not a sealed and allocated memfd of the agreed size")
+
+// memory is a mapping of what one side writes.
+type memory []byte
+
+// word is for the values that publish the rest, and so are atomic.
+func (m memory) word(offset uint32) *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Pointer((*[4]byte)(m[offset:])))
+}
+
+// newMemory also returns a descriptor for the peer, which the caller must close.
+func newMemory() (m memory, fd int, err error) {
+	if fd, err = unix.MemfdCreate("srcp-shm", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
+		return nil, 0, os.NewSyscallError("memfd_create", err)
+	}
+	// A shortage shows now, and not as a fault later.
+	err = os.NewSyscallError("fallocate", unix.Fallocate(fd, 0, 0, memorySize))
+	if err == nil {
+		m, err = mapMemory(fd, unix.PROT_READ|unix.PROT_WRITE)
+	}
+	if err == nil {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
+		err = os.NewSyscallError("sealing a memfd", err)
+	}
+	if err != nil {
+		m.unmap()
+		_ = unix.Close(fd)
+		return nil, 0, err
+	}
+	return m, fd, nil
+}
+
+// openMemory maps the peer's for reading.
+func openMemory(fd int) (memory, error) {
+	var file unix.Stat_t
+	var system unix.Statfs_t
+	// The seals come first: only memory has them, and asking about any other file might block.
+	got, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
+	if err != nil || got&seals != seals || unix.Fstat(fd, &file) != nil || unix.Fstatfs(fd, &system) != nil ||
+		system.Type != unix.TMPFS_MAGIC || file.Size != memorySize || file.Blocks*512 < memorySize {
+		return nil, errUnsafeMemory
+	}
+	return mapMemory(fd, unix.PROT_READ)
+}
+
+func mapMemory(fd, protection int) (memory, error) {
+	m, err := unix.Mmap(fd, 0, memorySize, protection, unix.MAP_SHARED|unix.MAP_POPULATE)
+	return m, os.NewSyscallError("mmap", err)
+}
+
+func (m memory) unmap() {
+	if m != nil {
+		_ = unix.Munmap(m) // It fails only for what was never mapped.
+	}
+}

@@ -1,0 +1,104 @@
+package shm
+
+import (
+	"runtime"
+	"sync/atomic"
+
+	"github.com/srcp/srcp/internal/medium"
+	"github.com/srcp/srcp/internal/protocol/packet"
+)
+
+// receiver is the part of a link that reads frames. It belongs to Hub.receiving.
+type receiver struct {
+	in reader
+	// broken is set by an impossible frame.
+	broken bool
+	// latest is the Binding of the last frame, whose id was latestID.
+	latest   *Binding
+	latestID uint32
+	// sleeps numbers the announcements, which are also made under the driver's lock alone.
+	sleeps atomic.Uint32
+	// drainFunc is a field so that starting a goroutine allocates no closure.
+	drainFunc func()
+}
+
+func (l *link) pending() bool { return l.open && !l.broken && l.in.pending() }
+
+// mayBePending is pending for the driver's lock. It goes by the position that was last released,
+// and so errs only while someone else is reading.
+func (l *link) mayBePending() bool {
+	return l.peer.word(offsetOf(l.own.word(consumedOffset).Load())).Load() != 0
+}
+
+// receive delivers a batch of frames.
+func (l *link) receive() {
+	h := l.hub
+	run, room := h.datagrams[:0], h.arrived[:]
+	for range medium.Batch {
+		id, packets, err := l.in.next(room)
+		if err != nil {
+			l.broken = true
+			l.stop(err)
+		}
+		if packets == nil {
+			break
+		}
+		if b := l.binding(id); b != nil {
+			run = append(run, packet.In{Addr: b.addr, Data: packets, Medium: packet.SharedMemory})
+		}
+		// A large frame is delivered while it is still in the first-level cache.
+		if room = room[len(packets):]; len(room) < len(h.arrived)-maxFrame/2 {
+			break
+		}
+	}
+	if l.in.release(); len(run) > 0 {
+		l.noteUse()
+		h.config.Handler.Deliver(run)
+	}
+}
+
+// binding returns nil unless the peer has proved that id is one of its own sessions.
+func (l *link) binding(id uint32) *Binding {
+	if l.latest == nil || l.latestID != id || l.latest.closed.Load() {
+		l.mu.Lock()
+		l.latest, l.latestID = l.byID[id], id
+		l.mu.Unlock()
+	}
+	return l.latest
+}
+
+// announceSleep asks the peer for one wake-up.
+func (l *link) announceSleep() { l.own.word(sleepOffset).Store(l.sleeps.Add(1) | 1<<31) }
+
+// drain delivers what is waiting, unless a caller polls, and asks to be woken for more.
+func (l *link) drain() {
+	for l.drainBatch() {
+		// The goroutines that the batch woke can answer, and take the polling over.
+		runtime.Gosched()
+	}
+}
+
+func (l *link) drainBatch() (more bool) {
+	h := l.hub
+	h.receiving.Lock()
+	defer h.receiving.Unlock()
+	if !l.open || !h.watched.Load() || l.ctx.Err() != nil {
+		return false
+	}
+	if l.pending() {
+		l.receive()
+	}
+	if !l.pending() {
+		l.announceSleep()
+	}
+	return l.pending()
+}
+
+// drainLast delivers what a peer left in the ring as it went.
+func (l *link) drainLast() {
+	l.hub.receiving.Lock()
+	defer l.hub.receiving.Unlock()
+	for start := l.in.tail; l.in.tail-start < ringSize && l.pending(); {
+		l.receive()
+	}
+}

@@ -1,0 +1,82 @@
+//go:build linux && !android && !srcp_portable
+
+package mux
+
+import (
+	"net/netip"
+
+	"github.com/srcp/srcp/internal/medium/shm"
+	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/route"
+)
+
+// sharing is a session's way to shared memory. Unlike other media, that is agreed with
+// each peer, inside the session.
+type sharing struct {
+	binding *shm.Binding
+	// info was made from base, for a binding that was ready or had that trouble.
+	info, base *packet.RouteInfo
+	ready      bool
+	trouble    error
+}
+
+// describe returns base as the binding changes it.
+func (s *sharing) describe(base *packet.RouteInfo) *packet.RouteInfo {
+	ready, trouble := s.binding.Ready(), error(nil)
+	if !ready {
+		trouble = s.binding.Trouble()
+	}
+	if base != s.base || ready != s.ready || trouble != s.trouble { //nolint:errorlint // Any other error is a change.
+		s.info, s.base, s.ready, s.trouble = sharedInfo(*base, ready, trouble), base, ready, trouble
+	}
+	return s.info
+}
+
+func sharedInfo(info packet.RouteInfo, ready bool, trouble error) *packet.RouteInfo {
+	switch {
+	case ready:
+		info.Medium, info.MaxInFlight = packet.SharedMemory, shm.MaxInFlight
+		info.Reason += ", and shares memory"
+	case trouble != nil:
+		info.Reason += ", but shares no memory: " + trouble.Error()
+	}
+	return &info
+}
+
+func (r *sessionRoute) Offer() []byte { return r.share().Offer() }
+
+func (r *sessionRoute) TakeOffer(offer []byte) (counter bool) { return r.share().TakeOffer(offer) }
+
+func (r *sessionRoute) share() *shm.Binding {
+	if r.sharing == nil {
+		r.sharing = &sharing{binding: r.port.mux.openHub().Bind(r.to)}
+	}
+	return r.sharing.binding
+}
+
+// reserveShared returns nil if the packets must go by the socket. A full ring so stalls nobody.
+func (r *sessionRoute) reserveShared(size, most int) []byte {
+	m := r.port.mux
+	if !r.sharing.binding.Ready() {
+		return nil
+	}
+	// This keeps packets in order as they change medium.
+	if m.flushSocket(); m.reserving != m.hub {
+		m.flushMedium()
+		m.reserving = m.hub
+	}
+	r.medium = packet.SharedMemory
+	return r.sharing.binding.Reserve(size, most)
+}
+
+func (m *Mux) openHub() *shm.Hub {
+	if m.hub == nil {
+		m.hub = shm.NewHub(shm.Config{Lock: m.config.Lock, Handler: m.handler, InNamespace: m.table.InNamespace, Changed: m.logSharing})
+		m.addMedium(m.hub)
+	}
+	return m.hub
+}
+
+func (m *Mux) logSharing(peer netip.Addr, trouble error) {
+	m.config.Log(peer, sharedInfo(packet.RouteInfo{Reason: route.OnThisHost}, trouble == nil, trouble))
+}
