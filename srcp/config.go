@@ -73,7 +73,7 @@ const (
 )
 
 // Config holds the settings of an endpoint, listener or dialled stream. The zero
-// value works.
+// value works. Dialled streams with equal settings share their memory, as a listener's do.
 type Config struct {
 	// Path defaults to $SRCP_PATH, or else PathAuto.
 	Path Path

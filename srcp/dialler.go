@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/srcp/srcp/internal/mux"
@@ -16,6 +17,13 @@ import (
 // 50 ms, which a client that dials in a loop would otherwise pay again and again.
 const diallerLinger = 200 * time.Millisecond
 
+// mostLingering is how many diallers may do so at once. A program that gives each stream
+// its own Logger or Tap never uses one again.
+const mostLingering = 8
+
+// lingeringDiallers counts those whose expire is to come. It orders nothing.
+var lingeringDiallers atomic.Int32
+
 // dialler is the node that dialled streams with the same settings share.
 type dialler struct {
 	*node
@@ -25,9 +33,9 @@ type dialler struct {
 	mu sync.Mutex
 	// streams counts those that are open or being dialled.
 	streams int
-	// idleSince is when that last fell to zero. waiting is set while a call of expire is to come.
-	idleSince time.Time
-	waiting   bool
+	// retireAt applies while there are none. waiting is set while a call of expire is to come.
+	retireAt time.Time
+	waiting  bool
 }
 
 // diallerKey is all that decides how a dialled stream behaves.
@@ -128,9 +136,11 @@ func (d *dialler) leave() {
 	last := d.streams == 0
 	if last {
 		d.mux.SetActive(false)
-		if d.idleSince = time.Now(); !d.waiting {
-			d.waiting = true
-			time.AfterFunc(diallerLinger, d.expire)
+		if d.retireAt = time.Now().Add(diallerLinger); !d.waiting {
+			if d.waiting = true; lingeringDiallers.Add(1) > mostLingering {
+				d.retireAt = time.Now()
+			}
+			time.AfterFunc(time.Until(d.retireAt), d.expire)
 		}
 	}
 	d.mu.Unlock()
@@ -152,14 +162,13 @@ func (d *dialler) retire() bool {
 	defer diallers.mu.Unlock()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch left := diallerLinger - time.Since(d.idleSince); {
-	case d.streams > 0:
-		d.waiting = false
-	case left > 0:
+	if left := time.Until(d.retireAt); d.streams == 0 && left > 0 {
 		time.AfterFunc(left, d.expire)
-	default:
-		delete(diallers.byKey, d.key)
-		return true
+		return false
 	}
-	return false
+	d.waiting = false
+	if lingeringDiallers.Add(-1); d.streams == 0 {
+		delete(diallers.byKey, d.key)
+	}
+	return d.streams == 0
 }

@@ -4,6 +4,7 @@ package srcp_test
 
 import (
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"runtime"
@@ -118,5 +119,19 @@ func TestCallsGoOnWhileAttaching(t *testing.T) {
 	wantError(t, err, os.ErrDeadlineExceeded)
 	if !attaching(first) {
 		t.Errorf("the calls returned only once the attachment had ended: %s", first.Stats().Reason)
+	}
+}
+
+func TestStreamsWithTheirOwnLoggersLeaveLittleBehind(t *testing.T) {
+	l := listenStreamAt(t, loopback, srcp.Config{})
+	before, most := openDescriptors(t), 0
+	for range 200 {
+		c, err := srcp.Dial(t.Context(), l.Addr().String(), srcp.Config{Logger: slog.New(slog.DiscardHandler)})
+		must(t, err)
+		must(t, c.Close())
+		most = max(most, openDescriptors(t)-before)
+	}
+	if most > 200 {
+		t.Errorf("with no stream open, %d descriptors were", most)
 	}
 }

@@ -136,17 +136,20 @@ func (m *Mux) handOver(addrs []packet.Addr) {
 				return fmt.Errorf("opening a socket for %v: %w", addr.Remote, err)
 			}
 		}
+		if err := m.poller.AddSet(group.FD()); err != nil {
+			return err
+		}
 		return m.own.socket.StopReceiving(addrs)
 	})
 	if err != nil {
 		m.handover.connected = nil
 		m.sharePort(false)
+		m.poller.RemoveSet(group.FD())
 		group.Close()
 		m.warnOfPort(err)
 		return
 	}
 	m.group.Store(group)
-	m.poller.AddSource(group.FD())
 }
 
 func (m *Mux) connect(group *udp.Group, addr packet.Addr) error {

@@ -29,6 +29,14 @@ type Config struct {
 	Lock sync.Locker
 }
 
+// socketShare is each sender's part of a socket's receive buffer. A dialled stream has its own.
+func (c *Config) socketShare(capacity, senders int) int {
+	if c.Dialling {
+		return capacity
+	}
+	return capacity / senders
+}
+
 // Handler is the driver.
 type Handler interface {
 	medium.Handler

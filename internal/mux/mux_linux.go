@@ -73,19 +73,24 @@ func Open(config Config) (m *Mux, err error) {
 }
 
 func (m *Mux) openPoller() (err error) {
-	source := m.own.socket.FD()
 	if err := m.setBusyPoll(m.own.socket); err != nil {
 		return err
 	}
-	if m.config.Dialling {
-		group, err := udp.NewGroup()
-		if err != nil {
-			return err
-		}
-		m.group.Store(group)
-		source = group.FD()
+	if !m.config.Dialling {
+		m.poller, err = epoll.New(m.own.socket.FD())
+		return err
 	}
-	m.poller, err = epoll.New(source)
+	group, err := udp.NewGroup()
+	if err != nil {
+		return err
+	}
+	m.group.Store(group)
+	if m.poller, err = epoll.New(); err != nil {
+		return err
+	}
+	if err = m.poller.AddSet(group.FD()); err != nil {
+		m.poller.Close()
+	}
 	return err
 }
 

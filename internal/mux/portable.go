@@ -210,7 +210,7 @@ func (m *Mux) Wait() (alarm bool) {
 }
 
 // Capacity is a guess at the receive buffer, which package net does not report.
-func (m *Mux) Capacity() int { return 256 << 10 }
+func (m *Mux) Capacity(senders int) int { return m.config.socketShare(256<<10, senders) }
 
 // Send implements packet.Network.
 func (m *Mux) Send(to packet.Addr, b []byte) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/medium"
-	"github.com/srcp/srcp/internal/medium/udp"
 )
 
 const (
@@ -51,21 +50,16 @@ func (m *Mux) Poll(now time.Duration) (found bool) {
 	}
 	r.socketReadAt = now
 	// A datagram that follows an empty look is likely to be alone.
-	if r.socketEmpty = m.readSockets(r.socketEmpty).Bytes == 0; !r.socketEmpty {
+	if r.socketEmpty = !m.readSockets(r.socketEmpty); !r.socketEmpty {
 		found, r.socketBusyUntil = true, now+socketBusy
 	}
 	return found
 }
 
-func (m *Mux) readSockets(one bool) (total udp.Receipt) {
-	if !m.config.Dialling {
-		total = m.own.socket.ReceiveBatch(m.handler, one)
-	}
-	if group := m.group.Load(); group != nil {
-		r := group.Receive(m.handler, one)
-		total.Bytes, total.Full = total.Bytes+r.Bytes, total.Full || r.Full
-	}
-	return total
+func (m *Mux) readSockets(one bool) (found bool) {
+	found = !m.config.Dialling && m.own.socket.ReceiveBatch(m.handler, one).Bytes > 0
+	group := m.group.Load()
+	return group != nil && group.Receive(m.handler, one) || found
 }
 
 // Drain delivers a batch or two. It reports true once it has delivered everything that
@@ -74,18 +68,23 @@ func (m *Mux) Drain(first bool) (done bool) {
 	m.receiving.Lock()
 	defer m.receiving.Unlock()
 	r := &m.reception
+	group := m.group.Load()
 	if first {
 		r.socketBytes, r.mediumBatches = m.own.socket.Capacity(), mostBacklog/medium.Batch
-		if group := m.group.Load(); group != nil {
-			// Each of them may hold a packet or two, but the engine gives credit for only one buffer.
-			r.socketBytes += group.Len() * udp.AssumedMTU
+		if group != nil {
+			group.BeginDrain()
 		}
 	}
-	if r.socketBytes > 0 {
-		got := m.readSockets(false)
+	if m.config.Dialling {
+		r.socketBytes = 0
+	} else if r.socketBytes > 0 {
+		got := m.own.socket.ReceiveBatch(m.handler, false)
 		if r.socketBytes -= got.Bytes; !got.Full {
 			r.socketBytes = 0
 		}
+	}
+	if group != nil && !group.Drained() {
+		group.Receive(m.handler, false)
 	}
 	if r.mediumBatches > 0 {
 		more := false
@@ -96,5 +95,5 @@ func (m *Mux) Drain(first bool) (done bool) {
 			r.mediumBatches = 0
 		}
 	}
-	return r.socketBytes <= 0 && r.mediumBatches == 0
+	return r.socketBytes <= 0 && r.mediumBatches == 0 && (group == nil || group.Drained())
 }

@@ -16,18 +16,20 @@ import (
 )
 
 // Capacity implements packet.Network.
-func (m *Mux) Capacity() int {
+func (m *Mux) Capacity(senders int) int {
 	// This leaves room in a receive ring for packets that are not full.
 	const payloadPerFrame = 1024
-	media := *m.media.Load()
-	if len(media) == 0 {
-		return m.own.socket.Capacity()
+	socket := m.config.socketShare(m.own.socket.Capacity(), senders)
+	for _, fast := range *m.media.Load() {
+		switch ring := fast.Backlog() * payloadPerFrame; {
+		case ring == 0:
+		case m.table.BulkBySocket(fast):
+			return min(m.config.socketShare(ring, senders), socket)
+		default:
+			return ring / senders
+		}
 	}
-	capacity := media[0].Backlog() * payloadPerFrame
-	if m.table.BulkBySocket(media[0]) {
-		return min(capacity, m.own.socket.Capacity())
-	}
-	return capacity
+	return socket
 }
 
 // Send implements packet.Network.

@@ -90,7 +90,7 @@ func (t *Table) attachEarly() (err error) {
 	return err
 }
 
-// SetActive(false) says that the program has closed all that uses the Table, and may exit at
+// SetActive with false says that the program has closed all that uses the Table, and may exit at
 // any moment. If nothing else needs the card's settings changed, it restores them, and so
 // may wait for the kernel. A Table starts active.
 func (t *Table) SetActive(active bool) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 	"unsafe"
@@ -25,6 +26,9 @@ type Poller struct {
 	// listed counts the sources that are in the set. Calls of Arm and Disarm must
 	// not overlap.
 	listed int
+	// nested are the sources that are epoll sets, and stay in ours. armed says whether they are enabled.
+	nested []int
+	armed  bool
 
 	events [8]unix.EpollEvent
 	ready  int
@@ -74,6 +78,7 @@ func (p *Poller) control(op, fd int, events uint32) error {
 
 // Arm makes any readable source end a wait.
 func (p *Poller) Arm() {
+	p.enableNested(true)
 	for ; p.listed < len(p.sources); p.listed++ {
 		if p.control(unix.EPOLL_CTL_ADD, p.sources[p.listed], unix.EPOLLIN) != nil {
 			// The kernel is out of memory for watches. Until it has some, look often.
@@ -83,16 +88,41 @@ func (p *Poller) Arm() {
 	}
 }
 
-// AddSource leaves the poller armed or disarmed, as it was.
-func (p *Poller) AddSource(fd int) {
-	if p.sources = append(p.sources, fd); p.listed > 0 {
-		p.Arm()
+// AddSet adds another epoll set as a source, and leaves the poller armed or disarmed, as it was.
+// Adding takes time for each of the set's members, so it is done only once.
+func (p *Poller) AddSet(fd int) error {
+	if err := p.control(unix.EPOLL_CTL_ADD, fd, eventsIf(p.armed)); err != nil {
+		return fmt.Errorf("setting up epoll: %w", err)
+	}
+	p.nested = append(p.nested, fd)
+	return nil
+}
+
+// RemoveSet must come before the set is closed, which does the rest.
+func (p *Poller) RemoveSet(fd int) {
+	p.nested = slices.DeleteFunc(p.nested, func(other int) bool { return other == fd })
+}
+
+func eventsIf(armed bool) uint32 {
+	if armed {
+		return unix.EPOLLIN
+	}
+	return 0
+}
+
+func (p *Poller) enableNested(armed bool) {
+	if armed != p.armed {
+		p.armed = armed
+		for _, fd := range p.nested {
+			_ = p.control(unix.EPOLL_CTL_MOD, fd, eventsIf(armed)) // It is there, so this cannot fail.
+		}
 	}
 }
 
 // Disarm takes the sources out of the set. Even a disabled entry would have the
 // kernel take the set's lock for every packet, on both the sender's core and ours.
 func (p *Poller) Disarm() {
+	p.enableNested(false)
 	for ; p.listed > 0; p.listed-- {
 		_ = p.control(unix.EPOLL_CTL_DEL, p.sources[p.listed-1], 0) // It is there, so this cannot fail.
 	}

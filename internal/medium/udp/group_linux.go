@@ -18,8 +18,10 @@ type Group struct {
 	epoll int
 	// only is set while there is just one, which can be read without asking epoll. It orders nothing.
 	only atomic.Pointer[Socket]
-	// events belongs to the receiver.
-	events [medium.Batch]unix.EpollEvent
+	// These belong to the receiver. drain numbers the calls of BeginDrain, and unvisited is the
+	// most sockets that may still hold something from before the last.
+	events           [medium.Batch]unix.EpollEvent
+	drain, unvisited int
 
 	mu   sync.Mutex
 	byFD map[int32]*Socket
@@ -70,8 +72,16 @@ func (g *Group) noteSizeLocked() {
 	g.only.Store(only)
 }
 
-// Len is the number of sockets.
-func (g *Group) Len() int {
+// BeginDrain has Drained report false until all that has arrived so far has been received.
+func (g *Group) BeginDrain() {
+	g.drain++
+	g.unvisited = g.size()
+}
+
+// Drained is for after a Receive without one.
+func (g *Group) Drained() bool { return g.unvisited <= 0 }
+
+func (g *Group) size() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return len(g.byFD)
@@ -79,12 +89,15 @@ func (g *Group) Len() int {
 
 // Receive is Socket.Receive for each of some sockets that are ready. If one is set, it is
 // enough to find packets, and ICMP errors may wait.
-func (g *Group) Receive(h medium.Handler, one bool) (total Receipt) {
+func (g *Group) Receive(h medium.Handler, one bool) (found bool) {
 	if s := g.only.Load(); s != nil && one {
-		return s.Receive(h, one)
+		return s.Receive(h, one).Bytes > 0
 	}
 	ready := epoll.Ready(g.epoll, g.events[:])
-	total.Full = ready == len(g.events)
+	// Epoll reports the ready sockets in turn.
+	if g.unvisited -= ready; ready < len(g.events) {
+		g.unvisited = 0
+	}
 	for _, event := range g.events[:ready] {
 		g.mu.Lock()
 		s := g.byFD[event.Fd]
@@ -96,9 +109,15 @@ func (g *Group) Receive(h medium.Handler, one bool) (total Receipt) {
 			s.NoteFault()
 		}
 		r := s.Receive(h, one)
-		total.Bytes, total.Full = total.Bytes+r.Bytes, total.Full || r.Full
+		if found = found || r.Bytes > 0; s.drain != g.drain {
+			s.drain, s.drained = g.drain, 0
+		}
+		// Beyond a buffer's worth, the rest came later. So a flood cannot keep a drain going.
+		if s.drained += r.Bytes; r.Full && s.drained < s.capacity {
+			g.unvisited = g.size()
+		}
 	}
-	return total
+	return found
 }
 
 // Close closes the sockets too. No other call may be in progress or follow.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,8 +26,7 @@ type Socket struct {
 	source netip.Addr
 	// capacity is the payload that the receive buffer holds.
 	capacity int
-	// segments is cleared if UDP_SEGMENT turns out not to work. It orders nothing.
-	segments               atomic.Bool
+	*common
 	shortfall4, shortfall6 Shortfall
 	// faulted is set, by sender or receiver, when the error queue needs reading.
 	faulted atomic.Bool
@@ -35,7 +35,18 @@ type Socket struct {
 	reading sync.Mutex
 	closed  bool
 
+	// drained counts the bytes read in the Group's drain of that number. Both belong to the receiver.
+	drained, drain int
+
 	outbox
+}
+
+// common is what a driver's sockets have in common.
+type common struct {
+	// segments is cleared if UDP_SEGMENT turns out not to work. It orders nothing.
+	segments atomic.Bool
+	// fullAt is when the present fullPeriod began. It belongs to the sender.
+	fullAt time.Time
 }
 
 // Open binds a socket to an address as net.ListenPacket does.
@@ -63,7 +74,7 @@ func adopt(conn *net.UDPConn, bound Binding) (*Socket, error) {
 
 // newSocket is as for configure.
 func newSocket(fd int, bound Binding, examine bool) *Socket {
-	s := &Socket{Binding: bound, fd: fd, ipv6: bound.Local.Addr().Is6()}
+	s := &Socket{Binding: bound, common: new(common), fd: fd, ipv6: bound.Local.Addr().Is6()}
 	if addr := bound.Local.Addr(); !addr.IsUnspecified() {
 		s.source = addr.WithZone("")
 	}
@@ -114,8 +125,8 @@ func Ephemeral(ipv4 bool) (*Socket, error) {
 	return s, nil
 }
 
-// Resemble takes over what was found out for another socket.
-func (s *Socket) Resemble(other *Socket) { s.segments.Store(other.Segments()) }
+// Resemble takes over what was found out for another socket, with the same sender, and shares what is yet to be.
+func (s *Socket) Resemble(other *Socket) { s.common, s.capacity = other.common, other.capacity }
 
 // NamespaceCookie tells apart network namespaces. It is zero before Linux 5.14.
 func (s *Socket) NamespaceCookie() uint64 {

@@ -51,8 +51,6 @@ type outbox struct {
 	queued *sendBuffer
 	// Refusals grows until the owner empties it.
 	Refusals []Refusal
-	// fullAt is when the present fullPeriod began.
-	fullAt time.Time
 }
 
 // Refusal is a packet that our kernel would not send from Local.

@@ -44,7 +44,7 @@ func (s *Share) Detached() bool { return s.attachment.Detached() }
 // String describes the attachment, for people.
 func (s *Share) String() string { return s.attachment.String() }
 
-// SetActive(false) says that the program may exit at any moment. If no other Share needs
+// SetActive with false says that the program may exit at any moment. If no other Share needs
 // the card's settings changed, it restores them. It may wait for the kernel.
 func (s *Share) SetActive(active bool) {
 	switch {

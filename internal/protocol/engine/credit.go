@@ -135,7 +135,7 @@ func (r *receiver) raiseLimit(now Time, window position, network packet.Network)
 	if want > r.received+initialCredit {
 		senders := &c.memory.streaming
 		senders.advance(now)
-		share := network.Capacity() / max(1, senders.current+senders.previous)
+		share := network.Capacity(max(1, senders.current+senders.previous))
 		want = min(want, r.received+position(max(initialCredit, share)))
 	}
 	c.limit = max(c.limit, want)

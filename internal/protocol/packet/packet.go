@@ -116,8 +116,8 @@ type Network interface {
 	// Route prepares for a session's packets. It never waits, and fails only with ErrNoPath
 	// or ErrPending. After the second, the engine's Reroute must be called when the answer is known.
 	Route(to Addr) (Route, error)
-	// Capacity is how many bytes can arrive, unread, before any is dropped.
-	Capacity() int
+	// Capacity is how many bytes can arrive from each of so many senders, unread, before any is dropped.
+	Capacity(senders int) int
 	// Hasten starts to send what is queued. Flush must still follow.
 	Hasten()
 	// Flush sends what is queued. The Faults are valid until the next call of

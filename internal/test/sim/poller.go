@@ -81,7 +81,7 @@ func (p *poller) SetAlarm(d time.Duration) {
 func (p *poller) Observe(packet.Health, packet.Inflow) { p.host.inspect() }
 
 func (p *poller) wakesFor(medium packet.Medium) bool {
-	return p.watched && !(p.dozing && medium == packet.Socket) && len(p.host.inboxes[medium].datagrams) > 0
+	return p.watched && (!p.dozing || medium != packet.Socket) && len(p.host.inboxes[medium].datagrams) > 0
 }
 
 // notice has the medium's packets wake the driver, if they should.

@@ -93,7 +93,7 @@ func (p *port) Route(to packet.Addr) (packet.Route, error) {
 	return &route{port: p, to: to}, nil
 }
 
-func (p *port) Capacity() int { return p.host.Device.Capacity }
+func (p *port) Capacity(senders int) int { return p.host.Device.Capacity / senders }
 
 func (p *port) Hasten() { p.Flush() }
 
