@@ -16,19 +16,20 @@ import (
 )
 
 // Capacity implements packet.Network.
-func (m *Mux) Capacity() int {
+func (m *Mux) Capacity(senders int) int {
 	// This leaves room in a receive ring for packets that are not full.
 	const payloadPerFrame = 1024
+	socket := m.config.socketShare(m.own.socket.Capacity(), senders)
 	for _, fast := range *m.media.Load() {
-		switch capacity := fast.Backlog() * payloadPerFrame; {
-		case capacity == 0:
+		switch ring := fast.Backlog() * payloadPerFrame; {
+		case ring == 0:
 		case m.table.BulkBySocket(fast):
-			return min(capacity, m.own.socket.Capacity())
+			return min(m.config.socketShare(ring, senders), socket)
 		default:
-			return capacity
+			return ring / senders
 		}
 	}
-	return m.own.socket.Capacity()
+	return socket
 }
 
 // Send implements packet.Network.
