@@ -44,6 +44,8 @@ var contenders = map[string]contender{
 	"srcp udp key":    srcpContender{path: srcp.PathUDP, key: benchKey},
 	"srcp daemon key": srcpContender{path: srcp.PathDaemon, key: benchKey},
 	"srcp auto batch": srcpContender{path: srcp.PathAuto, batch: true},
+	overConn:          connContender{},
+	overUnix:          unixContender{},
 	"tcp":             tcpContender{},
 	"tcp cubic":       tcpContender{congestion: "cubic"},
 	"tcp spinning":    tcpContender{spin: true},

@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"net/netip"
 	"os"
 	"strings"
 )
@@ -40,23 +39,14 @@ type seat struct {
 	core int
 }
 
-// mpiSuite is package mpi beside Open MPI: on a pair with a core at each end, and
-// then with far more ranks than cores.
-func mpiSuite(r *run) { compareMPI(r, 64) }
-
-func compareMPI(r *run, crowdSize int) {
+// mpiSuite is package mpi beside Open MPI, on a pair with a core at each end.
+func mpiSuite(r *run) {
 	at := r.onePair()
-	pair := []seat{{at.client, at.clientCore}, {at.server, at.serverCore}}
-	crowd := make([]seat, crowdSize)
-	for rank := range crowd {
-		crowd[rank] = seat{station{ip: netip.MustParseAddr("127.0.0.1"), namespace: at.client.namespace}, anyCore}
-	}
-	theirs, barriers := &openMPIJobs{run: r}, mpiBarriers(crowdSize)
+	pair, theirs := []seat{{at.client, at.clientCore}, {at.server, at.serverCore}}, &openMPIJobs{run: r}
 	for range r.repeats {
 		for _, w := range []mpiWork{mpiTrips, mpiAllreduce, mpiBulkTrips, mpiStream} {
 			r.measureMPI(w, pair, theirs, "srcp auto", openMPI, "srcp xdp", "srcp udp")
 		}
-		r.measureMPI(barriers, crowd, theirs, "srcp auto", openMPI)
 	}
 	var targets []target
 	for _, ours := range []string{"srcp auto", "srcp xdp", "srcp udp"} {
@@ -77,7 +67,7 @@ func (r *run) measureMPI(w mpiWork, seats []seat, theirs *openMPIJobs, contender
 			j.Duration = 0
 		}
 		launch := r.runRanks
-		if contender == openMPI {
+		if contender == openMPI || contender == openMPIShared {
 			launch = theirs.runRanks
 		}
 		for _, s := range seats[:2] {
@@ -87,7 +77,9 @@ func (r *run) measureMPI(w mpiWork, seats []seat, theirs *openMPIJobs, contender
 		}
 		before := r.received(seats[1].station)
 		f := launch(j, seats)
-		r.check(j.checkCrossed(f[stepsFigure], before, r.received(seats[1].station)))
+		if shares := contender == openMPIShared || contender == overAuto && seats[1].ip.IsLoopback(); !shares {
+			r.check(j.checkCrossed(f[stepsFigure], before, r.received(seats[1].station)))
+		}
 		delete(f, stepsFigure)
 		r.table.add(w.name, contender, f)
 	}

@@ -8,11 +8,9 @@ import (
 )
 
 func TestMPISuiteGivesFigures(t *testing.T) {
-	const crowdSize = 4
 	r, out := briefRun(t, "")
-	compareMPI(r, crowdSize)
-	barriers := mpiBarriers(crowdSize).name
-	want := []cell{{barriers, "srcp auto", secondsFigure}, {barriers, openMPI, secondsFigure}}
+	mpiSuite(r)
+	var want []cell
 	for _, c := range []string{"srcp auto", "srcp xdp", "srcp udp", openMPI} {
 		want = append(want, cell{mpiTrips.name, c, medianFigure}, cell{mpiAllreduce.name, c, medianFigure},
 			cell{mpiBulkTrips.name, c, bandwidthFigure}, cell{mpiStream.name, c, bandwidthFigure})
@@ -27,6 +25,16 @@ func TestMPISuiteGivesFigures(t *testing.T) {
 	}
 	if len(r.verdicts) != 12 {
 		t.Errorf("%d verdicts, want 12, in:\n%s", len(r.verdicts), out)
+	}
+}
+
+func TestLocalSuiteGivesFigures(t *testing.T) {
+	if err := openMPIInstalled(); err != nil {
+		t.Skip(err)
+	}
+	r, out := briefRun(t, "")
+	if compareLocal(r, 4); len(r.verdicts) != 9 {
+		t.Errorf("%d verdicts, want 9, in:\n%s", len(r.verdicts), out)
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 )
 
-const openMPI = "open mpi tcp"
+const openMPI, openMPIShared = "open mpi tcp", "open mpi shm"
 
 var (
 	mpiccProgram  = program{"mpicc.openmpi", "libopenmpi-dev"}
@@ -58,8 +58,8 @@ func (o *openMPIJobs) build() {
 	}
 }
 
-// runRanks returns the figures of rank 0. The seats are either two with a namespace and
-// a core each, or any number on one loopback.
+// runRanks returns the figures of rank 0. The seats are either two with a core each,
+// or any number, unpinned, on one loopback.
 func (o *openMPIJobs) runRanks(j job, seats []seat) figures {
 	if o.folder == "" {
 		o.build()
@@ -90,24 +90,30 @@ func (o *openMPIJobs) runRanks(j job, seats []seat) figures {
 // arguments choose the transport and the places, and leave all tuning alone. So Open MPI
 // spins, unless it sees that it has more ranks than cores, when it yields.
 func (o *openMPIJobs) arguments(j job, seats []seat) []string {
-	device := seats[0].device()
+	device, transport := seats[0].device(), "tcp,self"
+	if j.Contender == openMPIShared {
+		transport = "vader,self"
+	}
 	arguments := []string{
 		"--allow-run-as-root", "--timeout", strconv.Itoa(int((j.Duration + patience).Seconds())), "--bind-to", "none",
-		"--mca", "pml", "ob1", "--mca", "btl", "tcp,self",
+		"--mca", "pml", "ob1", "--mca", "btl", transport,
 		"--mca", "btl_tcp_if_include", device, "--mca", "oob_tcp_if_include", device, "--mca", "plm_rsh_agent", o.path("agent"),
 	}
 	rank := []string{o.path("rank"), string(j.Loop.Step)}
 	for _, n := range []int{j.Size, j.Loop.Window, j.Loop.Batch, int(j.warmUp().Microseconds()), int(j.Duration.Microseconds())} {
 		rank = append(rank, strconv.Itoa(n))
 	}
-	if seats[0].ip.IsLoopback() {
+	if seats[0].core == anyCore {
 		return append(append(arguments, "--oversubscribe", "-n", strconv.Itoa(len(seats))), rank...)
 	}
 	for i, s := range seats {
 		if i > 0 {
 			arguments = append(arguments, ":")
 		}
-		arguments = append(append(arguments, "-n", "1", "--host", s.ip.String(), "taskset", "-c", strconv.Itoa(s.core)), rank...)
+		if !s.ip.IsLoopback() {
+			arguments = append(arguments, "--host", s.ip.String())
+		}
+		arguments = append(append(arguments, "-n", "1", "taskset", "-c", strconv.Itoa(s.core)), rank...)
 	}
 	return arguments
 }

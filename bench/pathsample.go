@@ -30,14 +30,17 @@ func (s *pathSample) figures() figures {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	packets := func(t srcp.Traffic) float64 { return float64(t.PacketsSent + t.PacketsReceived) }
-	var xdp, udp, writes float64
+	var xdp, udp, shm, writes float64
 	for _, snapshot := range s.latest[:min(s.opened, len(s.latest))] {
 		stats := snapshot()
-		xdp, udp = xdp+packets(stats.XDP), udp+packets(stats.UDP)
+		xdp, udp, shm = xdp+packets(stats.XDP), udp+packets(stats.UDP), shm+packets(stats.SHM)
 		writes += float64(stats.MessagesSent + stats.MessagesReceived)
 	}
-	if xdp+udp == 0 {
+	all, name, fast := xdp+udp+shm, xdpFigure, xdp
+	if all == 0 {
 		return nil
+	} else if shm > 0 {
+		name, fast = shmFigure, shm
 	}
-	return figures{xdpFigure: 100 * xdp / (xdp + udp), packetsPerWriteFigure: (xdp + udp) / max(writes, 1)}
+	return figures{name: 100 * fast / all, packetsPerWriteFigure: all / max(writes, 1)}
 }

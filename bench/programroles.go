@@ -50,7 +50,7 @@ type runningServer struct {
 // node is one process of a program, with the contender as its network.
 type node struct {
 	*job
-	// config is nil for TCP.
+	// config is nil for TCP and Unix sockets.
 	config *srcp.Config
 	paths  pathSample
 	// failed ends with the first error that any goroutine passes to fail.
@@ -68,14 +68,18 @@ func newNode(j *job) *node {
 }
 
 func (n *node) listenStream(address netip.AddrPort) (net.Listener, error) {
-	if n.config == nil {
+	if n.Contender == overUnix {
+		return net.Listen("unix", unixName(address.String()))
+	} else if n.config == nil {
 		return net.Listen("tcp", address.String())
 	}
 	return srcp.ListenStream(address.String(), *n.config)
 }
 
 func (n *node) dialStream(ctx context.Context, address string) (net.Conn, error) {
-	if n.config == nil {
+	if n.Contender == overUnix {
+		return new(net.Dialer).DialContext(ctx, "unix", unixName(address))
+	} else if n.config == nil {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}
 	conn, err := srcp.Dial(ctx, address, *n.config)

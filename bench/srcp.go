@@ -11,7 +11,7 @@ import (
 )
 
 // These are the shares of the client's packets, sent and received, on each path.
-const udpFigure, xdpFigure, daemonFigure = "% udp", "% xdp", "% daemon"
+const udpFigure, xdpFigure, daemonFigure, shmFigure = "% udp", "% xdp", "% daemon", "% shm"
 
 // batchBytes is the size of a batchLink's buffers.
 const batchBytes = 32 << 10
@@ -72,13 +72,16 @@ func (l *srcpLink) figures() figures { return pathShares(l.Stats()) }
 
 func pathShares(stats srcp.Stats) figures {
 	packets := func(t srcp.Traffic) float64 { return float64(t.PacketsSent + t.PacketsReceived) }
-	all := (packets(stats.UDP) + packets(stats.XDP) + packets(stats.Daemon)) / 100
+	all := (packets(stats.UDP) + packets(stats.XDP) + packets(stats.Daemon) + packets(stats.SHM)) / 100
+	if stats.SHM.PacketsSent > 0 {
+		return figures{udpFigure: packets(stats.UDP) / all, shmFigure: packets(stats.SHM) / all}
+	}
 	return figures{udpFigure: packets(stats.UDP) / all, xdpFigure: packets(stats.XDP) / all, daemonFigure: packets(stats.Daemon) / all}
 }
 
 // checkPath fails if the figures were not for the path that they are filed under.
 func checkPath(stats srcp.Stats, path srcp.Path) error {
-	if used := stats.XDP.PacketsSent+stats.Daemon.PacketsSent > 0; used != (path != srcp.PathUDP) {
+	if used := stats.XDP.PacketsSent+stats.Daemon.PacketsSent+stats.SHM.PacketsSent > 0; used != (path != srcp.PathUDP) {
 		return fmt.Errorf("the path was %s: %s", stats.Path, stats.Reason)
 	}
 	return nil

@@ -50,7 +50,7 @@ func installed(contender string) error {
 	switch contender {
 	case netcat:
 		return netcatProgram.installed()
-	case openMPI:
+	case openMPI, openMPIShared:
 		return openMPIInstalled()
 	}
 	return nil
