@@ -50,7 +50,6 @@ type Hub struct {
 	links []*link
 	// linked is set while there are any. It orders nothing.
 	linked    atomic.Bool
-	arrived   [2 * maxFrame]byte
 	datagrams [medium.Batch]packet.In
 }
 
@@ -83,10 +82,14 @@ func (h *Hub) Poll(bool) (found bool) {
 		return false
 	}
 	for _, l := range h.links {
-		if l.pending() {
-			l.receive()
-			found = true
+		// A frame that follows an empty look is likely to be alone, and looking for another costs a cache miss.
+		idle := l.idle
+		if l.idle = !l.pending(); !l.idle && idle {
+			l.receive(1)
+		} else if !l.idle {
+			l.receive(medium.Batch)
 		}
+		found = found || !l.idle
 	}
 	h.receiving.Unlock()
 	return found
@@ -98,7 +101,7 @@ func (h *Hub) Drain() (more bool) {
 	defer h.receiving.Unlock()
 	for _, l := range h.links {
 		if l.pending() {
-			l.receive()
+			l.receive(medium.Batch)
 			more = more || l.pending()
 		}
 	}

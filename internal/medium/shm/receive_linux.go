@@ -13,6 +13,8 @@ type receiver struct {
 	in reader
 	// broken is set by an impossible frame.
 	broken bool
+	// idle is set if the last Poll found nothing.
+	idle bool
 	// latest is the Binding of the last frame, whose id was latestID.
 	latest   *Binding
 	latestID uint32
@@ -30,12 +32,12 @@ func (l *link) mayBePending() bool {
 	return l.peer.word(offsetOf(l.own.word(consumedOffset).Load())).Load() != 0
 }
 
-// receive delivers a batch of frames.
-func (l *link) receive() {
+// receive delivers up to most frames, or one frame's worth of bytes.
+func (l *link) receive(most int) {
 	h := l.hub
-	run, room := h.datagrams[:0], h.arrived[:]
-	for range medium.Batch {
-		id, packets, err := l.in.next(room)
+	run := h.datagrams[:0]
+	for start := l.in.tail; most > 0 && l.in.tail-start < maxFrame; most-- {
+		id, packets, err := l.in.next()
 		if err != nil {
 			l.broken = true
 			l.stop(err)
@@ -44,17 +46,14 @@ func (l *link) receive() {
 			break
 		}
 		if b := l.binding(id); b != nil {
-			run = append(run, packet.In{Addr: b.addr, Data: packets, Medium: packet.SharedMemory})
-		}
-		// A large frame is delivered while it is still in the first-level cache.
-		if room = room[len(packets):]; len(room) < len(h.arrived)-maxFrame/2 {
-			break
+			run = append(run, packet.In{Addr: b.addr, Data: packets, Medium: packet.SharedMemory, Borrowed: true})
 		}
 	}
-	if l.in.release(); len(run) > 0 {
+	if len(run) > 0 {
 		l.noteUse()
 		h.config.Handler.Deliver(run)
 	}
+	l.in.release()
 }
 
 // binding returns nil unless the peer has proved that id is one of its own sessions.
@@ -86,7 +85,7 @@ func (l *link) drainBatch() (more bool) {
 		return false
 	}
 	if l.pending() {
-		l.receive()
+		l.receive(medium.Batch)
 	}
 	if !l.pending() {
 		l.announceSleep()
@@ -99,6 +98,6 @@ func (l *link) drainLast() {
 	l.hub.receiving.Lock()
 	defer l.hub.receiving.Unlock()
 	for start := l.in.tail; l.in.tail-start < ringSize && l.pending(); {
-		l.receive()
+		l.receive(medium.Batch)
 	}
 }

@@ -11,8 +11,9 @@ import (
 const (
 	frameHeader = 8
 	frameAlign  = 64
+	clearAhead  = 6 * frameAlign
 	// maxFrame is the most bytes of packets. A reader can start on one while the next is written.
-	maxFrame = 36 << 10
+	maxFrame = 32 << 10
 	// wrapMark in place of a size says that the next frame is at the start of the ring.
 	wrapMark = 1<<32 - 1
 )
@@ -30,8 +31,13 @@ func offsetOf(position uint32) uint32 { return ringOffset + position%ringSize }
 type writer struct {
 	own, peer memory
 	// head is where the next frame goes, and tail how far the peer had read when we last looked.
-	head, tail uint32
-	reserved   uint32
+	// Every place from head up to cleared at which a frame could start has a size of zero.
+	head, tail, cleared uint32
+	// size is that of the reserved frame.
+	size uint32
+	// draft is where a small one is built. That takes many reads and writes, each of which
+	// could lose its cache line to the polling reader.
+	draft [1 << 10]byte
 }
 
 // reserve returns room for a frame's packets, or nil.
@@ -49,20 +55,38 @@ func (w *writer) reserve(size int) []byte {
 	if skipped > 0 {
 		w.publish(wrapMark, skipped)
 	}
-	w.reserved = uint32(size)
+	if w.size = uint32(size); size <= len(w.draft) {
+		return w.draft[:size:size]
+	}
 	return w.own[offsetOf(w.head)+frameHeader:][:size:size]
 }
 
+// commit publishes the reserved frame.
 func (w *writer) commit(id uint32) {
-	binary.NativeEndian.PutUint32(w.own[offsetOf(w.head)+4:], id)
-	w.publish(w.reserved, frameSpan(w.reserved))
+	frame := w.own[offsetOf(w.head):]
+	if int(w.size) <= len(w.draft) {
+		copy(frame[frameHeader:], w.draft[:w.size])
+	}
+	binary.NativeEndian.PutUint32(frame[4:], id)
+	w.publish(w.size, frameSpan(w.size))
+	// Taking these cache lines from the reader's core now spares the next frame the wait.
+	for w.cleared-w.head < clearAhead && w.cleared-w.tail < ringSize {
+		w.clear()
+	}
 }
 
 func (w *writer) publish(size, span uint32) {
 	at := offsetOf(w.head)
-	w.head += span
-	binary.NativeEndian.PutUint32(w.own[offsetOf(w.head):], 0)
+	if w.head += span; int32(w.cleared-w.head) <= 0 {
+		w.cleared = w.head
+		w.clear()
+	}
 	w.own.word(at).Store(size)
+}
+
+func (w *writer) clear() {
+	binary.NativeEndian.PutUint32(w.own[offsetOf(w.cleared):], 0)
+	w.cleared += frameAlign
 }
 
 // reader empties the peer's ring.
@@ -73,8 +97,8 @@ type reader struct {
 
 func (r *reader) pending() bool { return r.peer.word(offsetOf(r.tail)).Load() != 0 }
 
-// next copies a frame's packets to room, which must hold maxFrame. It returns none if the ring is empty.
-func (r *reader) next(room []byte) (id uint32, packets []byte, err error) {
+// next returns a frame's packets, which stay in the ring until release, or none if that is empty.
+func (r *reader) next() (id uint32, packets []byte, err error) {
 	size := r.peer.word(offsetOf(r.tail)).Load()
 	if size == wrapMark {
 		r.tail += ringSize - r.tail%ringSize
@@ -88,8 +112,7 @@ func (r *reader) next(room []byte) (id uint32, packets []byte, err error) {
 	}
 	frame := r.peer[offsetOf(r.tail):]
 	r.tail += frameSpan(size)
-	copy(room, frame[frameHeader:][:size])
-	return binary.NativeEndian.Uint32(frame[4:]), room[:size:size], nil
+	return binary.NativeEndian.Uint32(frame[4:]), frame[frameHeader:][:size:size], nil
 }
 
 // release lets the peer reuse what has been read.

@@ -47,9 +47,12 @@ func (k *acknowledger) note(now Time, n number, skipped bool, d *wire.Data, a *a
 	k.group++
 	k.viaKernel = k.viaKernel || len(d.Payload) == 0 && a.header.ViaKernel
 	k.urgent = k.urgent || asked || a.Congested || k.group >= ackGroup
-	if k.urgent {
+	switch {
+	case k.urgent:
 		k.dueAt = now
-	} else {
+	case a.Medium == packet.SharedMemory:
+		k.dueAt = min(k.dueAt, now.Add(losslessAckDelay))
+	default:
 		k.dueAt = now.Add(ackDelay)
 	}
 }

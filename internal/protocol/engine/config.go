@@ -58,6 +58,9 @@ const (
 	// reply to ride on. It is about what a sleeping Go program needs to answer,
 	// and the floor of the probe timeout.
 	ackDelay = 250 * time.Microsecond
+	// losslessAckDelay takes its place on shared memory, where there is no loss to find. Each
+	// acknowledgement by itself would wake both processes.
+	losslessAckDelay = 40 * time.Millisecond
 	// maxLateness is how many packets may overtake one that is still accepted.
 	// It keeps a 32-bit position unambiguous, and outlasts any window.
 	maxLateness = 1 << 14

@@ -12,11 +12,13 @@ type arrival struct {
 	*packet.In
 	header wire.Header
 	bytes  []byte
+	// placed is set if the payload is not in bytes, but has been checked and is in the session's buffer.
+	placed bool
 }
 
 func (a *arrival) body() []byte { return a.header.Body(a.bytes) }
 
-// Receive takes one datagram, which it may overwrite.
+// Receive takes one datagram, which it may overwrite unless it is Borrowed.
 func (e *Engine) Receive(now Time, in *packet.In) {
 	a := arrival{In: in}
 	e.answered = false
@@ -33,10 +35,17 @@ func (e *Engine) Receive(now Time, in *packet.In) {
 		}
 		e.applyDeferredAck()
 		a.bytes, rest = rest[:a.header.Length], rest[a.header.Length:]
+		var placedIn *Session
+		if in.Borrowed {
+			placedIn = e.copyOut(&a)
+		}
 		if a.header.Type.InSession() {
 			e.receiveInSession(now, &a)
 		} else {
 			e.receiveOutOfSession(now, &a)
+		}
+		if placedIn != nil {
+			placedIn.in.dropUnaccepted()
 		}
 		// A datagram draws at most one answer outside a session. Its packets share one set
 		// of UDP and IP headers, and each answer has its own, so more would amplify a flood.
@@ -46,11 +55,16 @@ func (e *Engine) Receive(now Time, in *packet.In) {
 	}
 }
 
-func (e *Engine) receiveInSession(now Time, a *arrival) {
-	s := e.lastHeard
-	if s == nil || s.id != a.header.Session {
-		s = e.sessions[a.header.Session]
+// find returns the live session with our id, or nil.
+func (e *Engine) find(id wire.SessionID) *Session {
+	if s := e.lastHeard; s != nil && s.id == id {
+		return s
 	}
+	return e.sessions[id]
+}
+
+func (e *Engine) receiveInSession(now Time, a *arrival) {
+	s := e.find(a.header.Session)
 	if s == nil {
 		e.receiveWithoutSession(now, a)
 		return
@@ -65,7 +79,7 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 	}
 	e.lastHeard = s
 	n := wire.Expand(a.header.Number, s.in.newest)
-	if !unseal(s.packer.cipher, a, n) {
+	if !a.placed && !unseal(s.packer.cipher, a, n) {
 		s.counters.Drops[DropCorrupt]++
 		return
 	}
@@ -75,7 +89,7 @@ func (e *Engine) receiveInSession(now Time, a *arrival) {
 	if s.state == stateClosing && a.header.Type == wire.TypeProbe {
 		s.echoWhileClosing(now, a, n)
 	}
-	if e.direct.room == 0 || !s.deliverDirectly(now, a, n) {
+	if e.direct.room == 0 || a.placed || !s.deliverDirectly(now, a, n) {
 		s.receive(now, a, n)
 	}
 }

@@ -125,7 +125,7 @@ type Engine struct {
 
 	// Scratch space, kept so that nothing is allocated per packet.
 	incoming, outgoing wire.Data
-	control            []byte
+	control, copied    []byte
 	// answered is set once the datagram at hand has drawn a packet outside a session.
 	answered bool
 }

@@ -92,7 +92,7 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 	if len(d.Payload) > 0 {
 		s.noteInflow(d)
 		s.path.noteDelivery(now)
-		if s.in.store(start, d.Payload, &s.counters) {
+		if s.in.store(start, d.Payload, a.placed, &s.counters) {
 			s.parse(now)
 		}
 		if s.in.ranges.overdue() {

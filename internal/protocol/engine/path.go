@@ -85,8 +85,9 @@ func (p *path) followRoute(now Time) {
 	if p.info.Medium != old.Medium {
 		p.direct.restart(now)
 		p.congestion.limit(p.info.MaxInFlight)
+		p.rtt.lossless = false
 	}
-	if p.info.MaxSize != old.MaxSize {
+	if p.info.MaxSize != old.MaxSize || p.info.MaxInFlight != old.MaxInFlight {
 		p.mtu.restart(now, p.ceiling())
 	}
 }
@@ -99,7 +100,12 @@ func (p *path) chooseLane(now Time) packet.Lane {
 }
 
 // ceiling is the largest packet size worth trying.
-func (p *path) ceiling() int { return max(minPacket, min(p.info.MaxSize, maxPacket)) }
+func (p *path) ceiling() int {
+	if p.info.Medium == packet.SharedMemory {
+		return max(minPacket, min(p.info.MaxSize, packet.MaxSharedSize))
+	}
+	return max(minPacket, min(p.info.MaxSize, maxPacket))
+}
 
 func (p *path) deadline() Time {
 	return min(p.retryAt, p.flight.lossAt, p.direct.probe.dueAt, p.mtu.probe.dueAt, p.check.dueAt)

@@ -78,13 +78,15 @@ func (r *receiver) noteNewest(now Time, n number) {
 
 // store takes a payload that lies within the credit, and counts it in c if it is dropped.
 // It reports whether a record may have become whole.
-func (r *receiver) store(start position, payload []byte, c *Counters) bool {
+func (r *receiver) store(start position, payload []byte, placed bool, c *Counters) bool {
 	end := start + position(len(payload))
 	switch {
 	case end <= r.received:
 		c.Drops[DropDuplicate]++
 	case start <= r.received:
-		r.buffer.write(r.received, payload[r.received-start:])
+		if !placed {
+			r.buffer.write(r.received, payload[r.received-start:])
+		}
 		r.received = r.ranges.join(end)
 		return r.received >= r.needed
 	case r.ranges.add(span{start, end}, wire.MaxRanges+int(r.credit.advertised-r.received)/bytesPerRange):

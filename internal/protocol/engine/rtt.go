@@ -10,6 +10,8 @@ type roundTrip struct {
 	latest, smoothed, variation time.Duration
 	// late is a recent round trip during which we were absent.
 	late time.Duration
+	// lossless is set if the last payload went by shared memory.
+	lossless bool
 }
 
 func (r *roundTrip) sample(rtt time.Duration) {
@@ -31,6 +33,14 @@ func (r *roundTrip) sampleLate(rtt time.Duration) { r.late = min(rtt, maxRetry) 
 // in the average long after it is back.
 func (r *roundTrip) current() time.Duration { return min(r.smoothed, r.latest) }
 
+// ackDelay is how long the peer lets an acknowledgement wait for data to ride on.
+func (r *roundTrip) ackDelay() time.Duration {
+	if r.lossless {
+		return losslessAckDelay
+	}
+	return ackDelay
+}
+
 // probeTimeout is how long an acknowledgement can take if nothing is lost (RFC 9002, section 6.2.1).
 func (r *roundTrip) probeTimeout() time.Duration {
 	if r.smoothed == 0 {
@@ -38,7 +48,7 @@ func (r *roundTrip) probeTimeout() time.Duration {
 	}
 	// A peer's timer is late by about what waking a thread takes.
 	const timerSlack = 100 * time.Microsecond
-	return min(r.smoothed+4*r.variation, 4*r.latest) + ackDelay + timerSlack
+	return min(r.smoothed+4*r.variation, 4*r.latest) + r.ackDelay() + timerSlack
 }
 
 // backoff is how long to wait for an answer after so many have failed to come.

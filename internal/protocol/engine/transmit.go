@@ -117,6 +117,7 @@ func (e *Engine) batchLane(now Time, lane packet.Lane, packets int) packet.Lane 
 // noteSent follows the sending of a packet of size bytes with a payload.
 func (s *Session) noteSent(now Time, sent span, again bool, size int) {
 	s.out.sent(now, sent, again)
+	s.path.rtt.lossless = s.packer.medium == packet.SharedMemory
 	s.path.sent(sentPacket{number: s.packer.last, sentAt: now, span: sent, size: int32(size), again: again})
 	if s.counters.DataPackets++; again {
 		s.counters.Retransmissions++

@@ -65,6 +65,8 @@ type In struct {
 	Medium Medium
 	// Congested is the ECN mark.
 	Congested bool
+	// Borrowed is set if Data is the sender's memory. It cannot be written, and may change at any moment.
+	Borrowed bool
 }
 
 // Fault is word that a packet did not arrive, from ICMP or from our own kernel.
@@ -111,6 +113,9 @@ const (
 	MaxBatchPackets = 64
 	MaxBatchBytes   = 65507
 )
+
+// MaxSharedSize is the largest packet on shared memory. Two fit a batch.
+const MaxSharedSize = MaxBatchBytes / 2
 
 // Network sends the engine's packets. Like any network it may lose them. The
 // engine calls it, and its Routes, from one goroutine at a time.

@@ -20,6 +20,11 @@ func (c Checksum) Put(packet []byte) {
 	binary.BigEndian.PutUint32(packet[len(packet)-ChecksumSize:], uint32(c))
 }
 
+// Ends reports whether the packet, all the rest of which it has taken, is intact.
+func (c Checksum) Ends(packet []byte) bool {
+	return binary.BigEndian.Uint32(packet[len(packet)-ChecksumSize:]) == uint32(c)
+}
+
 // FillRun completes data packets of size bytes that lie back to back, have no key, and
 // start with a DataHead. Their payloads are the start of src.
 func FillRun(packets []byte, size int, src []byte) { crc.Fill(packets, size, len(DataHead{}), src) }
@@ -29,6 +34,5 @@ func PutChecksum(packet []byte) { StartChecksum(packet[:len(packet)-ChecksumSize
 
 // ChecksumOK reports whether a packet that has no key is intact.
 func ChecksumOK(packet []byte) bool {
-	end := len(packet) - ChecksumSize
-	return binary.BigEndian.Uint32(packet[end:]) == crc.Update(0, packet[:end])
+	return StartChecksum(packet[:len(packet)-ChecksumSize]).Ends(packet)
 }

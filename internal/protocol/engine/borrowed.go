@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/srcp/srcp/internal/protocol/wire"
+)
+
+// This file takes packets out of memory that the peer can change at any moment.
+
+// leastPlaced is the smallest payload for which saving a copy is worth the checks.
+const leastPlaced = 1 << 10
+
+// copyOut makes a's bytes our own. The next payload in order goes straight to the session's
+// buffer, and is summed on the way. It lies beyond what has been received, so nothing comes of
+// it unless the packet is accepted. copyOut returns that session, for dropUnaccepted.
+func (e *Engine) copyOut(a *arrival) (s *Session) {
+	const head = wire.HeaderSize + wire.DataSize
+	shared := a.bytes
+	e.copied = slices.Grow(e.copied[:0], len(shared))[:len(shared)]
+	a.bytes, a.placed = e.copied, false
+	if len(shared) >= head+leastPlaced+wire.ChecksumSize && a.header.Type == wire.TypeData && !a.header.Keyed {
+		end := len(shared) - wire.ChecksumSize
+		copy(a.bytes, shared[:head])
+		copy(a.bytes[end:], shared[end:])
+		if s = e.find(a.header.Session); s != nil && s.mayPlace(a) {
+			a.placed = s.in.place(wire.StartChecksum(a.bytes[:head]), shared[head:end]).Ends(a.bytes)
+		} else {
+			s = nil
+		}
+	}
+	if !a.placed {
+		copy(a.bytes, shared)
+	}
+	return s
+}
+
+// mayPlace reports whether a data packet, whose payload is yet to be copied, is the next in order and asks nothing unusual.
+func (s *Session) mayPlace(a *arrival) bool {
+	r, d := &s.in, &s.engine.incoming
+	return s.state == stateOpen && s.addr.Remote == a.Remote && s.addr.Port == a.Port && !s.packer.keyed() && !r.hasHoles() &&
+		d.Parse(a.body()) == nil && len(d.Ranges) == 0 && d.Flags&^(wire.More|wire.AckNow) == 0 &&
+		d.Position == wire.Low(r.received) && r.received+position(len(d.Payload)) <= r.credit.advertised
+}
+
+// place writes payload at the end of what has been received, and adds it to sum.
+func (r *receiver) place(sum wire.Checksum, payload []byte) wire.Checksum {
+	for at := r.received; len(payload) > 0; {
+		room := r.buffer.room(at)
+		size := min(len(room), len(payload))
+		sum = sum.Copy(room, payload[:size])
+		at, payload = at+position(size), payload[size:]
+	}
+	return sum
+}
+
+// dropUnaccepted frees any pages that place took in vain.
+func (r *receiver) dropUnaccepted() { r.buffer.cut(span{r.read, r.received}) }
