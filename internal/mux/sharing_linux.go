@@ -28,6 +28,10 @@ func (s *sharing) describe(base *packet.RouteInfo) *packet.RouteInfo {
 	}
 	if base != s.base || ready != s.ready || trouble != s.trouble { //nolint:errorlint // Any other error is a change.
 		s.info, s.base, s.ready, s.trouble = sharedInfo(*base, ready, trouble), base, ready, trouble
+		if ready {
+			s.info.MaxSize, s.info.MaxInFlight = s.binding.Limits()
+			s.info.MaxSize = min(s.info.MaxSize, base.MaxSize)
+		}
 	}
 	return s.info
 }
@@ -35,7 +39,7 @@ func (s *sharing) describe(base *packet.RouteInfo) *packet.RouteInfo {
 func sharedInfo(info packet.RouteInfo, ready bool, trouble error) *packet.RouteInfo {
 	switch {
 	case ready:
-		info.Medium, info.MaxInFlight = packet.SharedMemory, shm.MaxInFlight
+		info.Medium = packet.SharedMemory
 		info.Reason += ", and shares memory"
 	case trouble != nil:
 		info.Reason += ", but shares no memory: " + trouble.Error()

@@ -42,6 +42,12 @@ func (h *Hub) Bind(addr packet.Addr) *Binding {
 // Ready reports whether Reserve can work.
 func (b *Binding) Ready() bool { return b.ready }
 
+// Limits returns the largest packet, and how many bytes of them are sure to fit the ring. The Binding must be Ready.
+func (b *Binding) Limits() (maxSize, maxInFlight int) {
+	w := &b.link.out
+	return w.maxFrame(), int(w.own.ringSize())*15/16 - w.maxFrame()
+}
+
 // Trouble is why the last attempt failed, or nil.
 func (b *Binding) Trouble() error {
 	if b.trouble == nil {
@@ -189,11 +195,11 @@ func (b *Binding) Close() {
 
 // Reserve is that of packet.Route. It returns nil unless the Binding is Ready and the ring has room.
 func (b *Binding) Reserve(size, most int) []byte {
-	if !b.ready {
+	if !b.ready || size > b.link.out.maxFrame() {
 		return nil
 	}
 	if most > 1 {
-		size *= min(most, maxFrame/size)
+		size *= min(most, b.link.out.maxFrame()/size)
 	}
 	return b.link.out.reserve(size)
 }

@@ -20,11 +20,12 @@ var (
 
 // call opens a link to the Hub that has made an offer.
 func (l *link) call(o offer) error {
-	if err := budget.admit(l, time.Now()); err != nil {
+	ringSize, err := budget.admit(l, time.Now())
+	if err != nil {
 		return err
 	}
 	var conn *net.UnixConn
-	err := l.hub.config.InNamespace(func() (err error) {
+	err = l.hub.config.InNamespace(func() (err error) {
 		conn, err = net.DialUnix(network, nil, o.Name.address())
 		return err
 	})
@@ -38,7 +39,7 @@ func (l *link) call(o offer) error {
 		err = l.receiveMemory()
 	}
 	if err == nil {
-		err = l.sendMemory()
+		err = l.sendMemory(ringSize)
 	}
 	return err
 }
@@ -63,8 +64,9 @@ func (l *link) answer(conn *net.UnixConn) error {
 	if !ok {
 		return errStranger
 	}
-	if err = budget.admit(l, time.Now()); err == nil {
-		err = l.sendMemory()
+	ringSize, err := budget.admit(l, time.Now())
+	if err == nil {
+		err = l.sendMemory(ringSize)
 	}
 	if err == nil {
 		err = l.receiveMemory()
@@ -83,8 +85,8 @@ func (l *link) adopt(conn *net.UnixConn) error {
 	return errors.Join(raw.Control(func(fd uintptr) { l.fd = int(fd) }), conn.SetDeadline(time.Now().Add(handshakeTimeout)))
 }
 
-func (l *link) sendMemory() error {
-	own, fd, err := newMemory()
+func (l *link) sendMemory(ringSize int64) error {
+	own, fd, err := newMemory(ringSize)
 	if err != nil {
 		return err
 	}

@@ -14,19 +14,28 @@ const (
 	consumedOffset = 0
 	sleepOffset    = 128
 	ringOffset     = 4 << 10
-	// ringSize is enough to keep both cores busy with bulk, and fits their second-level caches.
-	ringSize   = 256 << 10
-	memorySize = ringOffset + ringSize
 )
+
+// The sizes of a ring. Bulk is a third faster through one that is larger than the reader's
+// second-level cache, since the writer then need not take each line back from there.
+const smallRing, largeRing = 128 << 10, 1 << 20
 
 // seals leave the maker's mapping as the only way to change the memory. They also forbid
 // shrinking it and punching holes in it, either of which could give the reader a SIGBUS.
 const seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_FUTURE_WRITE | unix.F_SEAL_SEAL
 
-var errUnsafeMemory = errors.New("the peer's memory is not a sealed and allocated memfd of the agreed size")
+var errUnsafeMemory = errors.New("the peer's memory is not a sealed and allocated memfd of an agreed size")
 
 // memory is a mapping of what one side writes.
 type memory []byte
+
+func (m memory) ringSize() uint32 { return uint32(len(m) - ringOffset) }
+
+// left is the bytes from a position to the end of the ring.
+func (m memory) left(position uint32) uint32 { return m.ringSize() - position&(m.ringSize()-1) }
+
+// offset is that of a position.
+func (m memory) offset(position uint32) uint32 { return ringOffset + position&(m.ringSize()-1) }
 
 // word is for the values that publish the rest, and so are atomic.
 func (m memory) word(offset uint32) *atomic.Uint32 {
@@ -34,14 +43,14 @@ func (m memory) word(offset uint32) *atomic.Uint32 {
 }
 
 // newMemory also returns a descriptor for the peer, which the caller must close.
-func newMemory() (m memory, fd int, err error) {
+func newMemory(ringSize int64) (m memory, fd int, err error) {
 	if fd, err = unix.MemfdCreate("srcp-shm", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
 		return nil, 0, os.NewSyscallError("memfd_create", err)
 	}
 	// A shortage shows now, and not as a fault later.
-	err = os.NewSyscallError("fallocate", unix.Fallocate(fd, 0, 0, memorySize))
+	err = os.NewSyscallError("fallocate", unix.Fallocate(fd, 0, 0, ringOffset+ringSize))
 	if err == nil {
-		m, err = mapMemory(fd, unix.PROT_READ|unix.PROT_WRITE)
+		m, err = mapMemory(fd, ringOffset+ringSize, unix.PROT_READ|unix.PROT_WRITE)
 	}
 	if err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
@@ -62,14 +71,14 @@ func openMemory(fd int) (memory, error) {
 	// The seals come first: only memory has them, and asking about any other file might block.
 	got, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
 	if err != nil || got&seals != seals || unix.Fstat(fd, &file) != nil || unix.Fstatfs(fd, &system) != nil ||
-		system.Type != unix.TMPFS_MAGIC || file.Size != memorySize || file.Blocks*512 < memorySize {
+		system.Type != unix.TMPFS_MAGIC || file.Size != ringOffset+smallRing && file.Size != ringOffset+largeRing || file.Blocks*512 < file.Size {
 		return nil, errUnsafeMemory
 	}
-	return mapMemory(fd, unix.PROT_READ)
+	return mapMemory(fd, file.Size, unix.PROT_READ)
 }
 
-func mapMemory(fd, protection int) (memory, error) {
-	m, err := unix.Mmap(fd, 0, memorySize, protection, unix.MAP_SHARED|unix.MAP_POPULATE)
+func mapMemory(fd int, size int64, protection int) (memory, error) {
+	m, err := unix.Mmap(fd, 0, int(size), protection, unix.MAP_SHARED|unix.MAP_POPULATE)
 	return m, os.NewSyscallError("mmap", err)
 }
 

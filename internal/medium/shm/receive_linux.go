@@ -29,7 +29,7 @@ func (l *link) pending() bool { return l.open && !l.broken && l.in.pending() }
 // mayBePending is pending for the driver's lock. It goes by the position that was last released,
 // and so errs only while someone else is reading.
 func (l *link) mayBePending() bool {
-	return l.peer.word(offsetOf(l.own.word(consumedOffset).Load())).Load() != 0
+	return l.peer.word(l.peer.offset(l.own.word(consumedOffset).Load())).Load() != 0
 }
 
 // receive delivers up to most frames, or one frame's worth of bytes.
@@ -97,7 +97,7 @@ func (l *link) drainBatch() (more bool) {
 func (l *link) drainLast() {
 	l.hub.receiving.Lock()
 	defer l.hub.receiving.Unlock()
-	for start := l.in.tail; l.in.tail-start < ringSize && l.pending(); {
+	for start := l.in.tail; l.in.tail-start < l.peer.ringSize() && l.pending(); {
 		l.receive(medium.Batch)
 	}
 }

@@ -18,14 +18,9 @@ const (
 	wrapMark = 1<<32 - 1
 )
 
-// MaxInFlight is how many bytes of one session's packets are sure to fit a ring.
-const MaxInFlight = ringSize - maxFrame - ringSize/16
-
 var errBadFrame = errors.New("the peer wrote an impossible frame")
 
 func frameSpan(size uint32) uint32 { return (frameHeader + size + frameAlign - 1) &^ (frameAlign - 1) }
-
-func offsetOf(position uint32) uint32 { return ringOffset + position%ringSize }
 
 // writer fills our ring. Positions count bytes, modulo 2³².
 type writer struct {
@@ -40,14 +35,17 @@ type writer struct {
 	draft [1 << 10]byte
 }
 
+// maxFrame leaves room in a small ring for several.
+func (w *writer) maxFrame() int { return min(maxFrame, int(w.own.ringSize()/8)) }
+
 // reserve returns room for a frame's packets, or nil.
 func (w *writer) reserve(size int) []byte {
 	span, skipped := frameSpan(uint32(size)), uint32(0)
-	if left := ringSize - w.head%ringSize; span > left {
+	if left := w.own.left(w.head); span > left {
 		skipped = left
 	}
 	// A peer that lies about its position can only lose its own packets.
-	if most := ringSize - (skipped + span + frameAlign); w.head-w.tail > most {
+	if most := w.own.ringSize() - (skipped + span + frameAlign); w.head-w.tail > most {
 		if w.tail = w.peer.word(consumedOffset).Load(); w.head-w.tail > most {
 			return nil
 		}
@@ -58,25 +56,25 @@ func (w *writer) reserve(size int) []byte {
 	if w.size = uint32(size); size <= len(w.draft) {
 		return w.draft[:size:size]
 	}
-	return w.own[offsetOf(w.head)+frameHeader:][:size:size]
+	return w.own[w.own.offset(w.head)+frameHeader:][:size:size]
 }
 
 // commit publishes the reserved frame.
 func (w *writer) commit(id uint32) {
-	frame := w.own[offsetOf(w.head):]
+	frame := w.own[w.own.offset(w.head):]
 	if int(w.size) <= len(w.draft) {
 		copy(frame[frameHeader:], w.draft[:w.size])
 	}
 	binary.NativeEndian.PutUint32(frame[4:], id)
 	w.publish(w.size, frameSpan(w.size))
 	// Taking these cache lines from the reader's core now spares the next frame the wait.
-	for w.cleared-w.head < clearAhead && w.cleared-w.tail < ringSize {
+	for w.cleared-w.head < clearAhead && w.cleared-w.tail < w.own.ringSize() {
 		w.clear()
 	}
 }
 
 func (w *writer) publish(size, span uint32) {
-	at := offsetOf(w.head)
+	at := w.own.offset(w.head)
 	if w.head += span; int32(w.cleared-w.head) <= 0 {
 		w.cleared = w.head
 		w.clear()
@@ -85,7 +83,7 @@ func (w *writer) publish(size, span uint32) {
 }
 
 func (w *writer) clear() {
-	binary.NativeEndian.PutUint32(w.own[offsetOf(w.cleared):], 0)
+	binary.NativeEndian.PutUint32(w.own[w.own.offset(w.cleared):], 0)
 	w.cleared += frameAlign
 }
 
@@ -95,22 +93,22 @@ type reader struct {
 	tail      uint32
 }
 
-func (r *reader) pending() bool { return r.peer.word(offsetOf(r.tail)).Load() != 0 }
+func (r *reader) pending() bool { return r.peer.word(r.peer.offset(r.tail)).Load() != 0 }
 
 // next returns a frame's packets, which stay in the ring until release, or none if that is empty.
 func (r *reader) next() (id uint32, packets []byte, err error) {
-	size := r.peer.word(offsetOf(r.tail)).Load()
+	size := r.peer.word(r.peer.offset(r.tail)).Load()
 	if size == wrapMark {
-		r.tail += ringSize - r.tail%ringSize
+		r.tail += r.peer.left(r.tail)
 		size = r.peer.word(ringOffset).Load()
 	}
 	if size == 0 {
 		return 0, nil, nil
 	}
-	if size > maxFrame || frameSpan(size) > ringSize-r.tail%ringSize {
+	if size > maxFrame || frameSpan(size) > r.peer.left(r.tail) {
 		return 0, nil, errBadFrame
 	}
-	frame := r.peer[offsetOf(r.tail):]
+	frame := r.peer[r.peer.offset(r.tail):]
 	r.tail += frameSpan(size)
 	return binary.NativeEndian.Uint32(frame[4:]), frame[frameHeader:][:size:size], nil
 }

@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/srcp/srcp/internal/protocol/packet"
+)
 
 // Packet sizes, without UDP and IP headers.
 const (
@@ -11,6 +15,8 @@ const (
 	// maxPacket fills a jumbo frame. On loopback, larger ones would only make the
 	// windows coarser.
 	maxPacket = 8972
+	// maxSharedPacket takes its place on shared memory, where the cost of each packet shows. Two fit a batch.
+	maxSharedPacket = packet.MaxBatchBytes / 2
 	// sizePrecision ends the search for the largest size that works.
 	sizePrecision = 8
 )

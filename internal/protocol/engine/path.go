@@ -102,7 +102,7 @@ func (p *path) chooseLane(now Time) packet.Lane {
 // ceiling is the largest packet size worth trying.
 func (p *path) ceiling() int {
 	if p.info.Medium == packet.SharedMemory {
-		return max(minPacket, min(p.info.MaxSize, packet.MaxSharedSize))
+		return max(minPacket, min(p.info.MaxSize, maxSharedPacket))
 	}
 	return max(minPacket, min(p.info.MaxSize, maxPacket))
 }

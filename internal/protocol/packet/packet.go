@@ -114,9 +114,6 @@ const (
 	MaxBatchBytes   = 65507
 )
 
-// MaxSharedSize is the largest packet on shared memory. Two fit a batch.
-const MaxSharedSize = MaxBatchBytes / 2
-
 // Network sends the engine's packets. Like any network it may lose them. The
 // engine calls it, and its Routes, from one goroutine at a time.
 type Network interface {
