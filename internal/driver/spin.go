@@ -65,10 +65,11 @@ func (d *Driver) spin(now engine.Time, w *wait) (_ engine.Time, replaced bool) {
 
 func (d *Driver) pollUntilDone(now engine.Time, w *wait, r *spinRound) (_ engine.Time, replaced bool) {
 	sp := &d.spinner
-	giveWay := sp.shouldGiveWay(now)
+	giveWay := sp.shouldGiveWayAtOnce(now)
 	for first := true; ; first, now = false, d.clock() {
 		if giveWay {
 			var outcome yieldOutcome
+			sp.alone = 0
 			if now, outcome = d.giveWay(now, r); outcome != carryOn {
 				return now, outcome == wasReplaced
 			}

@@ -57,6 +57,8 @@ type spinner struct {
 	eager bool
 	// brief is set while the spin is to last only for as long as packets are waiting.
 	brief bool
+	// alone counts the spins since one had to give way.
+	alone uint
 	// hoggedUntil is hogMemory after a yield to a goroutine that kept the processor.
 	hoggedUntil engine.Time
 	runnable    [1]metrics.Sample
@@ -94,4 +96,12 @@ func (s *spinner) shouldGiveWay(now engine.Time) bool {
 	}
 	metrics.Read(s.runnable[:])
 	return s.runnable[0].Value.Uint64() > 0
+}
+
+// shouldGiveWayAtOnce is shouldGiveWay for the start of a spin. Asking takes a tenth of a round
+// trip over shared memory, so a caller that has long been alone mostly leaves it until its first yield.
+func (s *spinner) shouldGiveWayAtOnce(now engine.Time) bool {
+	const longAlone = 64
+	s.alone++
+	return (s.alone < longAlone || s.alone%longAlone == 0) && s.shouldGiveWay(now)
 }

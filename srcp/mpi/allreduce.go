@@ -34,7 +34,7 @@ func Allreduce[T any](c *Comm, data, result []T, op Op[T]) error {
 			op.combine(result, theirs, true)
 		}
 	}
-	var partners []int
+	partners := make([]int, 0, bits.UintSize)
 	for bit := 1; bit < players; bit *= 2 {
 		other := me ^ bit
 		partners = append(partners, min(2*other+1, other+pairs))

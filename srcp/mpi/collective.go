@@ -68,11 +68,11 @@ func (k *collective[T]) swap(data []T, to int, buf []T, from int) {
 	out, _ := elementsOf(data)
 	in, _ := elementsOf(buf)
 	sending := k.send(k.space+1, out, to, k.tag)
-	status, err := k.receive(k.space+1, in, from, AnyTag).Wait()
+	status, err := k.receive(k.space+1, in, from, AnyTag).finish()
 	if status.Source != NoRank {
 		k.err = k.verify(status, len(buf), errors.Is(err, ErrType))
 	}
-	_, sendErr := sending.Wait()
+	_, sendErr := sending.finish()
 	k.err = cmp.Or(k.err, err, sendErr)
 }
 

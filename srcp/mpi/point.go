@@ -21,7 +21,7 @@ const (
 // Send sends data to a rank, which may be this one. When it returns, data may be reused and
 // the message is on the wire. It may wait until the matching receive has started.
 func Send[T any](c *Comm, data []T, to, tag int) error {
-	_, err := Isend(c, data, to, tag).Wait()
+	_, err := Isend(c, data, to, tag).finish()
 	return err
 }
 
@@ -29,7 +29,7 @@ func Send[T any](c *Comm, data []T, to, tag int) error {
 // another type is consumed, with ErrTruncated or ErrType: buf is then untouched, and the
 // Status still describes the message.
 func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
-	return Irecv(c, buf, from, tag).Wait()
+	return Irecv(c, buf, from, tag).finish()
 }
 
 // Isend starts a Send, and never waits. The Request reports any error.
@@ -161,8 +161,8 @@ func (c *Comm) receive(s space, buf elements, from, tag int) *Request {
 // exchange sends first, since that is what the other rank is waiting for.
 func (c *Comm) exchange(s space, data elements, to, sendTag int, buf elements, from, recvTag int) (Status, error) {
 	sending := c.send(s, data, to, sendTag)
-	status, err := c.receive(s, buf, from, recvTag).Wait()
-	_, sendErr := sending.Wait()
+	status, err := c.receive(s, buf, from, recvTag).finish()
+	_, sendErr := sending.finish()
 	return status, cmp.Or(err, sendErr)
 }
 
@@ -172,5 +172,7 @@ func (c *Comm) newRequest(e elements, key pattern) *Request {
 		return finished(err)
 	}
 	c.job.outstanding++
-	return &Request{comm: c, pattern: key, elements: e, status: noMessage}
+	r := c.job.spare.take()
+	r.comm, r.pattern, r.elements, r.status = c, key, e, noMessage
+	return r
 }

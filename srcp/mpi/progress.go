@@ -31,6 +31,7 @@ type progress struct {
 	wanted  bool
 	// outstanding counts the operations under way.
 	outstanding int
+	spare       spareRequests
 
 	alarm *time.Timer
 	// absence is what alarm was set to, or zero. visited is set if a call has read since.

@@ -70,6 +70,43 @@ func (r *Request) Wait() (Status, error) {
 	return r.wait()
 }
 
+// finish is Wait for a request that the program has never seen, and that can so be used again.
+func (r *Request) finish() (Status, error) {
+	if r.comm == nil {
+		return r.status, r.err
+	}
+	j := r.comm.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	status, err := r.wait()
+	if j.err == nil {
+		j.spare.put(r)
+	}
+	return status, err
+}
+
+// spareRequests keeps blocking calls from allocating, which on shared memory is a tenth of their time.
+type spareRequests struct {
+	count int
+	list  [4]*Request
+}
+
+func (s *spareRequests) take() *Request {
+	if s.count == 0 {
+		return new(Request)
+	}
+	s.count--
+	return s.list[s.count]
+}
+
+func (s *spareRequests) put(r *Request) {
+	if s.count < len(s.list) {
+		*r = Request{}
+		s.list[s.count] = r
+		s.count++
+	}
+}
+
 func (r *Request) wait() (Status, error) {
 	if err := r.comm.job.await(r.over); err != nil {
 		return noMessage, err
