@@ -8,15 +8,15 @@ srcp.prefs.check_crc = Pref.bool("Verify the CRC-32C", true, "Turn this off to l
 
 local VERSION, HEADER, CRC, TAG = 0xC1, 16, 4, 16
 local VIA_KERNEL, KEYED, TYPE_MASK = 0x80, 0x40, 0x3F
-local DATA, PROBE, ECHO, CLOSE, OPEN, ACCEPT, RETRY, REFUSE, RESET = 0, 1, 2, 3, 4, 5, 6, 7, 8
+local DATA, PROBE, ECHO, CLOSE, OPEN, ACCEPT, RETRY, REFUSE, RESET, OFFER = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
 local DATA_FIXED, RANGE, MAX_RANGES, HANDSHAKE, MAX_REASON = 25, 8, 48, 48, 255
-local ACK_NOW, MORE, STALLED, YIELD, MANY_SESSIONS = 0x01, 0x02, 0x04, 0x08, 0x10
+local ACK_NOW, MORE, STALLED, YIELD, MANY_SESSIONS, SHARED_MEMORY = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
 local BAD, GOOD, UNVERIFIED = 0, 1, 2
 local WRAP = 4294967296
 
 -- Fields ---------------------------------------------------------------------
 
-local types = { [0] = "Data", "Probe", "Echo", "Close", "Open", "Accept", "Retry", "Refuse", "Reset" }
+local types = { [0] = "Data", "Probe", "Echo", "Close", "Open", "Accept", "Retry", "Refuse", "Reset", "Offer" }
 local questions = { [0] = "Lane", "Size" }
 local statuses = { [0] = "Done", "Reply", "Aborted", "TooLarge", "Violation" }
 local kinds = { [0] = "Messages", "Stream" }
@@ -41,6 +41,7 @@ local f = {
 	stalled = ProtoField.bool("srcp.flags.stalled", "Stalled", 8, nil, STALLED),
 	yield = ProtoField.bool("srcp.flags.yield", "Yield", 8, nil, YIELD),
 	many_sessions = ProtoField.bool("srcp.flags.many_sessions", "ManySessions", 8, nil, MANY_SESSIONS),
+	shared_memory = ProtoField.bool("srcp.flags.shared_memory", "SharedMemory", 8, nil, SHARED_MEMORY),
 	count = ProtoField.uint8("srcp.count", "Count of ranges"),
 	marks = ProtoField.uint8("srcp.marks", "Marks"),
 	delay = ProtoField.uint16("srcp.delay", "Delay in microseconds"),
@@ -64,6 +65,7 @@ local f = {
 	reason = ProtoField.string("srcp.reason", "Reason"),
 	kind = ProtoField.uint8("srcp.kind", "Kind", base.DEC, kinds),
 	max_message = ProtoField.uint32("srcp.max_message", "MaxMessage"),
+	offer = ProtoField.bytes("srcp.offer", "Offer of shared memory"),
 	cookie = ProtoField.bytes("srcp.cookie", "Cookie"),
 	handshake = ProtoField.bytes("srcp.handshake", "Handshake"),
 	acceptor = ProtoField.uint64("srcp.acceptor", "Acceptor's session", base.HEX),
@@ -236,6 +238,7 @@ end
 local flags = {
 	{ f.ack_now, ACK_NOW, "AckNow" }, { f.more, MORE, "More" },
 	{ f.stalled, STALLED, "Stalled" }, { f.yield, YIELD, "Yield" }, { f.many_sessions, MANY_SESSIONS, "ManySessions" },
+	{ f.shared_memory, SHARED_MEMORY, "SharedMemory" },
 }
 
 local function add_flags(p)
@@ -343,7 +346,11 @@ end
 
 bodies[RESET] = function() end
 
+bodies[OFFER] = function(p) p:add(f.offer, p:left()) end
+
 -- Packets and datagrams ------------------------------------------------------
+
+local function in_session(p) return p.type <= CLOSE or p.type == OFFER end
 
 local function add_header(p)
 	p:add(f.version, 1)
@@ -354,7 +361,7 @@ local function add_header(p)
 	p:add(f.length, 2)
 	local session = p:add(f.session, 8)
 	p.session = session and session:bytes():tohex()
-	p.number = p:uint(f.number, 4, p.type <= CLOSE and "#%s")
+	p.number = p:uint(f.number, 4, in_session(p) and "#%s")
 	p:say("%s", p.keyed and "Keyed")
 end
 
@@ -368,7 +375,7 @@ end
 local function add_trailer(p, crc_status)
 	p.at = p.body_end
 	if p.keyed then
-		p:add(p.type <= CLOSE and f.tag or f.mac, TAG)
+		p:add(in_session(p) and f.tag or f.mac, TAG)
 		return
 	end
 	p:add(f.crc, CRC)
@@ -385,7 +392,7 @@ local function add_packet(p, pinfo, root)
 	local crc_status = check_crc(p)
 	p.damaged = crc_status == BAD
 	add_header(p)
-	if p.keyed and p.type <= CLOSE then
+	if p.keyed and in_session(p) then
 		p:add(f.encrypted, p:left())
 	else
 		bodies[p.type](p, pinfo)

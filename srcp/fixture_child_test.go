@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -28,6 +29,32 @@ var roles = map[string]func(address string) (line string, err error){
 		}
 		go echo(ep)
 		return ep.AddrPort().String(), nil
+	},
+	// A listener whose streams return every byte.
+	"stream echo": func(address string) (string, error) {
+		l, err := srcp.ListenStream(address, srcp.Config{})
+		if err != nil {
+			return "", err
+		}
+		go func() {
+			for c, err := l.Accept(); err == nil; c, err = l.Accept() {
+				go func(c net.Conn) {
+					defer c.Close()
+					_, _ = io.Copy(c, c)
+				}(c)
+			}
+		}()
+		return l.Addr().String(), nil
+	},
+	// An endpoint that keeps a session with an echo busy.
+	"chat": func(address string) (string, error) {
+		ep, err := srcp.Listen(loopback, srcp.Config{})
+		go func() {
+			for buf := make([]byte, 1); err == nil && ep.SendTo(buf, netip.MustParseAddrPort(address)) == nil; time.Sleep(20 * time.Millisecond) {
+				_, _, _ = ep.RecvFrom(buf)
+			}
+		}()
+		return "chatting", err
 	},
 	// A listener that accepts nothing.
 	"listen": func(address string) (string, error) {

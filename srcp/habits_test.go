@@ -1,6 +1,7 @@
 package srcp_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/srcp/srcp/internal/mux"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -36,11 +38,11 @@ type streamListener interface {
 	SetDeadline(t time.Time) error
 }
 
-// transport is "tcp" or "srcp".
+// transport is "tcp" or "srcp", or "shm" for SRCP whose connect waits for shared memory.
 type transport string
 
 func (tr transport) tryListen(address string) (streamListener, error) {
-	if tr == "srcp" {
+	if tr != "tcp" {
 		return srcp.ListenStream(address, srcp.Config{})
 	}
 	l, err := net.Listen("tcp", address)
@@ -49,7 +51,7 @@ func (tr transport) tryListen(address string) (streamListener, error) {
 }
 
 func (tr transport) tryDial(ctx context.Context, address string) (stream, error) {
-	if tr == "srcp" {
+	if tr != "tcp" {
 		return srcp.Dial(ctx, address, srcp.Config{})
 	}
 	c, err := new(net.Dialer).DialContext(ctx, "tcp", address)
@@ -89,7 +91,26 @@ func acceptStream(t *testing.T, l net.Listener) stream {
 
 func (tr transport) connect(t *testing.T, l net.Listener) (client, server stream) {
 	t.Helper()
-	return tr.dial(t, l.Addr().String()), acceptStream(t, l)
+	client, server = tr.dial(t, l.Addr().String()), acceptStream(t, l)
+	if tr == "shm" {
+		awaitSharedStream(t, client, server)
+	}
+	return client, server
+}
+
+// awaitSharedStream talks until the stream's packets go by shared memory both ways. Without a
+// server, the peer must be an echo.
+func awaitSharedStream(t *testing.T, client, server net.Conn) {
+	t.Helper()
+	c, _ := client.(*srcp.Conn)
+	eventually(t, "the stream shares memory", func() bool {
+		for range 16 {
+			if pass(t, client, cmp.Or(server, client), "ping"); server != nil {
+				pass(t, server, client, "pong")
+			}
+		}
+		return min(c.Stats().SHM.PacketsSent, c.Stats().SHM.PacketsReceived) > 16
+	})
 }
 
 func (tr transport) pair(t *testing.T) (client, server stream) {
@@ -179,15 +200,21 @@ func writeCloseExit(arguments string) (string, error) {
 // habit is a test that must pass over TCP as well as over SRCP.
 type habit func(t *testing.T, tr transport)
 
-func testHabits(t *testing.T, habits map[string]habit) {
+func testHabits(t *testing.T, habits map[string]habit, more ...transport) {
 	for name, test := range habits {
-		for _, tr := range []transport{"tcp", "srcp"} {
+		for _, tr := range append([]transport{"tcp", "srcp"}, more...) {
 			t.Run(name+"/"+string(tr), func(t *testing.T) { test(t, tr) })
 		}
 	}
 }
 
-func TestHabits(t *testing.T) { testHabits(t, habits) }
+func TestHabits(t *testing.T) {
+	if mux.Pollable {
+		testHabits(t, habits, "shm")
+	} else {
+		testHabits(t, habits)
+	}
+}
 
 var habits = map[string]habit{
 	"write, close and exit delivers": func(t *testing.T, tr transport) {

@@ -48,10 +48,10 @@ func (l *tapLog) wantAll(t *testing.T, stats srcp.Stats, local, remote netip.Add
 			t.Fatalf("a packet from %v to %v, not between %v and %v", p.From, p.To, local, remote)
 		}
 	}
-	wantEqual(t, "packets sent", sent, stats.UDP.PacketsSent+stats.XDP.PacketsSent+stats.Daemon.PacketsSent)
-	wantEqual(t, "bytes sent", sentBytes, stats.UDP.BytesSent+stats.XDP.BytesSent+stats.Daemon.BytesSent)
+	wantEqual(t, "packets sent", sent, stats.UDP.PacketsSent+stats.XDP.PacketsSent+stats.SHM.PacketsSent)
+	wantEqual(t, "bytes sent", sentBytes, stats.UDP.BytesSent+stats.XDP.BytesSent+stats.SHM.BytesSent)
 	// The counters leave out what is dropped.
-	if counted := stats.UDP.PacketsReceived + stats.XDP.PacketsReceived + stats.Daemon.PacketsReceived; received < counted {
+	if counted := stats.UDP.PacketsReceived + stats.XDP.PacketsReceived + stats.SHM.PacketsReceived; received < counted {
 		t.Errorf("the tap saw %d of the %d packets received", received, counted)
 	}
 }
@@ -76,7 +76,7 @@ func TestTapSeesEveryPacketOfWildcards(t *testing.T) {
 // Only a window that has grown wide has its packets built in runs.
 func TestTapSeesEachPacketOfARun(t *testing.T) {
 	var log tapLog
-	a, b := listen(t, srcp.Config{Tap: log.tap}), listen(t, srcp.Config{})
+	a, b := listen(t, srcp.Config{Tap: log.tap}), listen(t, srcp.Config{Path: srcp.PathUDP})
 	must(t, a.SendTo(noise(16<<20), b.AddrPort()))
 	must(t, a.Close())
 	log.wantAll(t, a.Stats(), a.AddrPort(), b.AddrPort())

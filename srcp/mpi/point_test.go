@@ -220,12 +220,12 @@ func TestASendIsOnTheWireWhenItReturns(t *testing.T) {
 	pair(t, func(c *mpi.Comm) (err error) {
 		var total uint64
 		for _, size := range slices.Repeat(sizes, rounds) {
-			before := c.Stats().UDP.BytesSent
+			before := bytesSent(c.Stats())
 			total += uint64(size)
 			if err := mpi.Send(c, make([]byte, size), 1, 0); err != nil {
 				return err
 			}
-			if after := c.Stats().UDP.BytesSent; after < total || after-before < uint64(size) {
+			if after := bytesSent(c.Stats()); after < total || after-before < uint64(size) {
 				return fmt.Errorf("a send of %d bytes returned when %d had left", size, after-before)
 			}
 		}
@@ -309,3 +309,5 @@ func TestWrongArgumentsAreErrors(t *testing.T) {
 			fails(new(mpi.Comm).Finalize(), nil), fails(onlyError(new(mpi.Request).Wait()), nil))
 	})
 }
+
+func bytesSent(stats srcp.Stats) uint64 { return stats.UDP.BytesSent + stats.SHM.BytesSent }

@@ -135,7 +135,7 @@ func (p *process) succeeds() *process {
 	return p.exits(0, patience)
 }
 
-var verboseLine = regexp.MustCompile(`(?m)^srcpcat: (listening on|connection from|connected to|path (udp|xdp):) .*\n`)
+var verboseLine = regexp.MustCompile(`(?m)^srcpcat: (listening on|connection from|connected to|path (udp|xdp|shm):) .*\n`)
 
 // fails expects exit status 1 and, apart from what -v adds, one line with the cause.
 func (p *process) fails(cause string) {

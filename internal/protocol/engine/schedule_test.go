@@ -77,6 +77,7 @@ func (s *schedule) newSite(server bool) *site {
 	h.Device.FastPath, h.Device.NoICMP = !s.oneIn(3), s.oneIn(3)
 	h.Device.Capacity = pick(s, 4<<20, 4<<20, 200<<10)
 	h.Device.RingSlots = pick(s, 0, 0, 0, 4, 64)
+	h.Device.Borrow = s.oneIn(2)
 	h.Device.DrainTime = pick(s, 0, 3*us, 80*us)
 	for medium := range h.Device.Latency {
 		h.Device.Latency[medium] = pick(s, 0, us, 20*us, 100*us)

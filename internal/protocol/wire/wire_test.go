@@ -178,7 +178,7 @@ func TestMalformedHeader(t *testing.T) {
 		"empty":         {nil, header(0xc1, 0, 0, 20)},
 		"version":       {header(0xc2, 0, 0, 20), header(0xc1, 0, 0, 20)},
 		"mark":          {header(0x41, 0, 0, 20), header(0xc1, 0, 0, 20)},
-		"type":          {header(0xc1, 9, 0, 20), header(0xc1, 8, 0, 20)},
+		"type":          {header(0xc1, 10, 0, 20), header(0xc1, 9, 0, 20)},
 		"high type bit": {header(0xc1, 0x20, 0, 20), header(0xc1, 0x80, 0, 20)},
 		"no checksum":   {header(0xc1, 0, 0, 19), header(0xc1, 0, 0, 20)},
 		"no tag":        {header(0xc1, 0x40, 0, 31), header(0xc1, 0x40, 0, 32)},

@@ -134,7 +134,7 @@ func (p *poller) deliver(medium packet.Medium) (found bool) {
 			h.driver.Report(&packet.Fault{Remote: d.From, Port: h.localPort(d.To), Quote: d.Data, Err: errPortClosed, Kind: packet.PortClosed})
 		} else {
 			addr := packet.Addr{Local: h.Addr.Addr(), Remote: d.From, Port: h.localPort(d.To)}
-			p.in[0] = packet.In{Addr: addr, Data: d.Data, Medium: medium, Congested: d.congested}
+			p.in[0] = packet.In{Addr: addr, Data: d.Data, Medium: medium, Congested: d.congested, Borrowed: h.Device.Borrow && medium != packet.Socket}
 			h.driver.Deliver(p.in[:])
 		}
 		h.inspect()

@@ -15,6 +15,8 @@ type Device struct {
 	MaxSize int
 	// FastPath has XDP carry the Direct lane. The socket carries the rest.
 	FastPath bool
+	// Borrow has the fast path deliver packets as shared memory does, without a copy.
+	Borrow bool
 	// Capacity is the bytes that each medium holds unread.
 	Capacity int
 	// Latency is how long a packet waits in each medium for the driver to look.
