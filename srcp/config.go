@@ -27,7 +27,8 @@ const (
 	// PathAuto uses srcpd if it answers, else AF_XDP if permitted, and the UDP
 	// socket where neither is possible or faster. Attaching to a network card affects
 	// the host's other traffic, so it does that only if Interface or Attach is set.
-	// With a busy peer on this host it shares memory. It never fails for want of a fast path; Stats says why it fell back.
+	// With a busy peer on this host it shares memory. It never fails for want of
+	// a fast path; Stats says why it fell back.
 	PathAuto Path = "auto"
 	// PathXDP sends by AF_XDP every packet that can go that way. If AF_XDP cannot
 	// be set up, the error matches ErrNoPath and names the remedy.

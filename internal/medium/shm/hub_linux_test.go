@@ -70,13 +70,13 @@ func (s *side) offerOf(t *testing.T, b *Binding) (o offer) {
 	return o
 }
 
-// connect returns both ends of a session, once they are ready.
-func connect(t *testing.T, caller, callee *side, port uint16) (a, b *Binding) {
-	a, b = caller.bind(port, port), callee.bind(port, port)
+// connect returns the caller's end of a session, once both are ready.
+func connect(t *testing.T, caller, callee *side, port uint16) *Binding {
+	a, b := caller.bind(port, port), callee.bind(port, port)
 	o := encode(callee.offerOf(t, b))
 	caller.until(t, "the caller is ready", func() bool { return !a.TakeOffer(o) && a.Ready() })
 	callee.until(t, "the callee is ready", b.Ready)
-	return a, b
+	return a
 }
 
 func (s *side) send(b *Binding, id uint32, text string) {
@@ -91,7 +91,7 @@ func (s *side) send(b *Binding, id uint32, text string) {
 
 func TestASleepingReaderIsWokenEachTime(t *testing.T) {
 	caller, callee := newSide(t, 1), newSide(t, 2)
-	a, _ := connect(t, caller, callee, 1)
+	a := connect(t, caller, callee, 1)
 	for sent := 1; sent <= 200; sent++ {
 		caller.send(a, a.id, "ping")
 		callee.Lock()
@@ -105,8 +105,8 @@ func TestASleepingReaderIsWokenEachTime(t *testing.T) {
 func TestAPeerReachesOnlyItsOwnSessions(t *testing.T) {
 	rude, honest, callee := newSide(t, 1), newSide(t, 2), newSide(t, 3)
 	connect(t, honest, callee, 1)
-	theirs, _ := connect(t, honest, callee, 2)
-	own, _ := connect(t, rude, callee, 3)
+	theirs := connect(t, honest, callee, 2)
+	own := connect(t, rude, callee, 3)
 	rude.send(own, theirs.id, "forged")
 	rude.send(own, own.id, "own")
 	callee.until(t, "the packet arrives", func() bool { return len(callee.got[3]) > 0 })
