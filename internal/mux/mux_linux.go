@@ -217,9 +217,13 @@ func (o tableOwner) RemoveMedium(fast medium.Medium) {
 	defer o.receiving.Unlock()
 	o.config.Lock.Lock()
 	defer o.config.Lock.Unlock()
-	media := slices.DeleteFunc(slices.Clone(*o.media.Load()), func(other medium.Medium) bool { return other == fast })
-	o.media.Store(&media)
-	if fast.Flush(); o.reserving == fast {
-		o.reserving = nil
+	o.removeMedium(fast)
+}
+
+func (m *Mux) removeMedium(fast medium.Medium) {
+	media := slices.DeleteFunc(slices.Clone(*m.media.Load()), func(other medium.Medium) bool { return other == fast })
+	m.media.Store(&media)
+	if fast.Flush(); m.reserving == fast {
+		m.reserving = nil
 	}
 }

@@ -14,23 +14,17 @@ import (
 // each peer, inside the session.
 type sharing struct {
 	binding *shm.Binding
-	// info was made from base, for a binding that was ready or had that trouble.
+	// info was made from base and status.
 	info, base *packet.RouteInfo
-	ready      bool
-	trouble    error
+	status     shm.Status
 }
 
 // describe returns base as the binding changes it.
 func (s *sharing) describe(base *packet.RouteInfo) *packet.RouteInfo {
-	ready, trouble := s.binding.Ready(), error(nil)
-	if !ready {
-		trouble = s.binding.Trouble()
-	}
-	if base != s.base || ready != s.ready || trouble != s.trouble { //nolint:errorlint // Any other error is a change.
-		s.info, s.base, s.ready, s.trouble = sharedInfo(*base, ready, trouble), base, ready, trouble
-		if ready {
-			s.info.MaxSize, s.info.MaxInFlight = s.binding.Limits()
-			s.info.MaxSize = min(s.info.MaxSize, base.MaxSize)
+	if status := s.binding.Status(); base != s.base || status != s.status {
+		s.info, s.base, s.status = sharedInfo(*base, status.MaxSize > 0, status.Trouble), base, status
+		if status.MaxSize > 0 {
+			s.info.MaxSize, s.info.MaxInFlight = min(status.MaxSize, base.MaxSize), status.MaxInFlight
 		}
 	}
 	return s.info
@@ -75,10 +69,17 @@ func (r *sessionRoute) reserveShared(size, most int) []byte {
 
 func (m *Mux) openHub() *shm.Hub {
 	if m.hub == nil {
-		m.hub = shm.NewHub(shm.Config{Lock: m.config.Lock, Handler: m.handler, InNamespace: m.table.InNamespace, Changed: m.logSharing})
-		m.addMedium(m.hub)
+		m.hub = shm.NewHub(shm.Config{Lock: m.config.Lock, Handler: m.handler, InNamespace: m.table.InNamespace, Linked: m.pollHub, Changed: m.logSharing})
 	}
 	return m.hub
+}
+
+func (m *Mux) pollHub(linked bool) {
+	if linked {
+		m.addMedium(m.hub)
+	} else {
+		m.removeMedium(m.hub)
+	}
 }
 
 func (m *Mux) logSharing(peer netip.Addr, trouble error) {

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"crypto/subtle"
 	"sync/atomic"
 	"time"
@@ -42,18 +43,22 @@ func (h *Hub) Bind(addr packet.Addr) *Binding {
 // Ready reports whether Reserve can work.
 func (b *Binding) Ready() bool { return b.ready }
 
-// Limits returns the largest packet, and how many bytes of them are sure to fit the ring. The Binding must be Ready.
-func (b *Binding) Limits() (maxSize, maxInFlight int) {
-	w := &b.link.out
-	return w.maxFrame(), int(w.own.ringSize())*15/16 - w.maxFrame()
+// Status describes a Binding.
+type Status struct {
+	// MaxSize is the largest packet, and MaxInFlight how many bytes of them are sure to fit
+	// the ring. Both are zero unless it is Ready.
+	MaxSize, MaxInFlight int
+	// Trouble is why the last attempt failed, or nil.
+	Trouble error
 }
 
-// Trouble is why the last attempt failed, or nil.
-func (b *Binding) Trouble() error {
-	if b.trouble == nil {
-		return b.hub.listener.err
+// Status is cheap.
+func (b *Binding) Status() Status {
+	if !b.ready {
+		return Status{Trouble: cmp.Or(b.trouble, b.hub.listener.err)}
 	}
-	return b.trouble
+	w := &b.link.out
+	return Status{MaxSize: w.maxFrame(), MaxInFlight: int(w.own.ringSize())*15/16 - w.maxFrame()}
 }
 
 // Offer is that of packet.Route.

@@ -20,6 +20,8 @@ type Config struct {
 	Handler medium.Handler
 	// InNamespace runs f in the network namespace of the driver's sockets.
 	InNamespace func(f func() error) error
+	// Linked is called, under the lock, as the Hub gets its first link or loses its last. Only between those need it be polled.
+	Linked func(linked bool)
 	// Changed is called, without the lock, when a link has begun or ceased to carry a peer's
 	// packets. trouble is nil for the first.
 	Changed func(peer netip.Addr, trouble error)
@@ -47,9 +49,7 @@ type Hub struct {
 	// receiving is the right to read rings, and guards what follows. It comes before the driver's lock.
 	receiving sync.Mutex
 	// links are those that are open. Changing them takes both locks, which so keep their memory mapped.
-	links []*link
-	// linked is set while there are any. It orders nothing.
-	linked    atomic.Bool
+	links     []*link
 	datagrams [medium.Batch]packet.In
 }
 
@@ -109,7 +109,7 @@ func (h *Hub) Drain() (more bool) {
 }
 
 // Bypassed implements medium.Receiver.
-func (h *Hub) Bypassed() bool { return !h.linked.Load() }
+func (h *Hub) Bypassed() bool { return false }
 
 // Backlog implements medium.Sender. What does not fit a ring goes by the socket.
 func (h *Hub) Backlog() int { return 0 }

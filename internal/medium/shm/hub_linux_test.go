@@ -25,7 +25,7 @@ type side struct {
 // newSide takes the first byte of the Hub's name, which decides who calls.
 func newSide(t *testing.T, rank byte) *side {
 	s := &side{got: map[uint16][]string{}}
-	s.Hub = NewHub(Config{Lock: s, Handler: s, InNamespace: func(f func() error) error { return f() }, Changed: func(netip.Addr, error) {}})
+	s.Hub = NewHub(Config{Lock: s, Handler: s, InNamespace: func(f func() error) error { return f() }, Linked: func(bool) {}, Changed: func(netip.Addr, error) {}})
 	s.name[0] = rank
 	s.Watch(true)
 	t.Cleanup(s.Close)

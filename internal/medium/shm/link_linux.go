@@ -94,8 +94,10 @@ func (h *Hub) exclusively(f func()) {
 	defer h.receiving.Unlock()
 	h.config.Lock.Lock()
 	defer h.config.Lock.Unlock()
-	f()
-	h.linked.Store(len(h.links) > 0)
+	was := len(h.links) > 0
+	if f(); len(h.links) > 0 != was {
+		h.config.Linked(!was)
+	}
 }
 
 func (l *link) begin() {

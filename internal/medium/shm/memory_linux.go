@@ -2,6 +2,7 @@ package shm
 
 import (
 	"errors"
+	"math/bits"
 	"os"
 	"sync/atomic"
 	"unsafe"
@@ -33,6 +34,9 @@ func (m memory) ringSize() uint32 { return uint32(len(m) - ringOffset) }
 
 // left is the bytes from a position to the end of the ring.
 func (m memory) left(position uint32) uint32 { return m.ringSize() - position&(m.ringSize()-1) }
+
+// lap is how often a position has gone round the ring, modulo 2³² over the ring's size.
+func (m memory) lap(position uint32) uint32 { return position >> bits.TrailingZeros32(m.ringSize()) }
 
 // offset is that of a position.
 func (m memory) offset(position uint32) uint32 { return ringOffset + position&(m.ringSize()-1) }

@@ -15,7 +15,10 @@ const (
 	// maxFrame is the most bytes of packets. A reader can start on one while the next is written.
 	maxFrame = 32 << 10
 	// wrapMark in place of a size says that the next frame is at the start of the ring.
-	wrapMark = 1<<32 - 1
+	wrapMark = 1<<lapShift - 1
+	// The top of the size's word counts the writer's laps of the ring. Without that, a ring that
+	// a peer had left full of frames would keep the reader going round for ever.
+	lapShift = 24
 )
 
 var errBadFrame = errors.New("the peer wrote an impossible frame")
@@ -74,12 +77,12 @@ func (w *writer) commit(id uint32) {
 }
 
 func (w *writer) publish(size, span uint32) {
-	at := w.own.offset(w.head)
+	at, word := w.own.offset(w.head), w.own.lap(w.head)<<lapShift|size
 	if w.head += span; int32(w.cleared-w.head) <= 0 {
 		w.cleared = w.head
 		w.clear()
 	}
-	w.own.word(at).Store(size)
+	w.own.word(at).Store(word)
 }
 
 func (w *writer) clear() {
@@ -97,15 +100,16 @@ func (r *reader) pending() bool { return r.peer.word(r.peer.offset(r.tail)).Load
 
 // next returns a frame's packets, which stay in the ring until release, or none if that is empty.
 func (r *reader) next() (id uint32, packets []byte, err error) {
-	size := r.peer.word(r.peer.offset(r.tail)).Load()
-	if size == wrapMark {
+	word := r.peer.word(r.peer.offset(r.tail)).Load()
+	if word == r.peer.lap(r.tail)<<lapShift|wrapMark {
 		r.tail += r.peer.left(r.tail)
-		size = r.peer.word(ringOffset).Load()
+		word = r.peer.word(ringOffset).Load()
 	}
-	if size == 0 {
+	if word == 0 {
 		return 0, nil, nil
 	}
-	if size > maxFrame || frameSpan(size) > r.peer.left(r.tail) {
+	size := word - r.peer.lap(r.tail)<<lapShift
+	if size == 0 || size > maxFrame || frameSpan(size) > r.peer.left(r.tail) {
 		return 0, nil, errBadFrame
 	}
 	frame := r.peer[r.peer.offset(r.tail):]

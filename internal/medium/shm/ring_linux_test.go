@@ -73,7 +73,7 @@ func TestNoiseLeadsNeitherSideOutOfItsRing(t *testing.T) {
 	random, refused := rand.New(rand.NewPCG(3, 4)), 0
 	for range 100_000 {
 		size := []uint32{random.Uint32(), random.Uint32N(2 * maxFrame), wrapMark}[random.IntN(3)]
-		w.own.word(w.own.offset(r.tail)).Store(size)
+		w.own.word(w.own.offset(r.tail)).Store(w.own.lap(r.tail)<<lapShift | size)
 		_, packets, err := r.next()
 		if len(packets) > maxFrame || r.tail%frameAlign != 0 {
 			t.Fatalf("a frame of %d bytes led to %d", len(packets), r.tail)
@@ -89,6 +89,19 @@ func TestNoiseLeadsNeitherSideOutOfItsRing(t *testing.T) {
 	if refused == 0 {
 		t.Error("no frame was refused")
 	}
+}
+
+func TestARingThatIsLeftFullIsReadOnce(t *testing.T) {
+	w, r := newRing(t, 0)
+	for at := uint32(0); at < smallRing; at += frameAlign {
+		w.own.word(w.own.offset(at)).Store(frameAlign - frameHeader)
+	}
+	for range smallRing/frameAlign + 1 {
+		if _, _, err := r.next(); errors.Is(err, errBadFrame) {
+			return
+		}
+	}
+	t.Error("the reader has begun a second lap")
 }
 
 func TestThePeerCannotChangeOurMemory(t *testing.T) {

@@ -20,6 +20,9 @@ func Update(sum uint32, b []byte) uint32 { return update(sum, b) }
 // not overlap, and dst must be long enough.
 func Copy(sum uint32, dst, src []byte) uint32 { return copyUpdate(sum, dst[:len(src)], src) }
 
+// Snapshot is Copy for a src that may change meanwhile. The sum is that of what dst has been given.
+func Snapshot(sum uint32, dst, src []byte) uint32 { return snapshot(sum, dst[:len(src)], src) }
+
 // Fill completes packets of size bytes that lie back to back, and have their first head
 // bytes. Each gets the next part of src, and ends in its checksum, big-endian. There must
 // be at least one, and src must be long enough.

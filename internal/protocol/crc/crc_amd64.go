@@ -72,6 +72,15 @@ func copyUpdate(sum uint32, dst, src []byte) uint32 {
 	return portableCopy(sum, dst, src)
 }
 
+func snapshot(sum uint32, dst, src []byte) uint32 {
+	const turn = 128
+	if whole := len(src) &^ (turn - 1); available == wide {
+		sum, dst, src = snapshotWide(sum, dst[:whole], src[:whole]), dst[whole:], src[whole:]
+	}
+	copy(dst, src)
+	return update(sum, dst)
+}
+
 func fill(packets []byte, size, head int, src []byte) {
 	switch available {
 	case wide:
@@ -103,3 +112,8 @@ func fillWide(packets []byte, size, head int, src []byte)
 
 //go:noescape
 func fillNarrow(packets []byte, size, head int, src []byte)
+
+// snapshotWide takes only whole turns.
+//
+//go:noescape
+func snapshotWide(sum uint32, dst, src []byte) uint32

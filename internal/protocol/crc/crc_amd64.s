@@ -178,6 +178,29 @@ TEXT ·copyNarrow(SB), NOSPLIT, $0-60
 	MOVL AX, ret+56(FP)
 	RET
 
+// Here SI is the destination, since that is what is summed, and DI the source.
+#define SNAPSHOT_TURN \
+	VMOVDQU (DI), Y3;   \
+	VMOVDQU 32(DI), Y4; \
+	VMOVDQU 64(DI), Y5; \
+	VMOVDQU 96(DI), Y6; \
+	VMOVDQU Y3, (SI);   \
+	VMOVDQU Y4, 32(SI); \
+	VMOVDQU Y5, 64(SI); \
+	VMOVDQU Y6, 96(SI); \
+	ADDQ    $128, DI;   \
+	WIDE_TURN
+
+// func snapshotWide(sum uint32, dst, src []byte) uint32
+TEXT ·snapshotWide(SB), NOSPLIT, $0-60
+	MOVL sum+0(FP), AX
+	MOVQ dst_base+8(FP), SI
+	MOVQ src_base+32(FP), DI
+	MOVQ src_len+40(FP), CX
+	CHECKSUM(SNAPSHOT_TURN, WIDE_JOIN, NOP, NOP, NOP)
+	MOVL AX, ret+56(FP)
+	RET
+
 // func fillWide(packets []byte, size, head int, src []byte)
 TEXT ·fillWide(SB), NOSPLIT, $0-64
 	MOVQ packets_base+0(FP), DI

@@ -11,28 +11,34 @@ import (
 // leastPlaced is the smallest payload for which saving a copy is worth the checks.
 const leastPlaced = 1 << 10
 
-// copyOut makes a's bytes our own. The next payload in order goes straight to the session's
-// buffer, and is summed on the way. It lies beyond what has been received, so nothing comes of
-// it unless the packet is accepted. copyOut returns that session, for dropUnaccepted.
-func (e *Engine) copyOut(a *arrival) (s *Session) {
+// receiveBorrowed reads each of a packet's bytes once. The next payload in order goes straight to
+// the session's buffer, and is summed on the way. It lies beyond what has been received, so nothing
+// comes of it unless the packet is accepted.
+func (e *Engine) receiveBorrowed(now Time, a *arrival) {
 	const head = wire.HeaderSize + wire.DataSize
 	shared := a.bytes
 	e.copied = slices.Grow(e.copied[:0], len(shared))[:len(shared)]
 	a.bytes, a.placed = e.copied, false
-	if len(shared) >= head+leastPlaced+wire.ChecksumSize && a.header.Type == wire.TypeData && !a.header.Keyed {
-		end := len(shared) - wire.ChecksumSize
-		copy(a.bytes, shared[:head])
-		copy(a.bytes[end:], shared[end:])
-		if s = e.find(a.header.Session); s != nil && s.mayPlace(a) {
-			a.placed = s.in.place(wire.StartChecksum(a.bytes[:head]), shared[head:end]).Ends(a.bytes)
-		} else {
-			s = nil
-		}
-	}
-	if !a.placed {
+	if len(shared) < head+leastPlaced+wire.ChecksumSize || a.header.Type != wire.TypeData || a.header.Keyed {
 		copy(a.bytes, shared)
+		e.receivePacket(now, a)
+		return
 	}
-	return s
+	end := len(shared) - wire.ChecksumSize
+	copy(a.bytes, shared[:head])
+	s := e.find(a.header.Session)
+	if s == nil || !s.mayPlace(a) {
+		copy(a.bytes[head:], shared[head:])
+		e.receivePacket(now, a)
+		return
+	}
+	copy(a.bytes[end:], shared[end:])
+	if a.placed = s.in.place(wire.StartChecksum(a.bytes[:head]), shared[head:end]).Ends(a.bytes); a.placed {
+		e.receivePacket(now, a)
+	} else {
+		s.counters.Drops[DropCorrupt]++
+	}
+	s.in.dropUnaccepted()
 }
 
 // mayPlace reports whether a data packet, whose payload is yet to be copied, is the next in order and asks nothing unusual.
@@ -48,11 +54,11 @@ func (r *receiver) place(sum wire.Checksum, payload []byte) wire.Checksum {
 	for at := r.received; len(payload) > 0; {
 		room := r.buffer.room(at)
 		size := min(len(room), len(payload))
-		sum = sum.Copy(room, payload[:size])
+		sum = sum.Snapshot(room, payload[:size])
 		at, payload = at+position(size), payload[size:]
 	}
 	return sum
 }
 
 // dropUnaccepted frees any pages that place took in vain.
-func (r *receiver) dropUnaccepted() { r.buffer.cut(span{r.read, r.received}) }
+func (r *receiver) dropUnaccepted() { r.buffer.cut(span{r.read, r.highest()}) }

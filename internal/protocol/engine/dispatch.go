@@ -35,23 +35,24 @@ func (e *Engine) Receive(now Time, in *packet.In) {
 		}
 		e.applyDeferredAck()
 		a.bytes, rest = rest[:a.header.Length], rest[a.header.Length:]
-		var placedIn *Session
 		if in.Borrowed {
-			placedIn = e.copyOut(&a)
-		}
-		if a.header.Type.InSession() {
-			e.receiveInSession(now, &a)
+			e.receiveBorrowed(now, &a)
 		} else {
-			e.receiveOutOfSession(now, &a)
-		}
-		if placedIn != nil {
-			placedIn.in.dropUnaccepted()
+			e.receivePacket(now, &a)
 		}
 		// A datagram draws at most one answer outside a session. Its packets share one set
 		// of UDP and IP headers, and each answer has its own, so more would amplify a flood.
 		if len(rest) == 0 || e.answered {
 			return
 		}
+	}
+}
+
+func (e *Engine) receivePacket(now Time, a *arrival) {
+	if a.header.Type.InSession() {
+		e.receiveInSession(now, a)
+	} else {
+		e.receiveOutOfSession(now, a)
 	}
 }
 

@@ -95,6 +95,10 @@ func (s *Session) transmitBatch(now Time, uncopied []byte) (full bool) {
 			segments -= s.sendRun(now, lane, end, segments-1, uncopied)
 		}
 	}
+	// A packet that does not fit the window would otherwise wait out the long acknowledgement delay.
+	if obstacle != noObstacle && p.rtt.lossless && o.unasked > 0 && p.retryAt == Never {
+		s.life.ping()
+	}
 	o.stall.set(now, obstacle, &s.counters)
 	if segments == 0 {
 		o.holdTail(now, s.packer.medium)

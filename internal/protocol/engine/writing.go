@@ -23,7 +23,9 @@ func (s *Session) Queue(msg []byte) error {
 func (s *Session) makeRoom(size int) error {
 	err := s.out.refusal(size, s.engine.config.MaxMessage)
 	if err == nil && !s.out.admit(size, s.path.congestion.window) {
-		s.engine.memory.block(s)
+		if s.engine.memory.block(s); s.path.rtt.lossless && s.out.unasked > 0 {
+			s.Hurry()
+		}
 		return ErrNoMemory
 	}
 	return err

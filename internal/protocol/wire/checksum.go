@@ -15,6 +15,11 @@ func StartChecksum(start []byte) Checksum { return Checksum(crc.Update(0, start)
 // Copy takes its next bytes from src, and writes them to dst.
 func (c Checksum) Copy(dst, src []byte) Checksum { return Checksum(crc.Copy(uint32(c), dst, src)) }
 
+// Snapshot is Copy for a src that may change meanwhile.
+func (c Checksum) Snapshot(dst, src []byte) Checksum {
+	return Checksum(crc.Snapshot(uint32(c), dst, src))
+}
+
 // Put ends the packet, all the rest of which it has taken.
 func (c Checksum) Put(packet []byte) {
 	binary.BigEndian.PutUint32(packet[len(packet)-ChecksumSize:], uint32(c))

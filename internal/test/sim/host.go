@@ -136,7 +136,7 @@ func (h *Host) arrive(d *Datagram) {
 	w := h.world
 	medium := packet.Socket
 	if h.Device.FastPath && d.lane == packet.Direct {
-		medium = packet.XDP
+		medium = h.Device.fastMedium()
 	}
 	if h.Device.DropInput && medium == packet.Socket {
 		w.recycle(d)

@@ -17,6 +17,8 @@ type Device struct {
 	FastPath bool
 	// Borrow has the fast path deliver packets as shared memory does, without a copy.
 	Borrow bool
+	// SharesMemory has the fast path be shared memory, and not XDP.
+	SharesMemory bool
 	// Capacity is the bytes that each medium holds unread.
 	Capacity int
 	// Latency is how long a packet waits in each medium for the driver to look.
@@ -37,6 +39,13 @@ type Device struct {
 	RouteError error
 }
 
+func (d *Device) fastMedium() packet.Medium {
+	if d.SharesMemory {
+		return packet.SharedMemory
+	}
+	return packet.XDP
+}
+
 var ethernet = Device{MaxSize: 1472, FastPath: true, Capacity: 4 << 20}
 
 // port is one engine's packet.Network.
@@ -53,7 +62,7 @@ type port struct {
 func (h *Host) Reroute() {
 	h.port.info = &packet.RouteInfo{MaxSize: h.Device.MaxSize, Reason: "simulated", SocketOnly: h.Device.IPsec}
 	if h.Device.FastPath && !h.Device.IPsec {
-		h.port.info.Medium = packet.XDP
+		h.port.info.Medium = h.Device.fastMedium()
 	}
 }
 
