@@ -149,7 +149,7 @@ linters:
             - github.com/srcp/srcp/internal/medium/xdp/portswitch$
             - github.com/srcp/srcp/internal/driver/spin$
         public-api-only:
-          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/pcap,internal/parallel/rendezvous,internal/command/cat,internal/command/run,internal/command/farmcmd}/*.go", "!$test"]
+          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/pcap,srcp/rpc,srcp/srcpgrpc,internal/parallel/rendezvous,internal/command/cat,internal/command/run,internal/command/farmcmd}/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:

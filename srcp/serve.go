@@ -105,7 +105,7 @@ func (r *lateReply) look() {
 }
 
 func (l *lateReplies) send(ctx context.Context, to Session, reply []byte) {
-	to.locked(to.session.Pause)
+	to.Pause()
 	l.makeRoom(ctx, len(reply))
 	r := &lateReply{to: to, size: len(reply)}
 	l.mu.Lock()
@@ -115,7 +115,7 @@ func (l *lateReplies) send(ctx context.Context, to Session, reply []byte) {
 	l.senders.Go(func() {
 		to.settleReply(to.Send(ctx, reply))
 		l.remove(r)
-		to.locked(to.session.Resume)
+		to.Resume()
 	})
 }
 

@@ -10,13 +10,13 @@ import (
 
 // Session is one conversation with a peer. A peer that restarts, or comes back
 // after a failure, has a new one, so what is sent to a Session never reaches its
-// successor. Sessions come with received messages, and can be map keys.
+// successor. Sessions come with received messages or from Connect, and can be map keys.
 type Session struct {
 	endpoint *Endpoint
 	session  *engine.Session
 }
 
-var errNoSession = errors.New("srcp: the Session did not come with a received message")
+var errNoSession = errors.New("srcp: the Session came from neither a received message nor Connect")
 
 // Peer returns the peer's address.
 func (s Session) Peer() netip.AddrPort {
@@ -89,5 +89,20 @@ func (s Session) Abort(reason string) {
 	if !s.endpoint.waiting.Closed() {
 		s.session.Abort(clock(), reason)
 		n.Advance()
+	}
+}
+
+// Pause keeps receives from returning the peer's messages and events, until Resume. They wait,
+// and in the end the peer's sends block. Other peers are not held up.
+func (s Session) Pause() {
+	if s.session != nil {
+		s.locked(s.session.Pause)
+	}
+}
+
+// Resume undoes any number of calls of Pause.
+func (s Session) Resume() {
+	if s.session != nil {
+		s.locked(s.session.Resume)
 	}
 }

@@ -81,7 +81,7 @@ func TestTheZeroSession(t *testing.T) {
 	s.Abort("")
 	wantEqual(t, "valid", s.Peer().IsValid(), false)
 	for _, err := range []error{s.Send(patient(t), nil), s.TrySend(nil), s.Flush(patient(t))} {
-		wantText(t, fmt.Sprint(err), "did not come with a received message")
+		wantText(t, fmt.Sprint(err), "neither a received message nor Connect")
 	}
 }
 

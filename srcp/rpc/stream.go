@@ -1,0 +1,317 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+// side is what differs between a client's end of a call and a server's. Each method but sentLast and expectDelay needs the side's lock.
+type side interface {
+	// wait may release the lock until w is woken or ctx ends, and may return sooner.
+	wait(ctx context.Context, w *waiter)
+	// waited follows the last wait of a call.
+	waited()
+	// account adds to the bytes that a call holds.
+	account(s *Stream, bytes int64)
+	// sentLast follows the end of this side's direction.
+	sentLast(s *Stream)
+	// abandon ends a call early.
+	abandon(s *Stream, cause error)
+	// expectDelay comes before a send that may block. Calling done must follow.
+	expectDelay() (done func())
+}
+
+// conn is a session, and the calls in it.
+type conn struct {
+	side    side
+	mu      *sync.Mutex
+	session srcp.Session
+	peer    netip.AddrPort
+	calls   map[uint64]*Stream
+}
+
+// Stream is one end of a call, with messages in both directions. One goroutine may send
+// while another receives.
+type Stream struct {
+	conn   *conn
+	id     uint64
+	method string
+	ctx    context.Context
+	// cancel is nil if ctx is the caller's own.
+	cancel     context.CancelCauseFunc
+	maxMessage int
+
+	// These belong to the side's lock. over is set once the call has left conn.calls.
+	// err is then why it failed, or nil.
+	over bool
+	err  error
+	in   inbox
+	// sent is the cost of our frames, and limit the peer's credit.
+	sent, limit    uint64
+	reader, writer waiter
+	// These are for a server. held is the bytes that count against MaxMemory, and started is set once the call has a handler.
+	held    int64
+	started bool
+
+	// sending guards what follows, and comes before the side's lock.
+	sending sync.Mutex
+	// unopened is set until a client has sent the first frame, and closed by the last.
+	// cut is set in mid-message, and stays so after a send has failed.
+	unopened, closed, cut bool
+
+	// lent is what Recv last returned.
+	lent []byte
+}
+
+// waiter is a goroutine's place to sleep.
+type waiter struct {
+	alarm  chan struct{}
+	asleep bool
+	// place is its index among a client's followers, plus one.
+	place int
+}
+
+func (w *waiter) wake() {
+	if w.asleep {
+		w.asleep = false
+		w.alarm <- struct{}{}
+	}
+}
+
+// sleep releases mu meanwhile.
+func (w *waiter) sleep(ctx context.Context, mu *sync.Mutex) {
+	if w.alarm == nil {
+		w.alarm = make(chan struct{}, 1)
+	}
+	w.asleep = true
+	mu.Unlock()
+	woken := true
+	if done := ctx.Done(); done == nil {
+		<-w.alarm
+	} else {
+		select {
+		case <-w.alarm:
+		case <-done:
+			woken = false
+		}
+	}
+	if mu.Lock(); !woken {
+		w.wake()
+		<-w.alarm
+	}
+}
+
+// Context ends with the call. A handler's has the client's deadline.
+func (s *Stream) Context() context.Context { return s.ctx }
+
+// Peer returns the address of the other end.
+func (s *Stream) Peer() netip.AddrPort { return s.conn.peer }
+
+// Recv returns the next message, which is valid until the next Recv. It returns io.EOF once
+// the client has called CloseSend, or the handler has returned nil.
+func (s *Stream) Recv() ([]byte, error) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.in.recycle(s.lent)
+	var err error
+	s.lent, err = s.next()
+	return s.lent, err
+}
+
+// next is Recv under the lock, for a caller that keeps the message.
+func (s *Stream) next() ([]byte, error) {
+	defer s.conn.side.waited()
+	for s.in.empty() {
+		switch {
+		case s.err != nil:
+			return nil, s.err
+		case s.in.ended:
+			return nil, io.EOF
+		case !s.grant():
+			s.wait(&s.reader)
+		}
+	}
+	m := s.in.take()
+	s.conn.side.account(s, -int64(m.cost))
+	s.grant()
+	return m.data, nil
+}
+
+func (s *Stream) wait(w *waiter) {
+	if s.ctx.Err() != nil {
+		s.conn.side.abandon(s, context.Cause(s.ctx))
+	} else {
+		s.conn.side.wait(s.ctx, w)
+	}
+}
+
+// grant reports whether it has sent credit, and so released the lock.
+func (s *Stream) grant() bool {
+	limit := s.in.creditDue()
+	if limit == 0 || s.over {
+		return false
+	}
+	s.in.limit = limit
+	s.conn.side.waited()
+	s.conn.mu.Unlock()
+	defer s.conn.mu.Lock()
+	// If it fails, the call is about to.
+	_ = s.conn.send(s.ctx, &frame{kind: kindCredit, id: s.id, limit: limit}, "")
+	return true
+}
+
+// take handles a frame with data or credit. It needs the lock, and fails as inbox.add does.
+func (s *Stream) take(f *frame) error {
+	if f.kind == kindCredit {
+		s.limit = max(s.limit, f.limit)
+		s.writer.wake()
+		return nil
+	}
+	before := s.in.held()
+	err := s.in.add(f, s.maxMessage)
+	s.conn.side.account(s, int64(s.in.held()-before))
+	if !s.in.empty() || s.in.ended || s.in.creditDue() > 0 {
+		s.reader.wake()
+	}
+	return err
+}
+
+// end needs the lock.
+func (s *Stream) end(err error) {
+	s.over, s.err = true, err
+	delete(s.conn.calls, s.id)
+	s.reader.wake()
+	s.writer.wake()
+}
+
+var errSendClosed = errors.New("rpc: this direction of the stream has been closed")
+
+// Send sends a copy of msg. It blocks while the other end is not reading. Once the call is
+// over it returns io.EOF, and a client's Recv then tells how it went.
+func (s *Stream) Send(msg []byte) error { return s.send(msg, true, false) }
+
+// SendAndClose is Send and CloseSend in one packet. For a handler it ends the call well,
+// whatever the handler then returns.
+func (s *Stream) SendAndClose(msg []byte) error { return s.sendLast(msg, true) }
+
+// CloseSend says that no more messages follow. For a handler it is as SendAndClose.
+func (s *Stream) CloseSend() error { return s.sendLast(nil, false) }
+
+func (s *Stream) sendLast(msg []byte, isMessage bool) error {
+	err := s.send(msg, isMessage, true)
+	if err == nil {
+		s.conn.side.sentLast(s)
+	}
+	return err
+}
+
+// Close ends the call at once, as cancelling its context does. A client must call it, or
+// cancel, unless Recv has returned an error.
+func (s *Stream) Close() {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.conn.side.abandon(s, ErrClosed)
+}
+
+func (s *Stream) send(msg []byte, isMessage, last bool) error {
+	if uint64(len(msg)) > math.MaxUint32 {
+		return fmt.Errorf("%w: %d bytes", ErrTooLarge, len(msg))
+	}
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	if s.closed {
+		return errSendClosed
+	}
+	if s.cut {
+		return io.EOF
+	}
+	if size := int64(len(msg)); size >= largePayload {
+		s.hold(size)
+		defer s.hold(-size)
+	}
+	for f := (frame{kind: kindData, id: s.id, begins: isMessage, size: uint32(len(msg))}); ; f.begins = false {
+		f.payload = msg[:min(len(msg), maxPayload)]
+		msg = msg[len(f.payload):]
+		f.last, s.cut = last && len(msg) == 0, true
+		if err := s.sendFrame(&f); err != nil {
+			return err
+		}
+		if s.cut, s.closed = len(msg) > 0, f.last; !s.cut {
+			return nil
+		}
+	}
+}
+
+// hold counts a message that may have to wait for the peer.
+func (s *Stream) hold(bytes int64) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.conn.side.account(s, bytes)
+}
+
+// sendFrame gives only an unopened call another error than io.EOF.
+func (s *Stream) sendFrame(f *frame) error {
+	if s.unopened {
+		f.kind, s.sent = kindCall, cost(len(f.payload))
+		if deadline, ok := s.ctx.Deadline(); ok {
+			f.timeout = max(1, time.Until(deadline))
+		}
+		err := s.conn.send(s.ctx, f, s.method)
+		f.kind, s.unopened = kindData, err != nil
+		return err
+	}
+	if !s.awaitCredit(cost(len(f.payload))) || s.conn.send(s.ctx, f, "") != nil {
+		return io.EOF
+	}
+	return nil
+}
+
+// awaitCredit reports false if the call is over.
+func (s *Stream) awaitCredit(cost uint64) bool {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	for s.sent += cost; s.sent > s.limit && !s.over; {
+		s.wait(&s.writer)
+	}
+	s.conn.side.waited()
+	return !s.over
+}
+
+// largePayload is the size from which a frame must have left this host before its call sends
+// another. So the session's queue stays short for the small calls that share it.
+const largePayload = 16 << 10
+
+var frameBuffers = sync.Pool{New: func() any { return new([maxFrame]byte) }}
+
+// trySend returns srcp.ErrWouldBlock if the session has no room. It may have the lock.
+func (c *conn) trySend(f *frame, method string) error {
+	buffer, _ := frameBuffers.Get().(*[maxFrame]byte)
+	err := c.session.TrySend(f.append(buffer[:0], method))
+	frameBuffers.Put(buffer)
+	return err
+}
+
+// send has sent nothing if it fails. It must not have the lock.
+func (c *conn) send(ctx context.Context, f *frame, method string) error {
+	err := c.trySend(f, method)
+	full := err != nil && errors.Is(err, srcp.ErrWouldBlock)
+	if !full && (err != nil || len(f.payload) < largePayload) {
+		return err
+	}
+	defer c.side.expectDelay()()
+	if full {
+		err = c.session.Send(ctx, f.append(nil, method))
+	}
+	if err == nil && len(f.payload) >= largePayload {
+		_ = c.session.AwaitSent(ctx) // The frame is queued, whatever this says.
+	}
+	return err
+}

@@ -1,0 +1,216 @@
+package srcpgrpc
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/status"
+
+	"github.com/srcp/srcp/srcp/rpc"
+)
+
+// clientCall is what a client's unary calls and its streams have in common.
+type clientCall struct {
+	conn    *ClientConn
+	ctx     context.Context
+	method  string
+	desc    grpc.StreamDesc
+	options callOptions
+	// began is zero unless observers have been told of the call.
+	began time.Time
+	peer  netip.AddrPort
+
+	// These belong to the receiver. started is set once it is known whether there is a header.
+	in              reader
+	started         bool
+	header, trailer metadata.MD
+}
+
+// begin adds what comes before the first message.
+func (c *clientCall) begin(out *buffer, together bool, options []grpc.CallOption) error {
+	if err := c.options.apply(options); err != nil {
+		return err
+	}
+	if observers := c.conn.observers; len(observers) > 0 {
+		failFast := !c.options.waitForReady
+		c.ctx, c.began = observers.tag(c.ctx, stats.RPCTagInfo{FullMethodName: c.method, FailFast: failFast}), time.Now()
+		observers.tell(c.ctx, func() stats.RPCStats {
+			return &stats.Begin{Client: true, BeginTime: c.began, FailFast: failFast, IsClientStream: c.desc.ClientStreams, IsServerStream: c.desc.ServerStreams}
+		})
+	}
+	md, _ := metadata.FromOutgoingContext(c.ctx)
+	md, err := c.addCredentials(md)
+	if err != nil {
+		return err
+	}
+	c.conn.observers.tell(c.ctx, func() stats.RPCStats {
+		return &stats.OutHeader{Client: true, Header: md.Copy(), FullMethod: c.method, Authority: c.conn.target}
+	})
+	out.addStart(together)
+	return out.addMetadata(kindHeader, md)
+}
+
+func (c *clientCall) addCredentials(md metadata.MD) (metadata.MD, error) {
+	all := c.conn.credentials
+	if c.options.credentials != nil {
+		all = append(slices.Clip(all), c.options.credentials)
+	}
+	for _, creds := range all {
+		if creds.RequireTransportSecurity() && credentials.CheckSecurityLevel(c.conn.auth, credentials.PrivacyAndIntegrity) != nil {
+			return nil, status.Error(codes.Unauthenticated, "srcpgrpc: these credentials need a secure connection: set srcp.Config.Key")
+		}
+		ctx := credentials.NewContextWithRequestInfo(c.ctx, credentials.RequestInfo{Method: c.method, AuthInfo: c.conn.auth})
+		audience := "https://" + strings.TrimSuffix(c.conn.target, ":443") + c.method[:max(0, strings.LastIndex(c.method, "/"))]
+		pairs, err := creds.GetRequestMetadata(ctx, audience)
+		if _, ok := status.FromError(err); !ok {
+			err = status.Errorf(codes.Unauthenticated, "transport: per-RPC creds failed due to error: %v", err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		md = metadata.Join(md, metadata.New(pairs))
+	}
+	return md, nil
+}
+
+// client returns one that takes the largest message that the call does.
+func (c *clientCall) client() *rpc.Client {
+	if c.options.receive == defaultLimits.receive {
+		return c.conn.calls
+	}
+	return c.conn.calls.Limit(c.options.outer())
+}
+
+// waitsFor reports whether to try again after err, for a call that is to wait for its server.
+func (c *clientCall) waitsFor(err error) bool {
+	if !c.options.waitForReady || !errors.Is(err, rpc.ErrNotRun) || status.Code(statusOf(c.ctx, err)) != codes.Unavailable {
+		return false
+	}
+	const pause = 100 * time.Millisecond
+	select {
+	case <-time.After(pause):
+	case <-c.ctx.Done():
+	}
+	return true
+}
+
+func (c *clientCall) unary(out, in *buffer, request, reply any, options []grpc.CallOption) error {
+	if err := c.begin(out, true, options); err != nil {
+		return err
+	}
+	size, err := out.addMessage(request, c.options.send)
+	if err != nil {
+		return err
+	}
+	c.conn.observers.sent(c.ctx, true, request, size)
+	for again := true; again; again = err != nil && c.waitsFor(err) {
+		c.in.rest, c.peer, err = c.client().CallPeer(c.ctx, c.method, out.bytes, in.bytes)
+	}
+	if err != nil {
+		return err
+	}
+	in.bytes = c.in.rest
+	return c.receiveOnly(reply)
+}
+
+// receiveHeader leaves the header nil if the server has ended the call without one.
+func (c *clientCall) receiveHeader() error {
+	if c.started {
+		return nil
+	}
+	k, err := c.in.peek()
+	if c.started = true; err == nil && k == kindHeader {
+		c.header, err = parseMetadata(c.in.take())
+		c.conn.observers.tell(c.ctx, func() stats.RPCStats { return &stats.InHeader{Client: true, Header: c.header.Copy()} })
+	}
+	return err
+}
+
+// receive returns io.EOF at a good end. Without a message to fill, one is an error.
+func (c *clientCall) receive(message any) error {
+	err := c.receiveHeader()
+	for err == nil {
+		var k kind
+		if k, err = c.in.peek(); err != nil {
+			break
+		}
+		switch body := c.in.take(); {
+		case k == kindMessage && message == nil:
+			return status.Error(codes.Internal, "cardinality violation: expected <EOF> for non server-streaming RPCs, but received another message")
+		case k == kindMessage:
+			if err = parseMessage(body, message, c.options.receive); err == nil {
+				c.conn.observers.received(c.ctx, true, message, len(body))
+			}
+			return err
+		case k == kindTrailer:
+			c.trailer, err = parseMetadata(body)
+		case k == kindStatus:
+			return parseStatus(body)
+		default:
+			return errMalformed
+		}
+	}
+	return err
+}
+
+// receiveOnly receives a call's one message, and its status.
+func (c *clientCall) receiveOnly(message any) error {
+	switch err := c.receive(message); {
+	case isEOF(err):
+		return status.Error(codes.Internal, "cardinality violation: received no response message from non-server-streaming RPC")
+	case err != nil:
+		return err
+	}
+	if err := c.receive(nil); !isEOF(err) {
+		return err
+	}
+	return nil
+}
+
+// finish returns err as a status, and tells those who asked. Only the receiver may say that it is.
+func (c *clientCall) finish(err error, receiver bool) error {
+	if err != nil {
+		err = statusOf(c.ctx, err)
+	}
+	var trailer metadata.MD
+	if receiver {
+		trailer = c.trailer
+		c.fillOptions()
+	}
+	for _, option := range c.options.list {
+		if o, ok := option.(grpc.OnFinishCallOption); ok {
+			o.OnFinish(err)
+		}
+	}
+	if !c.began.IsZero() {
+		c.conn.observers.tell(c.ctx, func() stats.RPCStats { return &stats.InTrailer{Client: true, Trailer: trailer.Copy()} })
+		c.conn.observers.tell(c.ctx, func() stats.RPCStats {
+			return &stats.End{Client: true, BeginTime: c.began, EndTime: time.Now(), Trailer: trailer, Error: err}
+		})
+	}
+	return err
+}
+
+func (c *clientCall) fillOptions() {
+	for _, option := range c.options.list {
+		switch o := option.(type) {
+		case grpc.HeaderCallOption:
+			*o.HeaderAddr = c.header
+		case grpc.TrailerCallOption:
+			*o.TrailerAddr = c.trailer
+		case grpc.PeerCallOption:
+			if c.peer.IsValid() {
+				*o.PeerAddr = peerAt(c.peer, c.conn.auth)
+			}
+		}
+	}
+}
