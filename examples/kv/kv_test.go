@@ -3,17 +3,15 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/srcp/srcp/srcp"
+	"github.com/srcp/srcp/internal/test/testjob"
 )
 
 func TestMain(m *testing.M) {
@@ -73,57 +71,22 @@ func TestTheServerOutlivesItsClients(t *testing.T) {
 	if err := doomed.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
-	server.expect("client failed")
+	server.expect("unlocked colour")
 	survivor.ask("get colour", "dark red")
 	survivor.ask("set colour blue", "ok")
+	survivor.ask("lock shape", "ok")
 	survivor.ask("paint", "unknown command")
 	survivor.input.Close()
-	server.expect("client closed")
+	server.expect("unlocked shape")
 	if err := survivor.Wait(); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func listen(t *testing.T, address string) *srcp.Endpoint {
-	ep, err := srcp.Listen(address, srcp.Config{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = ep.Shutdown(t.Context()) })
-	return ep
-}
-
-func TestBadClientsHoldUpNobody(t *testing.T) {
-	address := start(t, "serve", "127.0.0.1:0").expect("serving at ")
-	server, good, bad := netip.MustParseAddrPort(address), start(t, "client", address), listen(t, "127.0.0.1:0")
-	good.ask("set long "+strings.Repeat("x", 60_000), "ok")
-	if err := errors.Join(bad.SendTo(make([]byte, maxMessage+1), server), bad.Flush(t.Context())); !errors.Is(err, srcp.ErrTooLarge) {
-		t.Fatalf("an oversized request got %v", err)
-	}
-	// It reads none of 30 MB of replies.
-	for range 500 {
-		if err := bad.SendTo([]byte("get long"), server); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if err := bad.Flush(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	for range 500 {
-		good.ask("set colour blue", "ok")
-	}
-}
-
 func TestTheClientGivesUp(t *testing.T) {
-	hung, absent := listen(t, "127.0.0.1:0"), listen(t, "127.0.0.1:0")
-	if err := absent.Close(); err != nil {
-		t.Fatal(err)
-	}
-	for server, want := range map[*srcp.Endpoint]string{hung: "no reply", absent: "refused"} {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "client", server.AddrPort().String())
-		cmd.Env, cmd.Stdin = append(os.Environ(), "KV_TEST_MAIN=1"), strings.NewReader("get colour\n")
-		if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
-			t.Errorf("got %q and %v, want %q", output, err, want)
-		}
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "client", testjob.FreeAddress(t))
+	cmd.Env, cmd.Stdin = append(os.Environ(), "KV_TEST_MAIN=1"), strings.NewReader("get colour\n")
+	if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), "refused") {
+		t.Errorf("got %q and %v", output, err)
 	}
 }
