@@ -10,6 +10,7 @@ import (
 	"runtime"
 
 	"github.com/srcp/srcp/srcp"
+	"github.com/srcp/srcp/srcp/rpc"
 )
 
 const payloadSize = 64
@@ -39,6 +40,15 @@ var ordinaryPrograms = map[string]ordinaryProgram{
 	"grpc":      {serveGRPC, connectGRPC},
 	"multiplex": {serveMultiplexed, connectMultiplexed},
 	"raft":      {followRaft, leadRaft},
+
+	"endpoint":     {serveMultiplexed, connectEndpoint},
+	"rpc":          {serveRPC((*rpc.Server).Handle), connectRPC},
+	"rpc inline":   {serveRPC((*rpc.Server).HandleInline), connectRPC},
+	"net/rpc":      {serveNetRPC, connectNetRPC},
+	"drpc":         {serveDRPC, connectDRPC},
+	"stubs":        {serveStubs, withStubs(callStub)},
+	"stubs stream": {serveStubs, withStubs(streamStub)},
+	"stubs beside": {serveStubs, withStubs(callBesideStream)},
 }
 
 // runningServer tells a client where to call, and whose processor time to count.

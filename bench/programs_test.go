@@ -77,3 +77,10 @@ func TestSummaryMarksMisses(t *testing.T) {
 		t.Errorf("got %s\nwant it to end with %s", got, want)
 	}
 }
+
+func TestCallsSuiteGivesFigures(t *testing.T) {
+	r, out := briefRun(t, ", pinned")
+	if callsSuite(r); len(r.verdicts) != 11 {
+		t.Errorf("%d verdicts, want 11, in:\n%s", len(r.verdicts), out)
+	}
+}
