@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -323,12 +324,17 @@ func TestVersionsMustAgree(t *testing.T) {
 			_ = errors.Join(ipc.Send(conn, ipc.Greeting{Versions: []int{2, 3}}), conn.Close())
 		}
 	}()
-	client, stderr := a.cat(srcp.PathAuto, "-l", fmt.Sprint(port))
-	client.Env = append(client.Env, "SRCP_LOG=info")
+	client, _ := a.cat(srcp.PathAuto, "-l", fmt.Sprint(port))
+	stderr := new(testlan.Transcript)
+	client.Env, client.Stderr = append(client.Env, "SRCP_LOG=info"), stderr
 	a.Start(client)
 	a.awaitPort()
 	sender, _ := b.cat(srcp.PathUDP, a.IP4.String(), fmt.Sprint(port))
+	input, err := sender.StdinPipe()
+	must(t, err)
 	b.Start(sender)
-	must(t, errors.Join(sender.Wait(), client.Wait()))
-	wantText(t, stderr.String(), `path=udp reason="srcpd refused: it speaks protocol versions [2 3] and this program 1`)
+	eventually(t, "the log names the versions", func() bool {
+		return strings.Contains(stderr.String(), `path=udp reason="srcpd refused: it speaks protocol versions [2 3] and this program 1`)
+	})
+	must(t, errors.Join(input.Close(), sender.Wait(), client.Wait()))
 }

@@ -83,10 +83,6 @@ func (p *path) echoed(now Time, a *arrival, echo wire.Probe) {
 	case t.silent > 0:
 		t.silent, t.misses = 0, t.misses+1
 		t.dueAt = min(t.dueAt, now.Add(p.rtt.probeTimeout()))
-		// The test packets of a size take the direct lane, which may be what loses them.
-		if echo.Question == wire.QuestionSize && t.misses == laneMisses {
-			p.direct.suspect(now)
-		}
 		if t.misses >= [...]int{wire.QuestionLane: laneMisses, wire.QuestionSize: sizeMisses}[echo.Question] {
 			p.conclude(now, echo.Question, false)
 		}
@@ -98,6 +94,7 @@ func (p *path) conclude(now Time, q wire.Question, arrives bool) {
 		p.mtu.conclude(now, arrives)
 		return
 	}
+	// The test packets of a size took this lane too, so their misses say nothing.
 	if p.direct.works && !arrives {
 		p.mtu.restart(now, p.ceiling())
 	}
