@@ -199,12 +199,14 @@ func TestAStoppedSharingPeerHoldsUpNobody(t *testing.T) {
 }
 
 func TestAScribblingPeerCorruptsNothing(t *testing.T) {
-	server, client := newChild("echo", loopback).start(t), listen(t, srcp.Config{})
-	memory, err := os.OpenFile(fmt.Sprintf("/proc/%d/mem", server.Process.Pid), os.O_WRONLY, 0)
-	must(t, err)
-	defer memory.Close()
+	client := listen(t, srcp.Config{})
 	random, scribbled := rand.New(rand.NewPCG(1, 2)), 0
 	for range 3 {
+		// Each is a new process, since one that has spoilt its ring may stay on UDP for good.
+		server := newChild("echo", loopback).start(t)
+		memory, err := os.OpenFile(fmt.Sprintf("/proc/%d/mem", server.Process.Pid), os.O_WRONLY, 0)
+		must(t, err)
+		t.Cleanup(func() { must(t, memory.Close()) })
 		awaitShared(t, client, server.addr(t))
 		ring := ownRings(t, server.Process.Pid)[0]
 		for trip := 0; trip < 200 && slices.Contains(ownRings(t, server.Process.Pid), ring); trip++ {
