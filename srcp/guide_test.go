@@ -12,7 +12,7 @@ import (
 func TestTheDocumentedExamples(t *testing.T) {
 	t.Parallel()
 	var snippets string
-	for _, page := range []string{"../README.md", "../docs/library.md", "../docs/streams.md"} {
+	for _, page := range []string{"../README.md", "../docs/library.md", "../docs/streams.md", "../docs/calls.md"} {
 		text, err := os.ReadFile(page)
 		must(t, err)
 		for _, snippet := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(text, -1) {
@@ -20,7 +20,8 @@ func TestTheDocumentedExamples(t *testing.T) {
 		}
 	}
 	source := "package guide\n"
-	for _, path := range []string{"context", "errors", "fmt", "io", "log", "net", "net/http", "net/netip", "strconv", "syscall", "time", "github.com/srcp/srcp/srcp"} {
+	const library = "github.com/srcp/srcp/srcp"
+	for _, path := range []string{"context", "errors", "fmt", "io", "log", "net", "net/http", "net/netip", "strconv", "syscall", "time", library, library + "/rpc"} {
 		if regexp.MustCompile(`\b` + filepath.Base(path) + `\.[A-Z]`).MatchString(snippets) {
 			source += `import "` + path + "\"\n"
 		}

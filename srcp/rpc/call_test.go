@@ -129,7 +129,7 @@ func TestTheContextReachesTheHandler(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	result := beginCall(ctx, c, "hang")
 	theirs := await(t, s.hanging)
-	if deadline, _ := theirs.Deadline(); (time.Until(deadline) - time.Hour).Abs() > time.Minute || !rpc.Peer(theirs).IsValid() {
+	if deadline, _ := theirs.Deadline(); (time.Until(deadline)-time.Hour).Abs() > time.Minute || !rpc.Peer(theirs).IsValid() {
 		t.Errorf("the handler's deadline is %v, and its peer %v", deadline, rpc.Peer(theirs))
 	}
 	cancel()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/srcp"
+	"github.com/srcp/srcp/srcp/rpc"
 )
 
 func must(t *testing.T, err error) {
@@ -133,5 +134,19 @@ func TestAskSaysWhyInTime(t *testing.T) {
 		if _, err := ask(c.server, nil, make([]byte, 10)); !errors.Is(err, c.want) || time.Since(start) > srcp.DefaultPeerTimeout/3 {
 			t.Errorf("%s: got %v after %v, want %v", name, err, time.Since(start), c.want)
 		}
+	}
+}
+
+func TestTheShopSellsTea(t *testing.T) {
+	s := shop()
+	address, err := s.Listen("127.0.0.1:0")
+	must(t, err)
+	defer s.Close()
+	go s.Serve()
+	if total, err := buy(t.Context(), address.String(), order{"tea", 2}); total != 6 || err != nil {
+		t.Errorf("tea: %d, %v", total, err)
+	}
+	if _, err := buy(t.Context(), address.String(), order{"coffee", 2}); !errors.Is(err, rpc.ErrHandler) {
+		t.Errorf("coffee: %v", err)
 	}
 }
