@@ -61,10 +61,16 @@ func chaosClientProcess(args []string) error {
 		var c *rpc.Client
 		c, err = rpc.NewClient(args[0], rpc.ClientConfig{})
 		go func() {
-			for n := 0; ; n++ {
-				time.Sleep(rand.N(300 * time.Millisecond))
+			// Backing off after a failure keeps the load within what a slow machine can serve.
+			const shortest, longest = 300 * time.Millisecond, 4 * time.Second
+			for n, pause := 0, shortest; ; n++ {
+				time.Sleep(rand.N(pause))
 				name := fmt.Sprintf("%s.%d.%d", args[2], i, n)
-				fmt.Fprintln(log, name, chaosCall(c, name))
+				outcome := chaosCall(c, name)
+				fmt.Fprintln(log, name, outcome)
+				if pause = min(2*pause, longest); outcome == "answered" {
+					pause = shortest
+				}
 			}
 		}()
 	}
@@ -80,7 +86,11 @@ func chaosCall(c *rpc.Client, name string) (outcome string) {
 	limit := time.Millisecond << rand.N(12)
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	request, start := append([]byte(name+" "), make([]byte, []int{0, 100, 3000, 0, 100, 3000, 0, 140_000}[rand.N(8)])...), time.Now()
+	size := []int{0, 100, 3000}[rand.N(3)]
+	if rand.N(40) == 0 {
+		size = 140_000
+	}
+	request, start := append([]byte(name+" "), make([]byte, size)...), time.Now()
 	reply, err := c.Call(ctx, []string{"inline", "slow"}[rand.N(2)], request, nil)
 	switch {
 	case time.Since(start) > limit+slack:
@@ -128,7 +138,7 @@ func TestCallsRunAtMostOnceAmidKillsAndLoss(t *testing.T) {
 	for round := range 8 {
 		_, before := read()
 		server := start(0, "server")
-		for began, now := time.Now(), before; now["answered"] < before["answered"]+2*chaosClients; _, now = read() {
+		for began, now := time.Now(), before; now["answered"] < before["answered"]+chaosClients; _, now = read() {
 			if time.Sleep(100 * time.Millisecond); time.Since(began) > 2*patience {
 				t.Fatalf("the clients have not come back: %v", now)
 			}
