@@ -281,3 +281,28 @@ func TestAShutdownThatRunsOutOfTimeNeverSaysNotRun(t *testing.T) {
 	wantError(t, await(t, result), rpc.ErrPerhapsRun, srcp.ErrAborted)
 	await(t, theirs.Done())
 }
+
+// An errgroup cancels its calls with the error of the first that fails.
+func TestAnotherCallsErrorIsNotThisOnes(t *testing.T) {
+	s := serve(t, rpc.ServerConfig{})
+	ctx, cancel := context.WithCancelCause(t.Context())
+	result := beginCall(ctx, s.client(t), "hang")
+	await(t, s.hanging)
+	cancel(&rpc.Error{Method: "other", Outcome: rpc.ErrNotRun, Cause: rpc.ErrShuttingDown})
+	wantError(t, await(t, result), rpc.ErrPerhapsRun, context.Canceled)
+}
+
+func TestANilPointerAsErrorFailsOnlyItsCall(t *testing.T) {
+	s := serve(t, rpc.ServerConfig{})
+	for _, handle := range []func(string, rpc.Handler){s.Handle, s.HandleInline} {
+		handle("nil", func(context.Context, []byte) ([]byte, error) { return nil, (*rpc.Error)(nil) })
+		wantError(t, call(patient(t), s.client(t), "nil"), rpc.ErrHandler)
+	}
+}
+
+func TestAStreamThatNobodyReadsLearnsOfItsEnd(t *testing.T) {
+	stream, err := serve(t, rpc.ServerConfig{}).client(t).Open(t.Context(), "absent")
+	must(t, err)
+	await(t, stream.Context().Done())
+	wantError(t, stream.Err(), rpc.ErrNotRun, rpc.ErrUnknownMethod)
+}

@@ -61,6 +61,7 @@ type client struct {
 	lastID  uint64
 	spare   []*Stream
 	receiver
+	standIn
 }
 
 // NewClient returns a client of the server at "host:port". It connects with its first call.
@@ -146,6 +147,8 @@ func (c *Client) Open(ctx context.Context, method string) (s *Stream, err error)
 		own, cancel := context.WithCancelCause(ctx)
 		s = c.begin(own, to, method)
 		s.cancel = cancel
+		c.unattended++
+		c.arrangeStandIn()
 		c.mu.Unlock()
 		err := s.send(nil, false, false)
 		if c.mu.Lock(); err != nil {
@@ -159,7 +162,7 @@ func (c *Client) Open(ctx context.Context, method string) (s *Stream, err error)
 	context.AfterFunc(s.ctx, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.abandon(s, context.Cause(s.ctx))
+		c.abandon(s, whyEnded(s.ctx))
 	})
 	return s, nil
 }
@@ -195,6 +198,8 @@ func (c *client) unsent(s *Stream, cause error) error {
 		c.current = nil
 	} else if c.closed {
 		cause = ErrClosed
+	} else if s.ctx.Err() != nil && !s.over {
+		cause = whyEnded(s.ctx)
 	}
 	err := &Error{s.method, ErrNotRun, cause}
 	c.finish(s, err)
@@ -203,7 +208,9 @@ func (c *client) unsent(s *Stream, cause error) error {
 
 // finish needs the lock.
 func (c *client) finish(s *Stream, err error) {
-	if s.end(err); s.cancel != nil {
+	open := s.cancel != nil && !s.over
+	if s.end(err); open {
+		c.unattended--
 		s.cancel(ErrClosed)
 	}
 }
@@ -213,6 +220,8 @@ func (c *client) abandon(s *Stream, cause error) {
 		return
 	}
 	c.finish(s, &Error{s.method, ErrPerhapsRun, cause})
+	c.abandonedAt = c.lastID
+	c.arrangeStandIn()
 	to, cancel := s.conn, frame{kind: kindCancel, id: s.id}
 	if errors.Is(to.trySend(&cancel, ""), srcp.ErrWouldBlock) && !c.closed {
 		c.running.Go(func() { _ = to.send(c.ctx, &cancel, "") }) // If it fails, so has the session.

@@ -48,7 +48,7 @@ func (c *client) retry(ctx context.Context, method string, try func(*conn) error
 		case <-time.After(backoff/2 + rand.N(backoff/2+1)):
 		case <-ctx.Done():
 			failed, _ := errors.AsType[*Error](err)
-			return &Error{method, ErrNotRun, fmt.Errorf("%w, after: %w", context.Cause(ctx), failed.Cause)}
+			return &Error{method, ErrNotRun, fmt.Errorf("%w, after: %w", whyEnded(ctx), failed.Cause)}
 		}
 	}
 }
@@ -66,7 +66,7 @@ func (c *client) connection(ctx context.Context) (*conn, error) {
 		case c.closed:
 			return nil, ErrClosed
 		case ctx.Err() != nil:
-			return nil, context.Cause(ctx)
+			return nil, whyEnded(ctx)
 		case c.current != nil:
 			return c.current, nil
 		case c.attempt == nil:

@@ -128,7 +128,7 @@ func (s *Server) refusal(c *caller, f *frame, m *method) *failure {
 	return nil
 }
 
-var errNoMemory = &failure{codeBusy, "this client's unread messages fill its share of the server's MaxMemory"}
+var errNoMemory = &failure{codeBusy, "this client's messages fill its share of the server's MaxMemory"}
 
 func (c *caller) newCall(f *frame, m *method) *Stream {
 	call := &Stream{conn: &c.conn, id: f.id, method: m.name, maxMessage: c.server.config.MaxMessage, limit: initialCredit}
@@ -210,7 +210,7 @@ func (c *caller) wait(ctx context.Context, w *waiter) { w.sleep(ctx, c.mu) }
 
 func (*caller) waited() {}
 
-func (*caller) expectDelay() (done func()) { return func() {} }
+func (*caller) expectDelay(int) {}
 
 func (c *caller) exceeds(bytes int64) bool {
 	return c.held+bytes > int64(c.server.config.MaxMemory)-c.server.held
@@ -222,8 +222,12 @@ func (c *caller) account(call *Stream, bytes int64) {
 	case bytes > 0 && c.exceeds(bytes):
 		c.abandon(call, errNoMemory)
 	default:
-		call.held, c.held, c.server.held = call.held+bytes, c.held+bytes, c.server.held+bytes
+		c.charge(call, bytes)
 	}
+}
+
+func (c *caller) charge(call *Stream, bytes int64) {
+	call.held, c.held, c.server.held = call.held+bytes, c.held+bytes, c.server.held+bytes
 }
 
 func (c *caller) sentLast(call *Stream) {
@@ -248,7 +252,8 @@ func (c *caller) abandon(call *Stream, cause error) {
 
 // end reports whether the call was still waiting for a handler.
 func (c *caller) end(call *Stream, cause error) (waited bool) {
-	c.account(call, -call.held)
+	// What the handler has taken counts until it returns.
+	c.account(call, call.taken-call.held)
 	call.end(cause)
 	call.cancel(cause)
 	call.in = inbox{}
@@ -259,5 +264,5 @@ func handlerFailure(ctx context.Context, err error) *failure {
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
 		return &failure{code: codeExpired}
 	}
-	return &failure{codeHandler, err.Error()}
+	return &failure{codeHandler, fmt.Sprint(err)} // Unlike err.Error, this survives a nil pointer.
 }

@@ -48,6 +48,15 @@ func (e *Error) Error() string { return fmt.Sprintf("rpc %s: %v: %v", e.Method, 
 // Unwrap lets errors.Is find the outcome and the cause.
 func (e *Error) Unwrap() []error { return []error{e.Outcome, e.Cause} }
 
+// whyEnded has only the text of a context's own cause. That is often the error of another call,
+// whose outcome must not pass for this one's.
+func whyEnded(ctx context.Context) error {
+	if cause := context.Cause(ctx); cause != ctx.Err() { //nolint:errorlint // Any other is the program's.
+		return fmt.Errorf("%w: %v", ctx.Err(), cause) //nolint:errorlint // See above.
+	}
+	return ctx.Err()
+}
+
 // code is a cause on the wire.
 type code uint8
 

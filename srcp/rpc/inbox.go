@@ -11,8 +11,8 @@ const (
 	// window is how far a sender may get ahead of a reader. It keeps a LAN busy, and is what one
 	// stream can put in the way of a small call.
 	window = 512 << 10
-	// spareBuffers is how many a stream keeps for its next messages.
-	spareBuffers = 8
+	// spareBuffers is how many a stream keeps for its next messages, and largestSpare the size of each.
+	spareBuffers, largestSpare = 8, window / 4
 )
 
 // inbox is the messages that have come for one end of a call, and the credit for more.
@@ -82,7 +82,7 @@ func (in *inbox) buffer() (b []byte) {
 
 // recycle offers b for a later message.
 func (in *inbox) recycle(b []byte) {
-	if cap(b) > 0 && len(in.spare) < spareBuffers && (len(in.spare) == 0 || cap(b) <= window/4) {
+	if cap(b) > 0 && len(in.spare) < spareBuffers {
 		in.spare = append(in.spare, b)
 	}
 }

@@ -166,3 +166,53 @@ func TestDamagedFramesHarmOnlyTheirSender(t *testing.T) {
 		must(t, call(patient(t), polite, "echo"))
 	}
 }
+
+func TestAnIdleClientsCancelledStreamsHoldUpNoShutdown(t *testing.T) {
+	const streams = 200
+	s, pouring := serve(t, rpc.ServerConfig{}), make(chan struct{}, streams)
+	s.HandleStream("pour", func(s *rpc.Stream) (err error) {
+		pouring <- struct{}{}
+		for msg := noise(10_000); err == nil; {
+			err = s.Send(msg)
+		}
+		return err
+	})
+	c := s.client(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for range streams {
+		_, err := c.Open(ctx, "pour")
+		must(t, err)
+	}
+	for range streams {
+		await(t, pouring)
+	}
+	cancel()
+	must(t, s.Shutdown(patient(t)))
+}
+
+func TestARequestCountsUntilItsHandlerReturns(t *testing.T) {
+	s, running, release := serve(t, rpc.ServerConfig{MaxMemory: 7 << 20}), make(chan struct{}, 3), make(chan struct{})
+	s.Handle("deaf", func(context.Context, []byte) ([]byte, error) {
+		running <- struct{}{}
+		<-release
+		return nil, nil
+	})
+	c, request := s.client(t), noise(3<<20)
+	ask := func(ctx context.Context) error {
+		_, err := c.Call(ctx, "deaf", request, nil)
+		return err
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	first := begin(func() error { return ask(ctx) })
+	await(t, running)
+	cancel()
+	wantError(t, await(t, first), rpc.ErrPerhapsRun, context.Canceled)
+	if err := ask(patient(t)); !errors.Is(err, rpc.ErrBusy) {
+		t.Errorf("a second request got %v", err)
+	}
+	close(release)
+	for ctx := patient(t); ask(ctx) != nil; {
+		must(t, ctx.Err())
+	}
+}

@@ -3,12 +3,11 @@ package rpc
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
 
-// This file is how a client receives. It has no goroutine for that. One of the calls that wait
+// This file is how a client receives. It keeps no goroutine for that. One of the calls that wait
 // reads for all of them, so that a lone caller gets its reply without a switch of goroutines.
 
 // batch is the memory for one receive.
@@ -51,6 +50,7 @@ func (c *client) waited() {
 		c.heir = c.followers[last]
 		c.heir.wake()
 	}
+	c.arrangeStandIn()
 }
 
 // read releases the lock while it waits for a batch.
@@ -78,26 +78,6 @@ func (c *client) readWaiting() {
 			return
 		}
 		c.dispatch(&m)
-	}
-}
-
-// standInDelay is how long a send may block before a goroutine reads in its place. The server
-// may have stopped reading until we do.
-const standInDelay = 10 * time.Millisecond
-
-func (c *client) expectDelay() (done func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	timer := time.AfterFunc(standInDelay, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		for w := new(waiter); ctx.Err() == nil && !c.closed; {
-			c.wait(ctx, w)
-		}
-		c.waited()
-	})
-	return func() {
-		timer.Stop()
-		cancel()
 	}
 }
 
@@ -130,6 +110,9 @@ func (c *client) take(from *conn, data []byte) bool {
 	s := from.calls[f.id]
 	if s == nil {
 		return true
+	}
+	if f.id > c.abandonedAt {
+		c.abandonedAt = 0
 	}
 	if f.kind == kindFailure {
 		c.finish(s, &Error{s.method, outcomeOf(&f), &failure{f.code, string(f.payload)}})

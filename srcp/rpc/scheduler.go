@@ -168,6 +168,7 @@ func (t task) answer(err error) {
 func (s *Server) release(t task, next chan task) (stays bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	t.caller.charge(t.call, -t.call.held)
 	t.caller.running--
 	s.running--
 	s.busy--

@@ -30,8 +30,8 @@ type ServerConfig struct {
 	// MaxHandlers limits those that run at once. Further calls wait, and clients take turns. A client
 	// gets another handler only while it has fewer than are free, so no one client can take them all.
 	MaxHandlers int
-	// MaxMemory limits the bytes of messages that wait to be read, by handlers or by clients. A client
-	// may hold no more than is free. Beyond that its calls fail with ErrBusy.
+	// MaxMemory limits the bytes of requests that wait or are being handled, and of replies that wait. A
+	// client may hold no more than is free. Beyond that its calls fail with ErrBusy.
 	MaxMemory int
 }
 

@@ -25,8 +25,8 @@ type side interface {
 	sentLast(s *Stream)
 	// abandon ends a call early.
 	abandon(s *Stream, cause error)
-	// expectDelay comes before a send that may block. Calling done must follow.
-	expectDelay() (done func())
+	// expectDelay adds to the count of sends that may block.
+	expectDelay(sends int)
 }
 
 // conn is a session, and the calls in it.
@@ -67,8 +67,9 @@ type Stream struct {
 	// cut is set in mid-message, and stays so after a send has failed.
 	unopened, closed, cut bool
 
-	// lent is what Recv last returned.
-	lent []byte
+	// lent is what Recv last returned, and taken the cost of the messages that the program still has. They belong to the side's lock.
+	lent  []byte
+	taken int64
 }
 
 // waiter is a goroutine's place to sleep.
@@ -115,12 +116,23 @@ func (s *Stream) Context() context.Context { return s.ctx }
 // Peer returns the address of the other end.
 func (s *Stream) Peer() netip.AddrPort { return s.conn.peer }
 
+// Err returns why the call has ended early, or nil.
+func (s *Stream) Err() error {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	return s.err
+}
+
 // Recv returns the next message, which is valid until the next Recv. It returns io.EOF once
 // the client has called CloseSend, or the handler has returned nil.
 func (s *Stream) Recv() ([]byte, error) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	s.in.recycle(s.lent)
+	if cap(s.lent) <= largestSpare {
+		s.in.recycle(s.lent)
+	}
+	s.conn.side.account(s, -s.taken)
+	s.taken = 0
 	var err error
 	s.lent, err = s.next()
 	return s.lent, err
@@ -140,14 +152,14 @@ func (s *Stream) next() ([]byte, error) {
 		}
 	}
 	m := s.in.take()
-	s.conn.side.account(s, -int64(m.cost))
+	s.taken += int64(m.cost)
 	s.grant()
 	return m.data, nil
 }
 
 func (s *Stream) wait(w *waiter) {
 	if s.ctx.Err() != nil {
-		s.conn.side.abandon(s, context.Cause(s.ctx))
+		s.conn.side.abandon(s, whyEnded(s.ctx))
 	} else {
 		s.conn.side.wait(s.ctx, w)
 	}
@@ -306,7 +318,8 @@ func (c *conn) send(ctx context.Context, f *frame, method string) error {
 	if !full && (err != nil || len(f.payload) < largePayload) {
 		return err
 	}
-	defer c.side.expectDelay()()
+	c.side.expectDelay(1)
+	defer c.side.expectDelay(-1)
 	if full {
 		err = c.session.Send(ctx, f.append(nil, method))
 	}

@@ -95,12 +95,15 @@ func (c *clientCall) waitsFor(err error) bool {
 	if !c.options.waitForReady || !errors.Is(err, rpc.ErrNotRun) || status.Code(statusOf(c.ctx, err)) != codes.Unavailable {
 		return false
 	}
-	const pause = 100 * time.Millisecond
+	c.pause(100 * time.Millisecond)
+	return true
+}
+
+func (c *clientCall) pause(d time.Duration) {
 	select {
-	case <-time.After(pause):
+	case <-time.After(d):
 	case <-c.ctx.Done():
 	}
-	return true
 }
 
 func (c *clientCall) unary(out, in *buffer, request, reply any, options []grpc.CallOption) error {

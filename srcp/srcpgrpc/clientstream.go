@@ -18,7 +18,8 @@ import (
 // clientStream is a grpc.ClientStream.
 type clientStream struct {
 	clientCall
-	stream *rpc.Stream
+	stream retryStream
+	cancel context.CancelFunc
 	// closed belongs to the sender.
 	closed bool
 	// unwatch keeps the end of the context from finishing the call.
@@ -37,14 +38,13 @@ func (s *clientStream) open(options []grpc.CallOption) error {
 	if err != nil {
 		return err
 	}
-	for again := true; again; again = err != nil && s.waitsFor(err) {
-		s.stream, err = s.client().Open(s.ctx, s.method)
+	s.ctx, s.cancel = context.WithCancel(s.ctx)
+	s.stream.call, s.in.source = &s.clientCall, &s.stream
+	if err = s.stream.open(); err != nil {
+		defer s.cancel()
+		return statusOf(s.ctx, err)
 	}
-	if err != nil {
-		return err
-	}
-	s.in.source, s.peer = s.stream, s.stream.Peer()
-	_ = s.stream.Send(out.bytes) // RecvMsg tells why a call is over.
+	_ = s.stream.send((*rpc.Stream).Send, out.bytes) // RecvMsg tells why a call is over.
 	s.unwatch = context.AfterFunc(s.ctx, func() { _ = s.end(s.ctx.Err(), false) })
 	return nil
 }
@@ -58,14 +58,17 @@ func (s *clientStream) end(err error, receiver bool) error {
 		err = statusOf(s.ctx, err)
 	}
 	if s.result.CompareAndSwap(nil, &err) {
-		s.stream.Close()
+		stream := s.stream.current.Load()
+		stream.Close()
+		s.peer = stream.Peer()
 		_ = s.finish(failure, receiver)
+		s.cancel()
 	}
 	return *s.result.Load()
 }
 
 func (s *clientStream) Context() context.Context {
-	return peer.NewContext(s.ctx, new(peerAt(s.peer, s.conn.auth)))
+	return peer.NewContext(s.ctx, new(peerAt(s.stream.current.Load().Peer(), s.conn.auth)))
 }
 
 func (s *clientStream) awaitHeader() { s.headerRead.Do(func() { s.headerErr = s.receiveHeader() }) }
@@ -81,7 +84,7 @@ func (s *clientStream) Trailer() metadata.MD { return s.trailer }
 func (s *clientStream) CloseSend() error {
 	if !s.closed {
 		s.closed = true
-		_ = s.stream.CloseSend() // RecvMsg tells why a call is over.
+		_ = s.stream.send(func(s *rpc.Stream, _ []byte) error { return s.CloseSend() }, nil) // RecvMsg tells why a call is over.
 	}
 	return nil
 }
@@ -99,8 +102,8 @@ func (s *clientStream) SendMsg(message any) error {
 	}
 	if s.closed = !s.desc.ClientStreams; s.closed {
 		// Generated code would give up on io.EOF, and so never learn the status.
-		_ = s.stream.SendAndClose(out.bytes)
-	} else if s.stream.Send(out.bytes) != nil {
+		_ = s.stream.send((*rpc.Stream).SendAndClose, out.bytes)
+	} else if s.stream.send((*rpc.Stream).Send, out.bytes) != nil {
 		return io.EOF
 	}
 	s.conn.observers.sent(s.ctx, true, message, size)

@@ -271,3 +271,51 @@ func TestNothingElseLinksGRPC(t *testing.T) {
 		t.Errorf("%v:\n%s", err, packages)
 	}
 }
+
+func TestACancelledCallDoesNotTakeItsCausesCode(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	wantCode(t, empty(ctx, intercepted(t, func(ctx context.Context) error {
+		cancel(status.Error(codes.NotFound, "another call's"))
+		<-ctx.Done()
+		return nil
+	})), codes.Canceled)
+}
+
+func TestAStreamMovesToTheSuccessorOfAStoppingServer(t *testing.T) {
+	old := srcpgrpc.NewServer(srcp.Config{})
+	address := serve(t, old)
+	c := testpb.NewTestServiceClient(dial(t, address))
+	sum := func(stream testpb.TestService_StreamingInputCallClient, messages int) {
+		for range messages {
+			must(t, stream.Send(&testpb.StreamingInputCallRequest{Payload: &testpb.Payload{Body: []byte{0}}}))
+		}
+		reply, err := stream.CloseAndRecv()
+		if must(t, err); int(reply.GetAggregatedPayloadSize()) != messages {
+			t.Errorf("%v of %d messages arrived", reply, messages)
+		}
+		if stream.Context().Err() == nil {
+			t.Error("the stream's context has outlasted it")
+		}
+	}
+	first, err := c.StreamingInputCall(patient(t))
+	must(t, err)
+	must(t, empty(patient(t), c))
+	stopped := make(chan struct{})
+	go func() {
+		old.GracefulStop()
+		close(stopped)
+	}()
+	for limit, refused := patient(t), false; !refused; must(t, limit.Err()) {
+		ctx, cancel := context.WithTimeout(limit, 100*time.Millisecond)
+		refused = errors.Is(empty(ctx, c), rpc.ErrShuttingDown)
+		cancel()
+	}
+
+	second, err := c.StreamingInputCall(patient(t), grpc.WaitForReady(true))
+	must(t, err)
+	sum(first, 1)
+	<-stopped
+	serveAt(t, srcpgrpc.NewServer(srcp.Config{}), address)
+	sum(second, 100)
+}
