@@ -88,11 +88,12 @@ func (r *retryStream) reopen(ended *rpc.Stream) bool {
 	if err := ended.Err(); r.size > mostKept || !errors.Is(err, rpc.ErrNotRun) || !errors.Is(err, rpc.ErrShuttingDown) {
 		return false
 	}
-	if r.giveUpAt.IsZero() {
+	switch {
+	case r.giveUpAt.IsZero():
 		r.giveUpAt = time.Now().Add(rpc.DefaultRetryFor)
-	} else if !r.call.options.waitForReady && time.Now().After(r.giveUpAt) {
+	case !r.call.options.waitForReady && time.Now().After(r.giveUpAt):
 		return false
-	} else {
+	default:
 		r.call.pause(reopenPause)
 	}
 	if r.open() != nil {
