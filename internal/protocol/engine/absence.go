@@ -17,8 +17,8 @@ const (
 type absenceTracker struct {
 	// promised is the last Deadline, and seenAt the time of the last call.
 	promised, seenAt Time
-	// backAt is when the last absence ended.
-	backAt Time
+	// backAt is when the last absence ended, and postponedAt the last long one.
+	backAt, postponedAt Time
 }
 
 // noteAbsence comes first in every call that can draw a conclusion from the time.
@@ -27,6 +27,7 @@ func (e *Engine) noteAbsence(now Time) {
 	if dueAt := max(p.promised, p.seenAt); dueAt < now.Add(-briefAbsence) {
 		p.backAt = now
 		if absence := now.Sub(dueAt) - longAbsence; absence > 0 {
+			p.postponedAt = now
 			e.postponeTimeouts(absence)
 		}
 	}

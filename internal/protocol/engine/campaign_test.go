@@ -48,6 +48,15 @@ func TestSchedules(t *testing.T) {
 	workers.Wait()
 }
 
+// In each, the process stops after its driver has read the clock, and before it runs the timers.
+func TestAStopInMidPollIsNotThePeersSilence(t *testing.T) {
+	for _, seed := range []uint64{10743, 15945, 19135} {
+		if err := newSchedule(seed, nil).run(); err != nil {
+			t.Errorf("seed %d: %v", seed, err)
+		}
+	}
+}
+
 func TestSchedulesRepeat(t *testing.T) {
 	digest := func(seed uint64) (sum []byte, keyed bool) {
 		hash := sha256.New()

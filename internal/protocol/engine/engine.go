@@ -168,7 +168,10 @@ func (e *Engine) Deadline() Time {
 // arrived before asOf.
 func (e *Engine) Expire(asOf Time) {
 	e.applyDeferredAck()
-	e.noteAbsence(asOf)
+	// An asOf from before an absence would start timeouts that include it. The driver will come again.
+	if e.noteAbsence(asOf); asOf < e.absence.postponedAt {
+		return
+	}
 	for left := expireBudget; left > 0 && e.timers.next() <= asOf; left-- {
 		s := e.timers[0]
 		e.timers.update(s, Never)
