@@ -132,7 +132,7 @@ var errNoMemory = &failure{codeBusy, "this client's messages fill its share of t
 
 func (c *caller) newCall(f *frame, m *method) *Stream {
 	call := &Stream{conn: &c.conn, id: f.id, method: m.name, maxMessage: c.server.config.MaxMessage, limit: initialCredit}
-	call.in.limit, c.calls[f.id] = initialCredit, call
+	call.in.limit, call.in.whole, c.calls[f.id] = initialCredit, call.in.first[:0], call
 	call.ctx, call.cancel = context.WithCancelCause(c.values)
 	if f.timeout > 0 {
 		cancel := call.cancel

@@ -17,8 +17,9 @@ const (
 
 // inbox is the messages that have come for one end of a call, and the credit for more.
 type inbox struct {
-	// whole are those from index next on.
+	// whole are those from index next on. first saves a server's unary calls an allocation.
 	whole []message
+	first [1]message
 	next  int
 	// partial is the message that lacks missing bytes.
 	partial message

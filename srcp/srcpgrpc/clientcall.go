@@ -30,9 +30,9 @@ type clientCall struct {
 	peer  netip.AddrPort
 
 	// These belong to the receiver. started is set once it is known whether there is a header.
-	in              reader
-	started         bool
-	header, trailer metadata.MD
+	in                 reader
+	started, hasHeader bool
+	header, trailer    metadata.MD
 }
 
 // begin adds what comes before the first message.
@@ -125,13 +125,21 @@ func (c *clientCall) unary(out, in *buffer, request, reply any, options []grpc.C
 	return c.receiveOnly(reply)
 }
 
-// receiveHeader leaves the header nil if the server has ended the call without one.
+// ownHeader is nil only if the server has ended the call without one.
+func (c *clientCall) ownHeader() metadata.MD {
+	if !c.hasHeader {
+		return nil
+	}
+	return c.header.Copy()
+}
+
 func (c *clientCall) receiveHeader() error {
 	if c.started {
 		return nil
 	}
 	k, err := c.in.peek()
 	if c.started = true; err == nil && k == kindHeader {
+		c.hasHeader = true
 		c.header, err = parseMetadata(c.in.take())
 		c.conn.observers.tell(c.ctx, func() stats.RPCStats { return &stats.InHeader{Client: true, Header: c.header.Copy()} })
 	}
@@ -207,7 +215,7 @@ func (c *clientCall) fillOptions() {
 	for _, option := range c.options.list {
 		switch o := option.(type) {
 		case grpc.HeaderCallOption:
-			*o.HeaderAddr = c.header
+			*o.HeaderAddr = c.ownHeader()
 		case grpc.TrailerCallOption:
 			*o.TrailerAddr = c.trailer
 		case grpc.PeerCallOption:

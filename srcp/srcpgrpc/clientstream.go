@@ -76,7 +76,7 @@ func (s *clientStream) awaitHeader() { s.headerRead.Do(func() { s.headerErr = s.
 // Header returns no error: as with grpc-go, RecvMsg does that.
 func (s *clientStream) Header() (metadata.MD, error) {
 	s.awaitHeader()
-	return s.header, nil
+	return s.ownHeader(), nil
 }
 
 func (s *clientStream) Trailer() metadata.MD { return s.trailer }

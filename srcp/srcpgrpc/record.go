@@ -81,7 +81,11 @@ func (b *buffer) addMetadata(k kind, md metadata.MD) error {
 	return b.end(start, maxMetadata, "metadata")
 }
 
+// parseMetadata makes no map for the many calls that have none.
 func parseMetadata(body []byte) (metadata.MD, error) {
+	if len(body) == 0 {
+		return nil, nil
+	}
 	md := metadata.MD{}
 	for len(body) > 0 {
 		key, keySize := protowire.ConsumeString(body)
