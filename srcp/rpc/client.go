@@ -107,7 +107,7 @@ func (c *Client) Call(ctx context.Context, method string, request, buf []byte) (
 func (c *Client) CallPeer(ctx context.Context, method string, request, buf []byte) (reply []byte, peer netip.AddrPort, err error) {
 	err = c.retry(ctx, method, func(to *conn) error {
 		s := c.begin(ctx, to, method)
-		s.in.recycle(buf)
+		s.in.offer(buf)
 		c.mu.Unlock()
 		err := s.send(request, true, true)
 		c.mu.Lock()

@@ -3,17 +3,22 @@ package rpc
 import (
 	"fmt"
 	"slices"
+	"sync"
 )
 
 const (
 	// initialCredit lets most requests and replies go without waiting for any.
 	initialCredit = 128 << 10
-	// window is how far a sender may get ahead of a reader. It keeps a LAN busy, and is what one
-	// stream can put in the way of a small call.
-	window = 512 << 10
-	// spareBuffers is how many a stream keeps for its next messages, and largestSpare the size of each.
-	spareBuffers, largestSpare = 8, window / 4
+	// window is how far a sender may get ahead of a reader. It outlasts a reader's wait for a processor.
+	window = 2 << 20
+	// spareBuffers is how many small ones a stream keeps for its next messages.
+	spareBuffers = 8
+	// largestPooled is the most that goes to largeBuffers.
+	largestPooled = 128 << 10
 )
+
+// largeBuffers are shared, so that a stream that has gone quiet keeps none.
+var largeBuffers sync.Pool
 
 // inbox is the messages that have come for one end of a call, and the credit for more.
 type inbox struct {
@@ -50,7 +55,7 @@ func (in *inbox) add(f *frame, maxMessage int) error {
 		if int64(f.size) > int64(maxMessage) {
 			return tooLarge(f.size, maxMessage)
 		}
-		in.missing, in.partial.data = int(f.size), in.buffer()
+		in.missing, in.partial.data = int(f.size), in.buffer(len(f.payload))
 	}
 	if len(f.payload) > in.missing || f.last && len(f.payload) < in.missing {
 		return ErrProtocol
@@ -74,17 +79,31 @@ func tooLarge(size uint32, maxMessage int) *failure {
 	return &failure{codeTooLarge, fmt.Sprintf("%d bytes, and the receiver's MaxMessage is %d", size, maxMessage)}
 }
 
-func (in *inbox) buffer() (b []byte) {
+// buffer returns room for a message whose first frame has size bytes, or nil.
+func (in *inbox) buffer(size int) (b []byte) {
 	if last := len(in.spare) - 1; last >= 0 {
 		b, in.spare[last], in.spare = in.spare[last], nil, in.spare[:last]
+	} else if size >= largePayload {
+		if pooled, ok := largeBuffers.Get().(*[]byte); ok {
+			b = *pooled
+		}
 	}
 	return b[:0]
 }
 
-// recycle offers b for a later message.
-func (in *inbox) recycle(b []byte) {
+// offer has the next message use b.
+func (in *inbox) offer(b []byte) {
 	if cap(b) > 0 && len(in.spare) < spareBuffers {
 		in.spare = append(in.spare, b)
+	}
+}
+
+// recycle takes a message that the program has finished with.
+func (in *inbox) recycle(b []byte) {
+	if cap(b) < largePayload {
+		in.offer(b)
+	} else if cap(b) <= largestPooled {
+		largeBuffers.Put(new(b))
 	}
 }
 

@@ -128,9 +128,7 @@ func (s *Stream) Err() error {
 func (s *Stream) Recv() ([]byte, error) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	if cap(s.lent) <= largestSpare {
-		s.in.recycle(s.lent)
-	}
+	s.in.recycle(s.lent)
 	s.conn.side.account(s, -s.taken)
 	s.taken = 0
 	var err error
@@ -250,7 +248,7 @@ func (s *Stream) send(msg []byte, isMessage, last bool) error {
 		defer s.hold(-size)
 	}
 	for f := (frame{kind: kindData, id: s.id, begins: isMessage, size: uint32(len(msg))}); ; f.begins = false {
-		f.payload = msg[:min(len(msg), maxPayload)]
+		f.payload = msg[:pieceSize(len(msg))]
 		msg = msg[len(f.payload):]
 		f.last, s.cut = last && len(msg) == 0, true
 		if err := s.sendFrame(&f); err != nil {
@@ -260,6 +258,14 @@ func (s *Stream) send(msg []byte, isMessage, last bool) error {
 			return nil
 		}
 	}
+}
+
+// pieceSize halves the last two pieces of a message. A short end would leave as single packets, which cost more than a batch.
+func pieceSize(left int) int {
+	if left > maxPayload {
+		return min(maxPayload, (left+1)/2)
+	}
+	return left
 }
 
 // hold counts a message that may have to wait for the peer.

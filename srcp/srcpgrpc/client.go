@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -92,12 +93,21 @@ func (c *ClientConn) withDefaults(options []grpc.CallOption) []grpc.CallOption {
 }
 
 func (c *ClientConn) invoke(ctx context.Context, method string, request, reply any, _ *grpc.ClientConn, options ...grpc.CallOption) error {
-	out, in := newBuffer(), newBuffer()
-	defer out.free()
-	defer in.free()
-	call := clientCall{conn: c, ctx: ctx, method: method}
-	return call.finish(call.unary(out, in, request, reply, options), true)
+	u, _ := unaryCalls.Get().(*unaryCall)
+	u.clientCall, u.request.bytes = clientCall{conn: c, ctx: ctx, method: method}, u.request.bytes[:0]
+	err := u.finish(u.unary(&u.request, &u.reply, request, reply, options), true)
+	u.clientCall = clientCall{}
+	unaryCalls.Put(u)
+	return err
 }
+
+// unaryCall is the memory for one, which the program never sees.
+type unaryCall struct {
+	clientCall
+	request, reply buffer
+}
+
+var unaryCalls = sync.Pool{New: func() any { return new(unaryCall) }}
 
 func (c *ClientConn) open(ctx context.Context, desc *grpc.StreamDesc, _ *grpc.ClientConn, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	s := &clientStream{clientCall: clientCall{conn: c, ctx: ctx, method: method, desc: *desc}}

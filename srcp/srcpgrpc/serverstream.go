@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
@@ -32,7 +31,8 @@ type serverStream struct {
 	*method
 	call *rpc.Stream
 	ctx  context.Context
-	peer peer.Peer
+	// base is ctx, but for what observers add.
+	base handlerContext
 	in   reader
 	// received is set by the first message.
 	received bool
@@ -57,17 +57,15 @@ func (m *method) serve(call *rpc.Stream) error {
 		return s.finish(err)
 	}
 	observers := m.server.observers
-	s.peer = peerAt(call.Peer(), m.server.auth)
-	s.peer.LocalAddr = m.server.local
-	s.ctx = peer.NewContext(metadata.NewIncomingContext(call.Context(), header), &s.peer)
-	s.ctx = grpc.NewContextWithServerTransportStream(observers.tag(s.ctx, stats.RPCTagInfo{FullMethodName: m.fullName}), (*transportStream)(s))
+	s.base.Context, s.base.stream, s.base.header = call.Context(), s, header
+	s.ctx = observers.tag(&s.base, stats.RPCTagInfo{FullMethodName: m.fullName})
 	if len(observers) == 0 {
 		return s.finish(s.handle())
 	}
 
 	began := time.Now()
 	observers.tell(s.ctx, func() stats.RPCStats {
-		return &stats.InHeader{FullMethod: m.fullName, Header: header.Copy(), RemoteAddr: s.peer.Addr, LocalAddr: s.peer.LocalAddr}
+		return &stats.InHeader{FullMethod: m.fullName, Header: header.Copy(), RemoteAddr: s.peer().Addr, LocalAddr: m.server.local}
 	})
 	observers.tell(s.ctx, func() stats.RPCStats {
 		return &stats.Begin{BeginTime: began, IsClientStream: m.IsClientStream, IsServerStream: m.IsServerStream}
