@@ -25,6 +25,9 @@ func TestEveryContenderGivesFigures(t *testing.T) {
 	r := &run{options: options{duration: 20 * time.Millisecond, repeats: 1, only: regexp.MustCompile("")}, TB: t, out: &out}
 	speedSuite(r)
 	for name := range contenders {
+		if name == overUnix || name == overConn {
+			continue // The verdicts of TestLocalSuiteGivesFigures need theirs.
+		}
 		trip, rate := r.table.median(cell{roundTrips.name, name, cpuFigure}), r.table.median(cell{messages.name, name, rateFigure})
 		if !(trip > 0 || rate > 0 || r.table.median(cell{bulk.name, name, bandwidthFigure}) > 0) {
 			t.Errorf("%s has no figures", name)
