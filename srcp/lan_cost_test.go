@@ -121,10 +121,17 @@ func wantNoAllocs(t *testing.T, exchange func()) {
 	}
 }
 
+// settledClient returns a client of an echo on b, once both have set their paths up, which allocates.
+func settledClient(t *testing.T, a, b *testlan.Host, config srcp.Config) *srcp.Endpoint {
+	server, client := echoOn(t, b, config), listenOn(t, a, ":0", config)
+	exchanger(t, client, b, config, 64)()
+	eventually(t, "both routes are settled", func() bool { return settled(client.Stats()) && settled(server.Stats()) })
+	return client
+}
+
 func TestMessagesAllocateNothing(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, a, b *testlan.Host, config srcp.Config) {
-		echoOn(t, b, config)
-		client := listenOn(t, a, ":0", config)
+		client := settledClient(t, a, b, config)
 		wantNoAllocs(t, exchanger(t, client, b, config, 64))
 		wantNoAllocs(t, exchanger(t, client, b, config, 200<<10))
 	})
@@ -133,8 +140,7 @@ func TestMessagesAllocateNothing(t *testing.T) {
 func TestKeyedLoansAllocateNothing(t *testing.T) {
 	onEveryPath(t, func(t *testing.T, a, b *testlan.Host, config srcp.Config) {
 		config.Key = srcp.NewKey()
-		echoOn(t, b, config)
-		client, ctx, msg := listenOn(t, a, ":0", config), within(t, 3*patience), make([]byte, 3000)
+		client, ctx, msg := settledClient(t, a, b, config), within(t, 3*patience), make([]byte, 3000)
 		wantNoAllocs(t, func() {
 			must(t, client.Send(ctx, msg, at(b.IP4)))
 			must(t, client.Flush(ctx))
