@@ -50,7 +50,7 @@ func playRank(j *job) error {
 	}
 	stats := world.Stats()
 	if !j.Server.Addr().IsLoopback() {
-		if err := checkPath(stats, ours.path); err != nil {
+		if err := checkPath(stats, ours.path, j.Duration); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
@@ -32,7 +33,7 @@ func (c srcpContender) dial(j *job) (link, error) { return c.open(j, ":0", j.Ser
 
 func (c srcpContender) open(j *job, address string, peer netip.AddrPort) (link, error) {
 	ep, err := srcp.Listen(address, srcp.Config{Path: j.path(c.path), Key: c.key})
-	l := &srcpLink{Endpoint: ep, path: c.path, peer: peer}
+	l := &srcpLink{Endpoint: ep, path: c.path, peer: peer, length: j.Duration}
 	if c.batch {
 		return newBatchLink(l), err
 	}
@@ -52,6 +53,8 @@ type srcpLink struct {
 	*srcp.Endpoint
 	path srcp.Path
 	peer netip.AddrPort
+	// length is that of the measurement.
+	length time.Duration
 }
 
 func (l *srcpLink) send(msg []byte) error { return l.SendTo(msg, l.peer) }
@@ -79,8 +82,12 @@ func pathShares(stats srcp.Stats) figures {
 	return figures{udpFigure: packets(stats.UDP) / all, xdpFigure: packets(stats.XDP) / all, daemonFigure: packets(stats.Daemon) / all}
 }
 
-// checkPath fails if the figures were not for the path that they are filed under.
-func checkPath(stats srcp.Stats, path srcp.Path) error {
+// checkPath fails if the figures were not for the path that they are filed under. On auto no
+// call waits for AF_XDP, so a run that only shows that a contender works may end before that is set up.
+func checkPath(stats srcp.Stats, path srcp.Path, length time.Duration) error {
+	if path == srcp.PathAuto && length < shortestWarmRun {
+		return nil
+	}
 	if used := stats.XDP.PacketsSent+stats.Daemon.PacketsSent+stats.SHM.PacketsSent > 0; used != (path != srcp.PathUDP) {
 		return fmt.Errorf("the path was %s: %s", stats.Path, stats.Reason)
 	}
@@ -88,7 +95,7 @@ func checkPath(stats srcp.Stats, path srcp.Path) error {
 }
 
 func (l *srcpLink) Close() error {
-	if err := checkPath(l.Stats(), l.path); err != nil {
+	if err := checkPath(l.Stats(), l.path, l.length); err != nil {
 		return err
 	}
 	return l.Endpoint.Close()
