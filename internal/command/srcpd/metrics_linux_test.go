@@ -58,7 +58,7 @@ func TestMetricsOnLossyLAN(t *testing.T) {
 		`^srcpd_client_round_trip_seconds{`+labels+positive,
 		`^srcpd_client_bytes_total{direction="sent",`+labels+positive,
 		`^srcpd_packets_total{direction="sent"}`+positive,
-		`^srcpd_drops_total{reason="not_owner"} 0$`,
+		`^srcpd_drops_total{reason="invalid"} 0$`,
 		`^srcpd_interface_up{interface="eth0"} 1$`, `^srcpd_interface_up{interface="absent0"} 0$`,
 		`^srcpd_interface_queues{interface="eth0"} 1$`, `^srcpd_interface_zero_copy{interface="eth0"} 0$`,
 		`^srcpd_clients 1$`, `^srcpd_refusals_total 0$`, `^process_open_fds`+positive, `^go_goroutines`+positive)
