@@ -27,7 +27,7 @@ linters:
         leaves:
           files:
             - "**/{ring,bpf}/*.go"
-            - "**/internal/**/{cli,crc,epoll,ethtool,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
+            - "**/internal/**/{cli,crc,epoll,ethtool,follow,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
             - "!$test"
           list-mode: lax
           deny: &project [{ pkg: github.com/srcp/srcp, desc: imports point one way; see docs/architecture.md }]
@@ -59,6 +59,12 @@ linters:
             - github.com/srcp/srcp/internal/protocol/printable$
             - github.com/srcp/srcp/internal/protocol/seal$
             - github.com/srcp/srcp/internal/protocol/wire$
+        tls:
+          files: ["**/internal/tlsauth/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/internal/protocol/
         switch:
           files: ["**/internal/medium/xdp/portswitch/*.go", "!$test"]
           list-mode: lax
@@ -131,7 +137,9 @@ linters:
             - github.com/srcp/srcp/internal/daemon/ipc$
             - github.com/srcp/srcp/internal/driver$
             - github.com/srcp/srcp/internal/medium/xdp/portswitch$
+            - github.com/srcp/srcp/internal/follow$
             - github.com/srcp/srcp/internal/mux$
+            - github.com/srcp/srcp/internal/tlsauth$
             - github.com/srcp/srcp/internal/protocol/
             - github.com/srcp/srcp/internal/route$
         srcpd:
@@ -149,12 +157,13 @@ linters:
             - github.com/srcp/srcp/internal/medium/xdp/portswitch$
             - github.com/srcp/srcp/internal/driver/spin$
         public-api-only:
-          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/pcap,srcp/rpc,srcp/srcpgrpc,internal/parallel/rendezvous,internal/command/cat,internal/command/run,internal/command/farmcmd}/*.go", "!$test"]
+          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/pcap,srcp/rpc,srcp/srcpgrpc,internal/parallel/rendezvous,internal/command/cat,internal/command/run,internal/command/farmcmd,internal/command/security}/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
             - github.com/srcp/srcp/srcp
             - github.com/srcp/srcp/internal/command/cli$
+            - github.com/srcp/srcp/internal/command/security$
             - github.com/srcp/srcp/internal/parallel/launcher$
             - github.com/srcp/srcp/internal/protocol/printable$
             - github.com/srcp/srcp/internal/parallel/rendezvous$

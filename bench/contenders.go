@@ -43,6 +43,7 @@ var contenders = map[string]contender{
 	"srcp xdp key":    srcpContender{path: srcp.PathXDP, key: benchKey},
 	"srcp udp key":    srcpContender{path: srcp.PathUDP, key: benchKey},
 	"srcp daemon key": srcpContender{path: srcp.PathDaemon, key: benchKey},
+	withTLS:           srcpContender{path: srcp.PathAuto, tls: true},
 	"srcp auto batch": srcpContender{path: srcp.PathAuto, batch: true},
 	overConn:          connContender{},
 	overUnix:          unixContender{},

@@ -54,6 +54,7 @@ var suites = map[string]suite{
 	"schedules": {schedulesSuite, false},
 	"farm":      {farmSuite, false},
 	"peers":     {peersSuite, false},
+	"secure":    {secureSuite, false},
 	"calls":     {callsSuite, false},
 	"local":     {localSuite, false},
 	"mpi":       {mpiSuite, false},

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"maps"
 	"net"
 	"net/netip"
@@ -71,7 +72,7 @@ type node struct {
 func newNode(j *job) *node {
 	n := &node{job: j}
 	if ours, ok := contenders[j.Contender].(srcpContender); ok {
-		n.config = &srcp.Config{Path: ours.path}
+		n.config = new(ours.config(j))
 	}
 	n.failed, n.fail = context.WithCancelCause(context.Background())
 	return n
@@ -80,6 +81,8 @@ func newNode(j *job) *node {
 func (n *node) listenStream(address netip.AddrPort) (net.Listener, error) {
 	if n.Contender == overUnix {
 		return net.Listen("unix", unixName(address.String()))
+	} else if n.Contender == overTLS {
+		return tls.Listen("tcp", address.String(), mutualTLS())
 	} else if n.config == nil {
 		return net.Listen("tcp", address.String())
 	}
@@ -89,6 +92,8 @@ func (n *node) listenStream(address netip.AddrPort) (net.Listener, error) {
 func (n *node) dialStream(ctx context.Context, address string) (net.Conn, error) {
 	if n.Contender == overUnix {
 		return new(net.Dialer).DialContext(ctx, "unix", unixName(address))
+	} else if n.Contender == overTLS {
+		return (&tls.Dialer{Config: mutualTLS()}).DialContext(ctx, "tcp", address)
 	} else if n.config == nil {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}

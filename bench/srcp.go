@@ -20,8 +20,17 @@ const batchBytes = 32 << 10
 type srcpContender struct {
 	path srcp.Path
 	key  srcp.Key
+	tls  bool
 	// batch uses SendBatch and RecvBatch.
 	batch bool
+}
+
+func (c srcpContender) config(j *job) srcp.Config {
+	config := srcp.Config{Path: j.path(c.path), Key: c.key}
+	if c.tls {
+		config.TLS = mutualTLS()
+	}
+	return config
 }
 
 func (c srcpContender) listen(j *job) (func() (link, error), error) {
@@ -32,7 +41,7 @@ func (c srcpContender) listen(j *job) (func() (link, error), error) {
 func (c srcpContender) dial(j *job) (link, error) { return c.open(j, ":0", j.Server) }
 
 func (c srcpContender) open(j *job, address string, peer netip.AddrPort) (link, error) {
-	ep, err := srcp.Listen(address, srcp.Config{Path: j.path(c.path), Key: c.key})
+	ep, err := srcp.Listen(address, c.config(j))
 	l := &srcpLink{Endpoint: ep, path: c.path, peer: peer, length: j.Duration}
 	if c.batch {
 		return newBatchLink(l), err

@@ -9,6 +9,8 @@ srcp.prefs.check_crc = Pref.bool("Verify the CRC-32C", true, "Turn this off to l
 local VERSION, HEADER, CRC, TAG = 0xC1, 16, 4, 16
 local VIA_KERNEL, KEYED, TYPE_MASK = 0x80, 0x40, 0x3F
 local DATA, PROBE, ECHO, CLOSE, OPEN, ACCEPT, RETRY, REFUSE, RESET, OFFER = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
+local TLS_HANDSHAKE, RENEWAL, PROOF = 10, 11, 12
+local PIECE_FIXED, PROOF_SIZE, TLS_BIT, CHALLENGE = 13, 16, 0x80, 0x40
 local DATA_FIXED, RANGE, MAX_RANGES, HANDSHAKE, MAX_REASON = 25, 8, 48, 48, 255
 local ACK_NOW, MORE, STALLED, YIELD, MANY_SESSIONS, SHARED_MEMORY = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
 local BAD, GOOD, UNVERIFIED = 0, 1, 2
@@ -16,13 +18,15 @@ local WRAP = 4294967296
 
 -- Fields ---------------------------------------------------------------------
 
-local types = { [0] = "Data", "Probe", "Echo", "Close", "Open", "Accept", "Retry", "Refuse", "Reset", "Offer" }
+local types = {
+	[0] = "Data", "Probe", "Echo", "Close", "Open", "Accept", "Retry", "Refuse", "Reset", "Offer", "Handshake", "Renewal", "Proof",
+}
 local questions = { [0] = "Lane", "Size" }
-local statuses = { [0] = "Done", "Reply", "Aborted", "TooLarge", "Violation" }
-local kinds = { [0] = "Messages", "Stream" }
+local statuses = { [0] = "Done", "Reply", "Aborted", "TooLarge", "Violation", "Untrusted" }
+local kinds = { [0] = "Messages", "Stream", [TLS_BIT] = "Messages with TLS", [TLS_BIT + 1] = "Stream with TLS" }
 local refusals = {
 	[0] = "No opening waits", "Not listening", "Too many peers", "The other kind is wanted",
-	"Path unavailable", "A key is needed", "No key is wanted", "Wrong key",
+	"Path unavailable", "A key is needed", "No key is wanted", "Wrong key", "TLS is needed", "No TLS is wanted",
 }
 local crc_statuses = { [BAD] = "Bad", [GOOD] = "Good", [UNVERIFIED] = "Unverified" }
 
@@ -42,6 +46,7 @@ local f = {
 	yield = ProtoField.bool("srcp.flags.yield", "Yield", 8, nil, YIELD),
 	many_sessions = ProtoField.bool("srcp.flags.many_sessions", "ManySessions", 8, nil, MANY_SESSIONS),
 	shared_memory = ProtoField.bool("srcp.flags.shared_memory", "SharedMemory", 8, nil, SHARED_MEMORY),
+	challenge = ProtoField.bool("srcp.flags.challenge", "Challenge", 8, nil, CHALLENGE),
 	count = ProtoField.uint8("srcp.count", "Count of ranges"),
 	marks = ProtoField.uint8("srcp.marks", "Marks"),
 	delay = ProtoField.uint16("srcp.delay", "Delay in microseconds"),
@@ -70,6 +75,16 @@ local f = {
 	handshake = ProtoField.bytes("srcp.handshake", "Handshake"),
 	acceptor = ProtoField.uint64("srcp.acceptor", "Acceptor's session", base.HEX),
 	code = ProtoField.uint8("srcp.code", "Code", base.DEC, refusals),
+
+	piece_flags = ProtoField.uint8("srcp.piece.flags", "Flags", base.HEX),
+	from_client = ProtoField.bool("srcp.piece.from_client", "FromClient", 8, nil, 0x01),
+	piece_repeat = ProtoField.bool("srcp.piece.repeat", "Repeat", 8, nil, 0x02),
+	piece_continue = ProtoField.bool("srcp.piece.continue", "Continue", 8, nil, 0x04),
+	piece_serial = ProtoField.uint32("srcp.piece.serial", "Serial"),
+	piece_received = ProtoField.uint32("srcp.piece.received", "Received"),
+	piece_offset = ProtoField.uint32("srcp.piece.offset", "Offset"),
+	piece_bytes = ProtoField.bytes("srcp.piece.bytes", "Handshake bytes"),
+	proof = ProtoField.bytes("srcp.proof", "Proof of a key"),
 
 	encrypted = ProtoField.bytes("srcp.encrypted", "Encrypted body"),
 	tag = ProtoField.bytes("srcp.tag", "AES-GCM tag"),
@@ -235,14 +250,15 @@ end
 
 -- Bodies ---------------------------------------------------------------------
 
-local flags = {
+local data_flags = {
 	{ f.ack_now, ACK_NOW, "AckNow" }, { f.more, MORE, "More" },
 	{ f.stalled, STALLED, "Stalled" }, { f.yield, YIELD, "Yield" }, { f.many_sessions, MANY_SESSIONS, "ManySessions" },
-	{ f.shared_memory, SHARED_MEMORY, "SharedMemory" },
+	{ f.shared_memory, SHARED_MEMORY, "SharedMemory" }, { f.challenge, CHALLENGE, "Challenge" },
 }
+local piece_flags = { { f.from_client, 0x01, "FromClient" }, { f.piece_repeat, 0x02, "Repeat" }, { f.piece_continue, 0x04, "Continue" } }
 
-local function add_flags(p)
-	local range, item = p:add(f.flags, 1)
+local function add_flags(p, field, flags)
+	local range, item = p:add(field, 1)
 	for _, flag in ipairs(range and flags or {}) do
 		item:add(flag[1], range)
 		p:say("%s", band(range:uint(), flag[2]) ~= 0 and flag[3])
@@ -272,7 +288,7 @@ local bodies = {}
 
 bodies[DATA] = function(p, pinfo)
 	if not p:needs(DATA_FIXED) then return end
-	add_flags(p)
+	add_flags(p, f.flags, data_flags)
 	local count = p:uint(f.count, 1)
 	p:uint(f.marks, 1)
 	p:uint(f.delay, 2)
@@ -348,9 +364,26 @@ bodies[RESET] = function() end
 
 bodies[OFFER] = function(p) p:add(f.offer, p:left()) end
 
+bodies[TLS_HANDSHAKE] = function(p)
+	if not p:needs(PIECE_FIXED) then return end
+	add_flags(p, f.piece_flags, piece_flags)
+	p:uint(f.piece_serial, 4)
+	p:uint(f.piece_received, 4, "Received=%s")
+	p:uint(f.piece_offset, 4, "Offset=%s")
+	p:say("Bytes=%s", p:left())
+	p:add(f.piece_bytes, p:left())
+end
+
+bodies[RENEWAL] = bodies[TLS_HANDSHAKE]
+
+bodies[PROOF] = function(p)
+	if not p:require(p:left() % PROOF_SIZE == 0, "the body has the wrong size") then return end
+	while p:left() > 0 do p:add(f.proof, PROOF_SIZE) end
+end
+
 -- Packets and datagrams ------------------------------------------------------
 
-local function in_session(p) return p.type <= CLOSE or p.type == OFFER end
+local function in_session(p) return p.type <= CLOSE or p.type >= OFFER and p.type ~= TLS_HANDSHAKE end
 
 local function add_header(p)
 	p:add(f.version, 1)

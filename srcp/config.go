@@ -3,6 +3,7 @@ package srcp
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,7 +15,6 @@ import (
 	"github.com/srcp/srcp/internal/medium/xdp/portswitch"
 	"github.com/srcp/srcp/internal/mux"
 	"github.com/srcp/srcp/internal/protocol/engine"
-	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/protocol/wire"
 	"github.com/srcp/srcp/internal/route"
 )
@@ -91,9 +91,27 @@ type Config struct {
 	Interface string
 	// Attach takes effect for the first user of an interface in the process.
 	Attach Attach
-	// Key encrypts and authenticates all traffic, and keeps out peers that lack
-	// it. It defaults to the key in the file $SRCP_KEY_FILE, or else to none.
-	Key Key
+
+	// Key encrypts and authenticates all traffic, and keeps out peers that lack it. Keys does the
+	// same with several that can change, and KeyFile with those in a file, whose changes it follows.
+	//
+	// A Config may have one of Key, Keys, KeyFile, TLS, and the certificate files. If it has none, $SRCP_KEY_FILE,
+	// or $SRCP_CERT_FILE, $SRCP_CERT_KEY_FILE and $SRCP_CA_FILE apply. Without those, traffic is plain text.
+	Key     Key
+	Keys    *KeyRing `json:"-"`
+	KeyFile string
+	// TLS encrypts all traffic, and checks who the peer is, as it would over TCP. The side that
+	// opens a session is the client. The version is always 1.3, sessions are never resumed, and
+	// NextProtos is not used. It must not be changed once it is in use.
+	TLS *tls.Config `json:"-"`
+	// CertFile, CertKeyFile and CAFile give TLS from PEM files, whose changes are followed: this side's
+	// certificate chain, its private key if that is not in CertFile, and the authorities to trust. With CAFile
+	// every peer must show a certificate from one of those. Without it a server's certificate is checked
+	// against the system's authorities, and a client needs none. It defaults to $SRCP_CA_FILE.
+	CertFile, CertKeyFile, CAFile string
+	// ServerName is the name that a server's certificate must bear, unless TLS has one. It defaults to
+	// $SRCP_SERVER_NAME, or else to the host that was dialled, or else to the peer's IP address.
+	ServerName string
 
 	// MaxMessage is the size of the largest message, up to 1 GiB. Between two
 	// endpoints the smaller limit holds. It does not apply to streams.
@@ -132,7 +150,8 @@ type Config struct {
 	// LocalAddr is the address, as "host:port", from which Dial and Probe send.
 	// Either part may be empty.
 	LocalAddr string
-	// Logger is told of each path and the reason for it. By default nothing is
+	// Logger is told of each path and the reason for it, and warned of refused peers
+	// and of key or certificate files that have gone bad. By default nothing is
 	// logged, unless $SRCP_LOG names a level, such as "info".
 	Logger *slog.Logger
 	// Tap is shown every packet that is sent or received, on every path; package
@@ -157,34 +176,20 @@ const leastKeepAlive = time.Millisecond
 // mostPeers is as good as no limit, and leaves room for the engine to add to it.
 const mostPeers = math.MaxInt / 4
 
-func (c *Config) settings(kind wire.Kind) (settings, error) {
-	s, key, err := c.settingsWithoutKey(kind)
-	if err == nil {
-		err = s.setKey(key)
-	}
-	return s, err
-}
-
-// settingsWithoutKey leaves deriving keys, which is slow, to setKey.
-func (c *Config) settingsWithoutKey(kind wire.Kind) (s settings, key Key, err error) {
-	s.spinTime, s.tap = min(c.SpinTime, century), c.Tap
+func (c *Config) settings(kind wire.Kind) (s settings, err error) {
+	s.spinTime, s.tap, s.serverName = min(c.SpinTime, century), c.Tap, c.serverName()
 	if s.engine, err = c.engineConfig(kind); err != nil {
-		return s, nil, err
+		return s, err
 	}
-	if key, err = c.key(); err != nil {
-		return s, nil, err
+	if s.credentials, err = c.credentials(); err != nil {
+		return s, err
 	}
 	s.mux, err = c.muxConfig()
 	s.engine.EagerLane = s.mux.Mode.Demanded()
-	return s, key, err
+	return s, err
 }
 
-func (s *settings) setKey(key Key) (err error) {
-	if key != nil {
-		s.engine.Key, err = seal.NewKey(key)
-	}
-	return err
-}
+func (c *Config) serverName() string { return cmp.Or(c.ServerName, os.Getenv("SRCP_SERVER_NAME")) }
 
 func (c *Config) engineConfig(kind wire.Kind) (engine.Config, error) {
 	timeout := cmp.Or(c.PeerTimeout, DefaultPeerTimeout)
@@ -211,18 +216,6 @@ func (c *Config) engineConfig(kind wire.Kind) (engine.Config, error) {
 		return config, fmt.Errorf("Config.MaxPeers, MaxMemory, PeerTimeout and KeepAlive must not be negative")
 	}
 	return config, nil
-}
-
-func (c *Config) key() (Key, error) {
-	name := os.Getenv("SRCP_KEY_FILE")
-	if c.Key != nil || name == "" {
-		return c.Key, nil
-	}
-	key, err := ReadKeyFile(name)
-	if err != nil {
-		return nil, fmt.Errorf("SRCP_KEY_FILE: %w", err)
-	}
-	return key, nil
 }
 
 func (c *Config) muxConfig() (mux.Config, error) {

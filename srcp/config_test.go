@@ -2,6 +2,7 @@ package srcp_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"math"
@@ -37,6 +38,10 @@ func TestBadConfigs(t *testing.T) {
 		`unknown path "tcp"`:       {Path: "tcp"},
 		"the path auto":            {Path: srcp.PathDaemon},
 		"32":                       {Key: srcp.Key{}},
+		"only one of":              {Key: srcp.NewKey(), TLS: new(tls.Config)},
+		"NewKeyRing":               {Keys: new(srcp.KeyRing)},
+		"below TLS 1.3":            {TLS: &tls.Config{MaxVersion: tls.VersionTLS12}},
+		"no certificate file":      {CertKeyFile: "key.pem"},
 	} {
 		t.Run(want, func(t *testing.T) { wantRejected(t, config, want) })
 	}
@@ -57,7 +62,7 @@ func TestExtremeConfigs(t *testing.T) {
 }
 
 func TestBadEnvironment(t *testing.T) {
-	for _, name := range []string{"SRCP_PATH", "SRCP_KEY_FILE", "SRCP_LOG"} {
+	for _, name := range []string{"SRCP_PATH", "SRCP_KEY_FILE", "SRCP_CERT_FILE", "SRCP_CERT_KEY_FILE", "SRCP_CA_FILE", "SRCP_LOG"} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, "nonsense")
 			wantRejected(t, srcp.Config{}, name)

@@ -1,8 +1,10 @@
 package srcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"net"
 	"net/netip"
 
 	"github.com/srcp/srcp/internal/driver"
@@ -18,10 +20,19 @@ func Resolve(ctx context.Context, address string, config Config) ([]netip.AddrPo
 	return interleave(peers), nil
 }
 
+// ForServer returns the Config for an Endpoint that will talk only to the server at "host:port". With
+// TLS, the server's certificate is then checked for that host's name, as Dial would check it.
+func (c Config) ForServer(address string) (Config, error) {
+	_, _, err := net.SplitHostPort(address)
+	c.ServerName = cmp.Or(c.serverName(), hostName(address))
+	return c, err
+}
+
 // Connect returns an open session with one of peers, which it races as Dial does. An existing
 // session counts. Sending needs no Connect, but a Session tells a peer from its successor, so
 // a program that sends only to Sessions knows which of them took each message.
 //
+// With TLS, the peer has passed the checks for a server, even if it was the one to open the session.
 // Like a send, it returns a peer's earlier failure if that has not been reported.
 func (e *Endpoint) Connect(ctx context.Context, peers ...netip.AddrPort) (Session, error) {
 	if len(peers) == 0 {
@@ -83,6 +94,7 @@ func (c *connecting) begin() {
 		c.fail(err)
 		return
 	}
+	s.VerifyServer()
 	c.running, c.nextAt = append(c.running, s), now.Add(attemptDelay)
 }
 
@@ -91,7 +103,7 @@ func (c *connecting) settle() {
 	for _, s := range c.running {
 		if s.Stopped() {
 			c.fail(stoppedError(s))
-		} else if running = append(running, s); s.Opened() && c.winner == nil {
+		} else if running = append(running, s); s.Opened() && !s.Suspended() && c.winner == nil {
 			c.winner = s
 		}
 	}

@@ -41,23 +41,33 @@ func dial(ctx context.Context, address string, config *Config, probe bool) (*Con
 	if err != nil {
 		return nil, opError("dial", netip.AddrPort{}, err)
 	}
-	return dialPeers(ctx, interleave(peers), config, probe)
+	return dialPeers(ctx, hostName(address), interleave(peers), config, probe)
 }
 
-func dialPeers(ctx context.Context, peers []netip.AddrPort, config *Config, probe bool) (*Conn, error) {
+// hostName returns the host of "host:port", unless that is an IP address.
+func hostName(address string) string {
+	host, _, _ := net.SplitHostPort(address)
+	if _, err := netip.ParseAddr(host); err == nil {
+		return ""
+	}
+	return cmp.Or(host, "localhost")
+}
+
+// dialPeers checks a certificate for name, or for the peer's address if that is empty.
+func dialPeers(ctx context.Context, name string, peers []netip.AddrPort, config *Config, probe bool) (*Conn, error) {
 	ipv4 := !slices.ContainsFunc(peers, func(peer netip.AddrPort) bool { return !peer.Addr().Unmap().Is4() })
 	d, port, err := joinDialler(config, ipv4)
 	if err != nil {
 		return nil, opError("dial", peers[0], withoutOp(err))
 	}
-	c, err := d.dial(ctx, port, peers, probe)
+	c, err := d.dial(ctx, port, name, peers, probe)
 	if err != nil {
 		d.leave()
 	}
 	return c, err
 }
 
-func (d *dialler) dial(ctx context.Context, port *mux.Port, peers []netip.AddrPort, probe bool) (*Conn, error) {
+func (d *dialler) dial(ctx context.Context, port *mux.Port, name string, peers []netip.AddrPort, probe bool) (*Conn, error) {
 	if err := d.prepare(ctx); err != nil {
 		port.Discard()
 		return nil, opError("dial", peers[0], err)
@@ -67,7 +77,7 @@ func (d *dialler) dial(ctx context.Context, port *mux.Port, peers []netip.AddrPo
 	if err := d.mux.AddPort(port); err != nil {
 		return nil, opError("dial", peers[0], err)
 	}
-	r := &race{node: d.node, port: port, probe: probe, untried: peers}
+	r := &race{node: d.node, port: port, name: name, probe: probe, untried: peers}
 	r.progress.Init(d.Driver)
 	s := r.run(ctx)
 	r.abortAllBut(s)
@@ -140,6 +150,7 @@ func interleave(peers []netip.AddrPort) (mixed []netip.AddrPort) {
 type race struct {
 	node  *node
 	port  *mux.Port
+	name  string
 	probe bool
 	// progress is raised by the running sessions.
 	progress driver.Signal
@@ -189,6 +200,7 @@ func (r *race) begin() {
 		return
 	}
 	s.Writers = &r.progress
+	s.SetServerName(r.name)
 	r.running, r.nextAt = append(r.running, s), now.Add(attemptDelay)
 }
 
@@ -216,7 +228,7 @@ func (r *race) fail(peer netip.AddrPort, err error) {
 
 // weight ranks an answer from a listener above one from its host, and that above the rest.
 func weight(err error) int {
-	return slices.IndexFunc([]error{ErrPeerTimeout, ErrRefused, ErrKey}, func(cause error) bool { return errors.Is(err, cause) })
+	return slices.IndexFunc([]error{ErrPeerTimeout, ErrRefused, ErrKey, ErrTLS}, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 func (r *race) abortAllBut(winner *engine.Session) {

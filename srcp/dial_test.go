@@ -50,7 +50,7 @@ func TestDialRacesAddresses(t *testing.T) {
 		listening <- l
 	}()
 	// With a key, ICMP from the moment between the two sockets is not believed.
-	c, err := dialPeers(ctx, peers, &config, false)
+	c, err := dialPeers(ctx, "", peers, &config, false)
 	if err != nil {
 		t.Fatal(err)
 	}

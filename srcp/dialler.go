@@ -42,12 +42,13 @@ type dialler struct {
 type diallerKey struct {
 	namespace                        uint64
 	route                            route.Config
-	network, localAddr, key          string
+	credentials                      credentials
+	network, localAddr, serverName   string
 	logger                           *slog.Logger
 	logLevel                         string
 	peerTimeout, keepAlive, spinTime time.Duration
 	maxMemory                        int
-	keyed, noDelay                   bool
+	noDelay                          bool
 	// tapped is unique for a stream with a Tap, since functions cannot be compared.
 	tapped *func(Packet)
 }
@@ -60,7 +61,7 @@ var diallers = struct {
 // joinDialler returns the dialler for config, with one stream more, and a port for that stream.
 // leave must follow. If ipv4 is set, the port need reach no IPv6 peer.
 func joinDialler(config *Config, ipv4 bool) (*dialler, *mux.Port, error) {
-	s, secret, err := config.settingsWithoutKey(wire.Stream)
+	s, err := config.settings(wire.Stream)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -70,28 +71,25 @@ func joinDialler(config *Config, ipv4 bool) (*dialler, *mux.Port, error) {
 		return nil, nil, err
 	}
 	key := diallerKey{
-		namespace: port.Namespace(), route: s.mux.Config, network: s.mux.Network, localAddr: config.LocalAddr, key: string(secret), keyed: secret != nil,
+		namespace: port.Namespace(), route: s.mux.Config, network: s.mux.Network, localAddr: config.LocalAddr, credentials: s.credentials, serverName: s.serverName,
 		logger: config.Logger, logLevel: os.Getenv("SRCP_LOG"), peerTimeout: config.PeerTimeout, keepAlive: config.KeepAlive,
 		spinTime: s.spinTime, maxMemory: config.MaxMemory, noDelay: config.NoDelay,
 	}
 	if key.route.Logger = nil; s.tap != nil {
 		key.tapped = new(s.tap)
 	}
-	d, err := key.join(s, secret)
+	d, err := key.join(s)
 	if err != nil {
 		port.Discard()
 	}
 	return d, port, err
 }
 
-func (key diallerKey) join(s settings, secret []byte) (*dialler, error) {
+func (key diallerKey) join(s settings) (*dialler, error) {
 	diallers.mu.Lock()
 	defer diallers.mu.Unlock()
 	d := diallers.byKey[key]
 	if d == nil {
-		if err := s.setKey(secret); err != nil {
-			return nil, err
-		}
 		n, err := newNode(s)
 		if err != nil {
 			return nil, err

@@ -39,8 +39,8 @@ func (e *Endpoint) AddrPort() netip.AddrPort { return e.node.mux.Port().Addr() }
 // LocalAddr returns the endpoint's address, as a *net.UDPAddr.
 func (e *Endpoint) LocalAddr() net.Addr { return net.UDPAddrFromAddrPort(e.AddrPort()) }
 
-// Keyed reports whether the endpoint has a key, from its Config or its environment.
-func (e *Endpoint) Keyed() bool { return e.node.Engine.Keyed() }
+// Encrypted reports whether the endpoint has keys or TLS, from its Config or its environment.
+func (e *Endpoint) Encrypted() bool { return e.node.Engine.Sealed() }
 
 // Push sends at once any messages that are held for packing. Call it after a
 // burst of sends if the program will now compute rather than receive.

@@ -34,8 +34,11 @@ var (
 	// ErrAborted means that one side's program aborted the session. It also matches
 	// syscall.ECONNRESET.
 	ErrAborted = engine.ErrAborted
-	// ErrKey means that the two sides have different keys, or only one has a key.
+	// ErrKey means that the two sides have no key in common, or only one has a key.
 	ErrKey = engine.ErrKey
+	// ErrTLS means that one side did not accept the other's certificate, or that only one uses TLS.
+	// If this side's checks failed, errors.As also finds the error from crypto/tls or crypto/x509.
+	ErrTLS = engine.ErrTLS
 	// ErrProtocol means that one side broke the protocol.
 	ErrProtocol = engine.ErrProtocol
 )

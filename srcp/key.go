@@ -7,11 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/srcp/srcp/internal/protocol/seal"
 )
@@ -26,8 +22,6 @@ const (
 	keyVersion = "1:"
 	hiddenKey  = "[srcp key]"
 	unsetKey   = "[no key]"
-	// maxKeyFile stops a wrong name, such as /dev/zero, from being read for ever.
-	maxKeyFile = 4096
 )
 
 // NewKey returns a new random key.
@@ -58,23 +52,20 @@ func ParseKey(text string) (Key, error) {
 	return key, nil
 }
 
-// ReadKeyFile reads a file that holds the text from Export.
-func ReadKeyFile(name string) (Key, error) {
-	file, err := os.Open(name)
+// Fingerprint names the key in Stats and logs, and reveals nothing of it. It is empty for a key of the wrong size.
+func (k Key) Fingerprint() string {
+	key, err := seal.NewKey(k)
 	if err != nil {
-		return nil, fmt.Errorf("key file: %w", err)
+		return ""
 	}
-	defer func() { _ = file.Close() }()
-	// Windows editors and PowerShell's ">" start a file with a byte order mark.
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxKeyFile), unicode.BOMOverride(transform.Nop)))
-	if err != nil {
-		return nil, fmt.Errorf("key file: %w", err)
+	return key.Fingerprint()
+}
+
+func checkKeySize(key Key) error {
+	if len(key) != seal.KeySize {
+		return fmt.Errorf("the key has %d bytes and must have %d", len(key), seal.KeySize)
 	}
-	key, err := ParseKey(string(text))
-	if err != nil {
-		return nil, fmt.Errorf("key file %q: %w", name, err)
-	}
-	return key, nil
+	return nil
 }
 
 func (k Key) placeholder() string {

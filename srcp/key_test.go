@@ -24,11 +24,14 @@ func keyFile(t *testing.T, text string) string {
 
 func TestKeyFiles(t *testing.T) {
 	key := srcp.NewKey()
-	text := key.Export()
+	text, other := key.Export(), srcp.NewKey().Export()
 	for name, contents := range map[string]string{
 		"bare": text, "newline": text + "\n", "CRLF": text + "\r\n", "spaces": " " + text + " \n\n",
-		"UTF-8 mark": "\ufeff" + text + "\r\n",
-		"UTF-16":     "\xff\xfe" + strings.Join(strings.Split(text+"\r\n", ""), "\x00") + "\x00",
+		"UTF-8 mark":       "\ufeff" + text + "\r\n",
+		"comments":         "# since May\n\n" + text + " # the first\n#" + other + "\n" + other + "\n",
+		"old Mac":          "# keys\r" + text + "\r" + other + "\r",
+		"two files joined": "\ufeff" + text + "\r\n\ufeff" + other + "\r\n",
+		"UTF-16":           "\xff\xfe" + strings.Join(strings.Split(text+"\r\n", ""), "\x00") + "\x00",
 	} {
 		got, err := srcp.ReadKeyFile(keyFile(t, contents))
 		if err != nil || !bytes.Equal(got, key) {
@@ -42,8 +45,9 @@ func TestBadKeyFiles(t *testing.T) {
 	text := srcp.NewKey().Export()
 	digits := text[len(text)-64:]
 	for contents, want := range map[string]string{
-		"": "not an SRCP key", digits: "not an SRCP key", "srcp-key-2:" + digits: "newer version",
-		text[:len(text)-2]: "damaged", text + "00": "damaged", text + "\n" + text: "damaged",
+		"": "no key", "# " + text: "no key", digits: "not an SRCP key", "srcp-key-2:" + digits: "newer version",
+		text[:len(text)-2]: "damaged", text + "00": "damaged", text + text: "damaged", text + "\n\n" + text[:40]: "line 3",
+		strings.Repeat(text+"\n", srcp.MaxKeys+1): "more than 16",
 	} {
 		name := keyFile(t, contents)
 		_, err := srcp.ReadKeyFile(name)
@@ -54,7 +58,7 @@ func TestBadKeyFiles(t *testing.T) {
 	_, err := srcp.ReadKeyFile(filepath.Join(t.TempDir(), "missing"))
 	wantError(t, err, fs.ErrNotExist)
 	_, err = srcp.ReadKeyFile("/dev/zero")
-	wantText(t, fmt.Sprint(err), "not an SRCP key")
+	wantText(t, fmt.Sprint(err), "is longer than")
 }
 
 func TestKeysNeverPrint(t *testing.T) {
@@ -101,6 +105,16 @@ func FuzzParseKey(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if key, err := srcp.ParseKey(text); err == nil && !strings.EqualFold(key.Export(), strings.TrimSpace(text)) {
 			t.Errorf("%q was read as %s", text, key.Export())
+		}
+	})
+}
+
+func FuzzParseKeys(f *testing.F) {
+	f.Add("# keys\n" + srcp.NewKey().Export() + "\r\n" + srcp.NewKey().Export())
+	f.Fuzz(func(t *testing.T, text string) {
+		keys, err := srcp.ParseKeys(text)
+		if _, unusable := srcp.NewKeyRing(keys...); (err == nil) != (unusable == nil) {
+			t.Fatalf("parsing gives %v, and using the keys %v", err, unusable)
 		}
 	})
 }

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) {
 	if role := os.Getenv(roleVariable); role != "" {
 		os.Exit(runChild(role, os.Args[1:]))
 	}
-	for _, name := range []string{"SRCP_PATH", "SRCP_INTERFACE", "SRCP_KEY_FILE", "SRCP_LOG"} {
+	for _, name := range []string{"SRCP_PATH", "SRCP_INTERFACE", "SRCP_KEY_FILE", "SRCP_CERT_FILE", "SRCP_CERT_KEY_FILE", "SRCP_CA_FILE", "SRCP_SERVER_NAME", "SRCP_LOG"} {
 		_ = os.Unsetenv(name)
 	}
 	_ = os.Setenv("SRCP_DAEMON", "/nonexistent/srcpd.sock") // not the machine's own

@@ -1,8 +1,10 @@
 package srcp
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -11,7 +13,9 @@ import (
 	"github.com/srcp/srcp/internal/mux"
 	"github.com/srcp/srcp/internal/protocol/engine"
 	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/tlsauth"
 )
 
 // clock reads the monotonic clock.
@@ -21,17 +25,22 @@ func clock() engine.Time { return driver.Now() }
 // with its streams, and dialled streams share one with each other.
 type node struct {
 	*driver.Driver
-	mux *mux.Mux
+	mux         *mux.Mux
+	credentials credentials
+	logger      *slog.Logger
+	refusals    *refusalLog
 	// done is closed when everything has been released.
 	done chan struct{}
 }
 
 // settings are a Config's, checked and with the defaults filled in.
 type settings struct {
-	engine   engine.Config
-	mux      mux.Config
-	spinTime time.Duration
-	tap      func(Packet)
+	engine      engine.Config
+	mux         mux.Config
+	credentials credentials
+	serverName  string
+	spinTime    time.Duration
+	tap         func(Packet)
 }
 
 // listenNode opens a node with a port of its own.
@@ -39,6 +48,9 @@ func listenNode(address string, config *Config, kind wire.Kind) (*node, error) {
 	s, err := config.settings(kind)
 	if err != nil {
 		return nil, fmt.Errorf("srcp: %w", err)
+	}
+	if kind == wire.Stream && !s.credentials.canServe() {
+		return nil, fmt.Errorf("srcp: %w", errors.New("a listener with TLS needs a certificate of its own"))
 	}
 	s.engine.Listen, s.mux.Address = true, address
 	n, err := whenPortIsFree(func() (*node, error) { return newNode(s) })
@@ -68,13 +80,17 @@ func newNode(s settings) (*node, error) {
 	if s.tap != nil {
 		outlet = t
 	}
-	e, err := engine.New(s.engine, outlet)
+	n := &node{mux: m, credentials: s.credentials, logger: s.mux.Logger, refusals: &refusalLog{logger: s.mux.Logger}, done: make(chan struct{})}
+	ctx, stop := context.WithCancel(context.Background())
+	keys := s.credentials.keys()
+	e, err := n.newEngine(ctx, &s, keys, outlet)
 	if err != nil {
+		stop()
 		m.Close()
 		return nil, err
 	}
 	config := driver.Config{Lock: lock, Clock: driver.Now, Poller: m, Pollable: mux.Pollable, SpinTime: s.spinTime}
-	n := &node{Driver: driver.New(config, e), mux: m, done: make(chan struct{})}
+	n.Driver = driver.New(config, e)
 	// Nobody times an Accept in microseconds.
 	n.Readers.Patient = s.engine.Kind == wire.Stream
 	if t.Handler = n.Driver; s.tap != nil {
@@ -83,13 +99,29 @@ func newNode(s settings) (*node, error) {
 	} else {
 		m.Start(n.Driver)
 	}
+	n.followCredentials(ctx, keys)
 	go func() {
 		n.Run(m.Wait)
+		stop()
 		m.Close()
 		draining.Add(-1)
 		close(n.done)
 	}()
 	return n, nil
+}
+
+// newEngine's handshakes end with ctx.
+func (n *node) newEngine(ctx context.Context, s *settings, keys []Key, outlet packet.Network) (_ *engine.Engine, err error) {
+	config := s.engine
+	config.Refused = n.refusals.add
+	if n.credentials.usesTLS() {
+		apply := func(f func(engine.Time)) { n.Apply(f) }
+		config.TLS = &tlsauth.Runner{Context: ctx, Config: n.credentials.tlsConfig, ServerName: s.serverName, Apply: apply}
+	}
+	if config.Keys, err = seal.NewRing(keys...); err != nil {
+		return nil, err
+	}
+	return engine.New(config, outlet)
 }
 
 // draining counts the nodes and dialled streams in the process that are closed but not yet

@@ -2,10 +2,12 @@ package srcp
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net/netip"
 
 	"github.com/srcp/srcp/internal/protocol/engine"
+	"github.com/srcp/srcp/internal/tlsauth"
 )
 
 // Session is one conversation with a peer. A peer that restarts, or comes back
@@ -28,6 +30,32 @@ func (s Session) Peer() netip.AddrPort {
 	defer n.Unlock()
 	return s.session.Remote()
 }
+
+// TLS returns what the peer has proved of its identity, or nil without TLS and until the session is open.
+// When its certificate is renewed, later calls return the new one, which has the same subject and
+// at least the same names. The result must not be changed.
+func (s Session) TLS() *tls.ConnectionState {
+	if s.session == nil {
+		return nil
+	}
+	return s.endpoint.node.tlsOf(s.session)
+}
+
+// TLS is like Session.TLS.
+func (c *Conn) TLS() *tls.ConnectionState { return c.node.tlsOf(c.session) }
+
+func (n *node) tlsOf(s *engine.Session) *tls.ConnectionState {
+	if !n.credentials.usesTLS() {
+		return nil
+	}
+	n.Lock()
+	defer n.Unlock()
+	return s.TLS()
+}
+
+// Identity names a peer for logs, as Stats does: by its certificate's URI, such as a SPIFFE ID, or else by its
+// common name, or else by another of its names. It is empty if state is nil or has no certificate.
+func Identity(state *tls.ConnectionState) string { return tlsauth.Identity(state) }
 
 // Send is Endpoint.Send to this session. Once the session is over, it always
 // returns a *PeerError.

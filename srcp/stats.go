@@ -26,11 +26,22 @@ type Stats struct {
 	// Peers has an entry for each session that is live or has messages unread,
 	// in order of address.
 	Peers []PeerStats `json:"peers"`
+
+	// Refusals counts the peers that this side has turned away, and Refused has the latest
+	// 64 pairs of host and cause, newest first. A stream's Stats have neither.
+	Refusals map[RefusalCause]uint64 `json:"refusals,omitempty"`
+	Refused  []Refusal               `json:"refused,omitempty"`
+	// FileError says why a key or certificate file cannot be used, while its last good contents apply.
+	FileError string `json:"file_error,omitempty"`
 }
 
 // PeerStats describes the session with one peer.
 type PeerStats struct {
 	Peer netip.AddrPort `json:"peer"`
+	// Key is the Fingerprint of the key on which the session rests: the earliest of this
+	// side's that the peer holds too. Identity is the peer's, with TLS.
+	Key      string `json:"key,omitempty"`
+	Identity string `json:"identity,omitempty"`
 	// Path is what carries this side's packets, and Reason says why.
 	Path   Path   `json:"path"`
 	Reason string `json:"reason"`
@@ -113,24 +124,29 @@ func (l *Listener) Stats() Stats { return l.node.stats() }
 // Stats returns a snapshot of the stream, as its one peer. It also works after Close.
 func (c *Conn) Stats() Stats {
 	c.node.Lock()
-	defer c.node.Unlock()
 	session := c.session.Stats(clock())
-	return summarise(&engine.Stats{Counters: session.Counters, Sessions: []engine.SessionStats{session}})
+	c.node.Unlock()
+	return c.node.summarise(&engine.Stats{Counters: session.Counters, Sessions: []engine.SessionStats{session}}, Stats{})
 }
 
-func (n *node) stats() Stats {
+func (n *node) stats() (stats Stats) {
 	n.Lock()
-	stats := n.Engine.Stats(clock())
+	from := n.Engine.Stats(clock())
+	n.refusals.describe(&stats)
 	n.Unlock()
-	return summarise(&stats)
+	return n.summarise(&from, stats)
 }
 
-func summarise(from *engine.Stats) Stats {
-	stats := Stats{Counters: counters(&from.Counters), Peers: make([]PeerStats, len(from.Sessions))}
+// summarise completes stats.
+func (n *node) summarise(from *engine.Stats, stats Stats) Stats {
+	stats.Counters, stats.Peers = counters(&from.Counters), make([]PeerStats, len(from.Sessions))
+	if err := n.credentials.trouble(); err != nil {
+		stats.FileError = err.Error()
+	}
 	for i := range from.Sessions {
 		s := &from.Sessions[i]
 		stats.Peers[i] = PeerStats{
-			Peer: s.Peer, Path: pathOf(s.Medium), Reason: s.Reason, Counters: counters(&s.Counters),
+			Peer: s.Peer, Key: s.Key, Identity: Identity(s.TLS), Path: pathOf(s.Medium), Reason: s.Reason, Counters: counters(&s.Counters),
 			RoundTrip: s.RoundTrip, SendQueue: s.SendQueue, ReceiveQueue: s.ReceiveQueue,
 			PacketSize: s.PacketSize, CongestionWindow: s.CongestionWindow,
 		}

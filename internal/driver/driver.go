@@ -175,13 +175,14 @@ func (d *Driver) Deliver(datagrams []packet.In) {
 
 // Report is Deliver for a Fault.
 func (d *Driver) Report(fault *packet.Fault) {
-	d.react(func(now engine.Time) { d.Engine.Fault(now, fault) })
+	d.Apply(func(now engine.Time) { d.Engine.Fault(now, fault) })
 }
 
 // Rerouted says that the Network knows routes for which it answered ErrPending. It takes the lock.
-func (d *Driver) Rerouted() { d.react(d.Engine.Reroute) }
+func (d *Driver) Rerouted() { d.Apply(d.Engine.Reroute) }
 
-func (d *Driver) react(f func(now engine.Time)) {
+// Apply calls f, which may use the engine, unless the Driver has stopped. It takes the lock.
+func (d *Driver) Apply(f func(now engine.Time)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.state != stopped {
@@ -306,7 +307,7 @@ func (d *Driver) drain(now engine.Time) (done bool) {
 	}
 	asOf := d.drainingSince
 	if d.drainingSince = engine.Never; engine.Time(d.deadline.Load()) <= asOf {
-		d.react(func(engine.Time) { d.Engine.Expire(asOf) })
+		d.Apply(func(engine.Time) { d.Engine.Expire(asOf) })
 	}
 	return true
 }

@@ -78,6 +78,8 @@ func (c *crew) dial(ctx context.Context, limit time.Duration) (*srcp.Conn, error
 	switch {
 	case errors.Is(err, srcp.ErrKey):
 		return nil, fmt.Errorf("give the coordinator and its workers the same key: %w", err)
+	case errors.Is(err, srcp.ErrTLS):
+		return nil, err
 	case byName || byPeer && !errors.Is(err, srcp.ErrNoPath):
 		return nil, absence{err}
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/srcp/srcp/internal/test/testlan"
+	"github.com/srcp/srcp/internal/test/testpki"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/mpi"
 )
@@ -51,4 +52,14 @@ func TestEveryHostNamesTheRankThatWasKilled(t *testing.T) {
 	t.Parallel()
 	lan := testlan.Bridged(t, 4)
 	wantVictimNamed(t, runProcesses(t, "death", 4, lan.Hosts[0].IP4.String(), func(rank int, cmd *exec.Cmd) { lan.Hosts[rank].Start(cmd) }))
+}
+
+func TestCollectivesWithCertificates(t *testing.T) {
+	t.Parallel()
+	lan, authority := testlan.Bridged(t, 3), testpki.NewAuthority("job")
+	lan.Lose(20)
+	must(t, runProcesses(t, "collectives", 3, lan.Hosts[0].IP4.String(), func(rank int, cmd *exec.Cmd) {
+		cmd.Env = append(cmd.Env, authority.Files(t, lan.Hosts[rank].IP4.String()).Environment()...)
+		lan.Hosts[rank].Start(cmd)
+	})...)
 }

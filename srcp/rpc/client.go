@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -66,13 +64,14 @@ type client struct {
 
 // NewClient returns a client of the server at "host:port". It connects with its first call.
 func NewClient(address string, config ClientConfig) (*Client, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
+	network, err := config.Network.ForServer(address)
+	if err != nil {
 		return nil, fmt.Errorf("rpc: %w", err)
 	}
 	if config.MaxMessage < 0 {
 		return nil, errors.New("rpc: ClientConfig.MaxMessage must not be negative")
 	}
-	endpoint, err := listen(cmp.Or(config.Network.LocalAddr, ":0"), config.Network)
+	endpoint, err := listen(cmp.Or(config.Network.LocalAddr, ":0"), network)
 	if err != nil {
 		return nil, err
 	}
@@ -90,8 +89,8 @@ func listen(address string, config srcp.Config) (*srcp.Endpoint, error) {
 // Limit returns the same client, but with another MaxMessage.
 func (c *Client) Limit(maxMessage int) *Client { return &Client{c.client, maxMessage} }
 
-// Keyed reports whether calls are encrypted.
-func (c *Client) Keyed() bool { return c.endpoint.Keyed() }
+// Encrypted reports whether calls are, with a key or TLS.
+func (c *Client) Encrypted() bool { return c.endpoint.Encrypted() }
 
 // Stats is that of the client's endpoint.
 func (c *Client) Stats() srcp.Stats { return c.endpoint.Stats() }
@@ -103,15 +102,15 @@ func (c *Client) Call(ctx context.Context, method string, request, buf []byte) (
 	return reply, err
 }
 
-// CallPeer is Call, and also returns the address of the server that answered.
-func (c *Client) CallPeer(ctx context.Context, method string, request, buf []byte) (reply []byte, peer netip.AddrPort, err error) {
+// CallPeer is Call, and also returns the session with the server that answered, if any.
+func (c *Client) CallPeer(ctx context.Context, method string, request, buf []byte) (reply []byte, peer srcp.Session, err error) {
 	err = c.retry(ctx, method, func(to *conn) error {
 		s := c.begin(ctx, to, method)
 		s.in.offer(buf)
 		c.mu.Unlock()
 		err := s.send(request, true, true)
 		c.mu.Lock()
-		if peer = to.peer; s.unopened {
+		if peer = to.session; s.unopened {
 			err = c.unsent(s, err)
 		} else {
 			reply, err = s.onlyMessage()

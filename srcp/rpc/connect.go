@@ -56,7 +56,7 @@ func (c *client) retry(ctx context.Context, method string, try func(*conn) error
 // mayPass reports whether a call was not run, for want of a server.
 func mayPass(err error) bool {
 	_, failed := errors.AsType[*srcp.PeerError](err)
-	return errors.Is(err, ErrNotRun) && (failed && !errors.Is(err, srcp.ErrKey) || errors.Is(err, ErrShuttingDown))
+	return errors.Is(err, ErrNotRun) && (failed && !errors.Is(err, srcp.ErrKey) && !errors.Is(err, srcp.ErrTLS) || errors.Is(err, ErrShuttingDown))
 }
 
 // connection needs the lock, and may release it meanwhile.

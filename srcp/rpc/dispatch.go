@@ -46,7 +46,8 @@ func (s *Server) dispatch(m *srcp.Message) {
 }
 
 func (s *Server) newCaller(m *srcp.Message) *caller {
-	c := &caller{server: s, values: context.WithValue(context.Background(), peerKey{}, m.From)}
+	c := &caller{server: s}
+	c.values = context.WithValue(context.Background(), peerKey{}, &c.conn)
 	c.conn = conn{side: c, mu: &s.mu, session: m.Session, peer: m.From, calls: map[uint64]*Stream{}}
 	c.ctx, c.cancel = context.WithCancel(c.values)
 	s.callers[m.Session] = c

@@ -3,6 +3,7 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -136,11 +137,11 @@ func (s *Server) Listen(address string) (netip.AddrPort, error) {
 	return s.endpoint.AddrPort(), nil
 }
 
-// Keyed reports whether the server listens, and its calls are encrypted.
-func (s *Server) Keyed() bool {
+// Encrypted reports whether the server listens, and its calls are encrypted.
+func (s *Server) Encrypted() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.endpoint != nil && s.endpoint.Keyed()
+	return s.endpoint != nil && s.endpoint.Encrypted()
 }
 
 // Serve takes calls until Shutdown or Close, and then returns nil. It must follow Listen.
@@ -250,6 +251,16 @@ type peerKey struct{}
 
 // Peer returns the address of the client whose call has the handler's context ctx.
 func Peer(ctx context.Context) netip.AddrPort {
-	peer, _ := ctx.Value(peerKey{}).(netip.AddrPort)
-	return peer
+	if c, ok := ctx.Value(peerKey{}).(*conn); ok {
+		return c.peer
+	}
+	return netip.AddrPort{}
+}
+
+// TLS returns that client's identity, as srcp.Session.TLS does. A handler refuses it by returning an error.
+func TLS(ctx context.Context) *tls.ConnectionState {
+	if c, ok := ctx.Value(peerKey{}).(*conn); ok {
+		return c.session.TLS()
+	}
+	return nil
 }

@@ -116,6 +116,9 @@ func (s *Stream) Context() context.Context { return s.ctx }
 // Peer returns the address of the other end.
 func (s *Stream) Peer() netip.AddrPort { return s.conn.peer }
 
+// Session returns the one that carries the call, which knows the other end's identity.
+func (s *Stream) Session() srcp.Session { return s.conn.session }
+
 // Err returns why the call has ended early, or nil.
 func (s *Stream) Err() error {
 	s.conn.mu.Lock()

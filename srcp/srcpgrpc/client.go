@@ -47,7 +47,7 @@ func NewClient(target string, config srcp.Config, options ...DialOption) (*Clien
 	if c.calls, err = rpc.NewClient(target, rpc.ClientConfig{Network: config, MaxMessage: defaultLimits.outer()}); err != nil {
 		return nil, err
 	}
-	c.auth, c.invoker, c.streamer = authInfo(c.calls.Keyed()), chainUnaryClient(c.unary, c.invoke), chainStreamClient(c.stream, c.open)
+	c.auth, c.invoker, c.streamer = authInfo(c.calls.Encrypted()), chainUnaryClient(c.unary, c.invoke), chainStreamClient(c.stream, c.open)
 	if len(c.unary)+len(c.stream) > 0 {
 		c.standIn, err = grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(refuseToDial))
 	}

@@ -3,7 +3,6 @@ package srcpgrpc
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
+	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/rpc"
 )
 
@@ -27,7 +27,7 @@ type clientCall struct {
 	options callOptions
 	// began is zero unless observers have been told of the call.
 	began time.Time
-	peer  netip.AddrPort
+	peer  srcp.Session
 
 	// These belong to the receiver. started is set once it is known whether there is a header.
 	in                 reader
@@ -66,7 +66,7 @@ func (c *clientCall) addCredentials(md metadata.MD) (metadata.MD, error) {
 	}
 	for _, creds := range all {
 		if creds.RequireTransportSecurity() && credentials.CheckSecurityLevel(c.conn.auth, credentials.PrivacyAndIntegrity) != nil {
-			return nil, status.Error(codes.Unauthenticated, "srcpgrpc: these credentials need a secure connection: set srcp.Config.Key")
+			return nil, status.Error(codes.Unauthenticated, "srcpgrpc: these credentials need a secure connection: give the srcp.Config a key or TLS")
 		}
 		ctx := credentials.NewContextWithRequestInfo(c.ctx, credentials.RequestInfo{Method: c.method, AuthInfo: c.conn.auth})
 		audience := "https://" + strings.TrimSuffix(c.conn.target, ":443") + c.method[:max(0, strings.LastIndex(c.method, "/"))]
@@ -219,7 +219,7 @@ func (c *clientCall) fillOptions() {
 		case grpc.TrailerCallOption:
 			*o.TrailerAddr = c.trailer
 		case grpc.PeerCallOption:
-			if c.peer.IsValid() {
+			if c.peer != (srcp.Session{}) {
 				*o.PeerAddr = peerAt(c.peer, c.conn.auth)
 			}
 		}

@@ -60,7 +60,7 @@ func (s *clientStream) end(err error, receiver bool) error {
 	if s.result.CompareAndSwap(nil, &err) {
 		stream := s.stream.current.Load()
 		stream.Close()
-		s.peer = stream.Peer()
+		s.peer = stream.Session()
 		_ = s.finish(failure, receiver)
 		s.cancel()
 	}
@@ -68,7 +68,7 @@ func (s *clientStream) end(err error, receiver bool) error {
 }
 
 func (s *clientStream) Context() context.Context {
-	return peer.NewContext(s.ctx, new(peerAt(s.stream.current.Load().Peer(), s.conn.auth)))
+	return peer.NewContext(s.ctx, new(peerAt(s.stream.current.Load().Session(), s.conn.auth)))
 }
 
 func (s *clientStream) awaitHeader() { s.headerRead.Do(func() { s.headerErr = s.receiveHeader() }) }

@@ -28,7 +28,7 @@ func (c *handlerContext) Value(key any) any {
 }
 
 func (s *serverStream) peer() *peer.Peer {
-	p := peerAt(s.call.Peer(), s.server.auth)
+	p := peerAt(s.call.Session(), s.server.auth)
 	p.LocalAddr = s.server.local
 	return &p
 }

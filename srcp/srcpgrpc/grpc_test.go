@@ -31,6 +31,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/srcp/srcp/internal/test/testpki"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/rpc"
 	"github.com/srcp/srcp/srcp/srcpgrpc"
@@ -318,4 +319,25 @@ func TestAStreamMovesToTheSuccessorOfAStoppingServer(t *testing.T) {
 	<-stopped
 	serveAt(t, srcpgrpc.NewServer(srcp.Config{}), address)
 	sum(second, 100)
+}
+
+func TestPeersHaveTLSInfo(t *testing.T) {
+	authority := testpki.NewAuthority("test")
+	identity := func(p *peer.Peer) string {
+		info, _ := p.AuthInfo.(credentials.TLSInfo)
+		return info.SPIFFEID.String()
+	}
+	address := serve(t, srcpgrpc.NewServer(srcp.Config{TLS: authority.Member("spiffe://test/server", "127.0.0.1")}, before(func(ctx context.Context) error {
+		if p, _ := peer.FromContext(ctx); identity(p) != "spiffe://test/welcome" {
+			return status.Error(codes.PermissionDenied, identity(p))
+		}
+		return nil
+	})))
+	for name, want := range map[string]codes.Code{"spiffe://test/welcome": codes.OK, "spiffe://test/other": codes.PermissionDenied} {
+		var server peer.Peer
+		client := testpb.NewTestServiceClient(dialWith(t, address, srcp.Config{TLS: authority.Member(name)}))
+		if wantCode(t, empty(patient(t), client, grpc.Peer(&server), grpc.PerRPCCredentials(token{})), want); identity(&server) != "spiffe://test/server" {
+			t.Errorf("the server is %q", identity(&server))
+		}
+	}
 }

@@ -99,7 +99,7 @@ func (s *Server) Listen(address string) (netip.AddrPort, error) {
 	}
 	bound, err := s.calls.Listen(address)
 	if err == nil {
-		s.auth, s.local = authInfo(s.calls.Keyed()), net.UDPAddrFromAddrPort(bound)
+		s.auth, s.local = authInfo(s.calls.Encrypted()), net.UDPAddrFromAddrPort(bound)
 	}
 	return bound, err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -14,6 +13,7 @@ import (
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 
+	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/rpc"
 )
 
@@ -50,7 +50,7 @@ func statusOf(ctx context.Context, err error) error {
 	return transportError{status.New(code, err.Error()), err}
 }
 
-// AuthInfo is the credentials.AuthInfo of every peer. Its security level is
+// AuthInfo is the credentials.AuthInfo of a peer without TLS. Its security level is
 // credentials.PrivacyAndIntegrity with a key, and otherwise credentials.NoSecurity.
 type AuthInfo struct{ credentials.CommonAuthInfo }
 
@@ -64,8 +64,16 @@ func authInfo(keyed bool) credentials.AuthInfo {
 	return AuthInfo{credentials.CommonAuthInfo{SecurityLevel: credentials.NoSecurity}}
 }
 
-func peerAt(addr netip.AddrPort, auth credentials.AuthInfo) peer.Peer {
-	return peer.Peer{Addr: net.UDPAddrFromAddrPort(addr), AuthInfo: auth}
+// peerAt gives a peer with TLS the credentials.TLSInfo that code written for grpc-go looks for.
+func peerAt(session srcp.Session, auth credentials.AuthInfo) peer.Peer {
+	if state := session.TLS(); state != nil {
+		info := credentials.TLSInfo{State: *state, CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}}
+		if chain := state.PeerCertificates; len(chain) > 0 && len(chain[0].URIs) == 1 && chain[0].URIs[0].Scheme == "spiffe" {
+			info.SPIFFEID = chain[0].URIs[0]
+		}
+		auth = info
+	}
+	return peer.Peer{Addr: net.UDPAddrFromAddrPort(session.Peer()), AuthInfo: auth}
 }
 
 // observers are the stats handlers of a client or a server.

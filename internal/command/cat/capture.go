@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/srcp/srcp/internal/command/security"
 	"github.com/srcp/srcp/srcp/pcap"
 )
 
@@ -63,8 +64,11 @@ func (c *command) otherUse(name string) string {
 		return "standard output"
 	case isTarget(os.Stderr.Stat()):
 		return "standard error"
-	case isTarget(os.Stat(c.keyFile)), isTarget(os.Stat(os.Getenv("SRCP_KEY_FILE"))):
-		return "the key file"
+	}
+	for _, s := range security.Settings(&c.config) {
+		if s.IsFile && isTarget(os.Stat(s.InEffect())) {
+			return "the " + strings.ReplaceAll(s.Flag, "-", " ")
+		}
 	}
 	return ""
 }

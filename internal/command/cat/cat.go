@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/command/cli"
+	"github.com/srcp/srcp/internal/command/security"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -72,11 +73,10 @@ func (c *command) run(ctx context.Context) (err error) {
 	case c.newKey:
 		return printLine(srcp.NewKey().Export())
 	}
-	if c.keyFile != "" {
-		if c.config.Key, err = srcp.ReadKeyFile(c.keyFile); err != nil {
-			return err
-		}
+	if _, err = security.Check(&c.config); err != nil {
+		return err
 	}
+	c.config.Logger = security.Warnings(c.console.say)
 	c.config.KeepAlive, c.config.MaxMemory, c.config.MaxPeers = keepAlive, maxMemory, maxSenders
 	debug.SetMemoryLimit(heapLimit)
 	c.input = newInput(c.noStdin)

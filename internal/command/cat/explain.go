@@ -74,6 +74,8 @@ func explainPeer(e *srcp.PeerError) string {
 		return "the peer closed the connection without reading everything"
 	case errors.Is(e, srcp.ErrKey):
 		return e.Detail + ": give both ends the same --key-file"
+	case errors.Is(e, srcp.ErrTLS):
+		return "TLS: " + strings.Replace(e.Detail, "in SRCP_SERVER_NAME", "with --server-name", 1)
 	case e.Detail == "":
 		return e.Err.Error()
 	}

@@ -35,8 +35,6 @@ Flags as in netcat:
 Other flags:
       --path PATH        auto, xdp, daemon or udp (default $SRCP_PATH, or auto)
       --iface NAME       attach AF_XDP to this interface (default $SRCP_INTERFACE)
-      --key-file FILE    encrypt with this key (default $SRCP_KEY_FILE)
-      --new-key          print a new key
       --timeout DURATION give up a peer that stops answering (default 30s)
       --progress[=false] show a bar with the rate (the default when standard error
                          is a terminal and standard input a file)
@@ -45,6 +43,16 @@ Other flags:
                          which tcpdump cannot see
   -h, --help             print this text
       --version          print the version
+
+Encryption, with shared keys or with certificates. Changes to the files are followed:
+      --key-file FILE       keys, one a line (default $SRCP_KEY_FILE)
+      --new-key             print a new key
+      --cert-file FILE      this side's certificate (default $SRCP_CERT_FILE)
+      --cert-key-file FILE  its private key (default $SRCP_CERT_KEY_FILE)
+      --ca-file FILE        the peer must show a certificate from one of these
+                            authorities (default $SRCP_CA_FILE)
+      --server-name NAME    the name in the listener's certificate, if that is not
+                            HOST (default $SRCP_SERVER_NAME)
 
 Exit status: 0 if the other side has written out every byte, 1 after a failure,
 2 for a wrong call.`

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/srcp/srcp/internal/command/security"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -27,7 +28,6 @@ type options struct {
 	idleLimit time.Duration
 	// quitAfter is -q, or negative for never.
 	quitAfter time.Duration
-	keyFile   string
 	pcapFile  string
 	config    srcp.Config
 	// target is where to connect or listen.
@@ -57,7 +57,7 @@ func parseOptions(args []string) (*options, error) {
 	flags.VarP((*seconds)(&o.quitAfter), "quit", "q", "")
 	path := flags.String("path", "", "")
 	flags.StringVar(&o.config.Interface, "iface", "", "")
-	flags.StringVar(&o.keyFile, "key-file", "", "")
+	security.Declare(flags, &o.config)
 	flags.BoolVar(&o.newKey, "new-key", false, "")
 	flags.Var((*seconds)(&o.config.PeerTimeout), "timeout", "")
 	flags.BoolVar(&o.showProgress, "progress", false, "")
@@ -83,9 +83,6 @@ func parseOptions(args []string) (*options, error) {
 		return nil, errors.New("-w must not be negative")
 	case flags.Changed("timeout") && o.config.PeerTimeout <= 0:
 		return nil, errors.New("--timeout must be more than zero")
-	case flags.Changed("key-file") && o.keyFile == "":
-		// An unset shell variable must not turn encryption off.
-		return nil, errors.New("--key-file needs the name of a file")
 	case flags.Changed("pcap") && (o.pcapFile == "" || o.pcapFile == "-"):
 		return nil, errors.New("--pcap needs the name of a file")
 	case ipv4 && ipv6:

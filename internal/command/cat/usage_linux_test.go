@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/srcp/srcp/internal/test/testpki"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -91,6 +92,21 @@ func TestKeys(t *testing.T) {
 	process{}.start(t, address, "--key-file", key+"-missing").fails("no such file")
 	process{}.start(t, address, "--key-file", fileOf(t, "secret").Name()).fails("--new-key")
 	process{stdin: strings.NewReader("private"), env: []string{"SRCP_KEY_FILE=" + key}}.start(t, address).succeeds()
+	l.succeeds().wrote("private")
+	l.log.await(t, "refused a peer: 127.0.0.1:\\d+: the peer has no key")
+}
+
+func TestCertificates(t *testing.T) {
+	authority := testpki.NewAuthority("test")
+	server, client := authority.Files(t, "server"), authority.Files(t, "client")
+	l, address := process{}.listen(t, server.Flags()...)
+	process{}.start(t, address).fails("needs TLS")
+	process{}.start(t, append(client.Flags(), address)...).fails("with --server-name")
+	process{}.start(t, address, "--ca-file", client.CA, "--server-name", "server").fails("requires a certificate")
+	process{}.start(t, address, "--ca-file", client.Key).fails("holds no certificate")
+	process{}.start(t, address, "--server-name", "server").fails("needs certificates")
+	process{}.start(t, "-l", "0", "--ca-file", server.CA).fails("needs a certificate of its own")
+	process{stdin: strings.NewReader("private"), env: client.Environment()}.start(t, address, "--server-name", "server").succeeds()
 	l.succeeds().wrote("private")
 }
 

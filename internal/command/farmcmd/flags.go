@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/srcp/srcp/internal/command/security"
 	"github.com/srcp/srcp/internal/parallel/schedule"
 	"github.com/srcp/srcp/srcp"
 )
@@ -81,24 +82,20 @@ func (f *flagSet) refuseArguments() error {
 }
 
 // network is the flags that serve and work share.
-type network struct {
-	path    srcp.Path
-	keyFile string
-}
+type network struct{ settings srcp.Config }
 
 func (n *network) declare(flags *flagSet) {
-	flags.filename(&n.keyFile, "key-file")
+	security.Declare(flags.FlagSet, &n.settings)
 	flags.Func("path", "", func(text string) (err error) {
-		n.path, err = srcp.ParsePath(text)
+		n.settings.Path, err = srcp.ParsePath(text)
 		return err
 	})
 }
 
-func (n *network) config() (config srcp.Config, err error) {
-	if config.Path = n.path; n.keyFile != "" {
-		config.Key, err = srcp.ReadKeyFile(n.keyFile)
-	}
-	return config, err
+func (n *network) config() (srcp.Config, error) {
+	n.settings.Logger = security.Warnings(func(line string) { say("%s", line) })
+	_, err := security.Check(&n.settings)
+	return n.settings, err
 }
 
 func isPort(text string) bool {

@@ -44,6 +44,10 @@ than 0. It may run more than once for an item, but only one result counts.
 serve and work both take:
       --key-file FILE       encrypt, and keep strangers out (default $SRCP_KEY_FILE);
                             make a key with srcpcat --new-key
+      --cert-file FILE      or use TLS: this side's certificate (default $SRCP_CERT_FILE),
+      --cert-key-file FILE  its private key (default $SRCP_CERT_KEY_FILE),
+      --ca-file FILE        and the authorities that both must have one from ($SRCP_CA_FILE)
+      --server-name NAME    the name in the coordinator's certificate, if that is not HOST
       --path PATH           auto, xdp, daemon or udp (default $SRCP_PATH, or auto)
 
 plan prints the sizes of a schedule's chunks, for items that are alike. It takes

@@ -10,6 +10,7 @@ import (
 
 	"github.com/creack/pty"
 
+	"github.com/srcp/srcp/internal/test/testpki"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -32,6 +33,17 @@ func TestWrongKey(t *testing.T) {
 		f.work(server, flags, "echo stranger").exits(1).says("the same key")
 	}
 	f.work(server, "--key-file right", listItems).exits(0)
+	equal(t, server.exits(0).stdout.String(), numbers(3))
+}
+
+func TestCertificates(t *testing.T) {
+	f := newFolder(t)
+	flags := func(authority string) string {
+		return strings.Join(testpki.NewAuthority(authority).Files(t, "127.0.0.1").Flags(), " ")
+	}
+	server := f.serve("--items 3 " + flags("farm"))
+	f.work(server, flags("other"), "echo stranger").exits(1).says("unknown authority")
+	f.work(server, flags("farm"), listItems).exits(0)
 	equal(t, server.exits(0).stdout.String(), numbers(3))
 }
 

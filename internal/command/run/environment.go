@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"os"
@@ -10,31 +9,37 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/srcp/srcp/internal/command/security"
 	"github.com/srcp/srcp/internal/parallel/launcher"
 	"github.com/srcp/srcp/srcp"
 )
 
-const keyFileVariable = "SRCP_KEY_FILE"
-
-// readKey returns the job's key, if it has one, and a path to it that
-// holds in any working directory.
-func readKey(flag string) (key srcp.Key, path string, err error) {
-	name := cmp.Or(flag, os.Getenv(keyFileVariable))
-	if name == "" {
-		return nil, "", nil
+// securityEnvironment checks the job's keys or certificates. It returns the variables
+// by which ranks find them, in any working directory.
+func securityEnvironment(network *srcp.Config) (env []string, err error) {
+	// As in the library, a flag for one kind of security overrides the variables for the other.
+	byKey, byCertificate := network.KeyFile != "", network.CertFile+network.CertKeyFile+network.CAFile != ""
+	for _, s := range security.Settings(network) {
+		value, source := s.InEffect(), s.Variable
+		if *s.Value != "" {
+			source = "--" + s.Flag
+		} else if isKey := s.Value == &network.KeyFile; isKey && byCertificate || !isKey && byKey || s.Value == &network.CertKeyFile && network.CertFile != "" {
+			value = ""
+		}
+		if value != "" && s.IsFile {
+			if value, err = filepath.Abs(value); err == nil {
+				err = checkRereadable(value)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", source, err)
+			}
+		}
+		if value != os.Getenv(s.Variable) {
+			env = append(env, s.Variable+"="+value)
+		}
 	}
-	if path, err = filepath.Abs(name); err == nil {
-		err = checkRereadable(path)
-	}
-	if err == nil {
-		key, err = srcp.ReadKeyFile(path)
-	}
-	if err != nil && flag == "" {
-		err = fmt.Errorf("%s: %w", keyFileVariable, err)
-	} else if err != nil {
-		err = fmt.Errorf("--key-file: %w", err)
-	}
-	return key, path, err
+	_, err = security.Check(network)
+	return env, err
 }
 
 // checkRereadable refuses a path at which the ranks would not find what srcprun does.
@@ -53,7 +58,7 @@ func checkRereadable(path string) error {
 }
 
 // jobEnvironment is what all ranks share. Of a repeated name, os/exec keeps the last value.
-func jobEnvironment(o *options, server netip.AddrPort, name, keyPath string) []string {
+func jobEnvironment(o *options, server netip.AddrPort, name string) []string {
 	env := append(os.Environ(),
 		launcher.SizeVariable+"="+strconv.Itoa(o.size),
 		launcher.ServerVariable+"="+server.String(),
@@ -62,9 +67,6 @@ func jobEnvironment(o *options, server netip.AddrPort, name, keyPath string) []s
 	)
 	if o.layout != nil {
 		env = append(env, launcher.TopologyVariable+"="+o.layout.String())
-	}
-	if keyPath != "" {
-		env = append(env, keyFileVariable+"="+keyPath)
 	}
 	return env
 }

@@ -18,7 +18,11 @@ Flags:
       --dry-run         run nothing; print "RANK: NEIGHBOUR..." for each rank
       --dot             with --dry-run, print Graphviz DOT instead
       --label           start each line of output with "[RANK] "
-      --key-file FILE   encrypt with this key (default $SRCP_KEY_FILE)
+      --key-file FILE   encrypt with these keys (default $SRCP_KEY_FILE)
+      --cert-file FILE, --cert-key-file FILE, --ca-file FILE
+                        or with this certificate, its key, and the authorities
+                        (default $SRCP_CERT_FILE, $SRCP_CERT_KEY_FILE, $SRCP_CA_FILE)
+      --server-name NAME  the name in the certificate, if that is not 127.0.0.1
   -h, --help            print this text
       --version         print the version
 

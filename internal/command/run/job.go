@@ -13,7 +13,6 @@ import (
 
 	"github.com/srcp/srcp/internal/command/cli"
 	"github.com/srcp/srcp/internal/parallel/rendezvous"
-	"github.com/srcp/srcp/srcp"
 )
 
 const (
@@ -55,12 +54,12 @@ type job struct {
 
 // runJob returns the job's exit code, or an error if it started nothing.
 func runJob(o *options) (int, error) {
-	key, keyPath, err := readKey(o.keyFile)
+	credentials, err := securityEnvironment(&o.network)
 	if err != nil {
 		return 0, err
 	}
 	name := rand.Text() // Being secret, it keeps the machine's other users out.
-	server, err := rendezvous.Listen("127.0.0.1:0", name, o.size, srcp.Config{Key: key})
+	server, err := rendezvous.Listen("127.0.0.1:0", name, o.size, o.network)
 	if err != nil {
 		return 0, fmt.Errorf("cannot run the job's server: %w", err)
 	}
@@ -72,7 +71,7 @@ func runJob(o *options) (int, error) {
 	// Linux kills the ranks when the thread that started them ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	j.start(o, jobEnvironment(o, server.Addr(), name, keyPath))
+	j.start(o, append(jobEnvironment(o, server.Addr(), name), credentials...))
 	j.supervise()
 	return j.finish(), nil
 }

@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/srcp/srcp/internal/command/security"
 	"github.com/srcp/srcp/internal/parallel/launcher"
+	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/topo"
 )
 
@@ -21,8 +23,9 @@ type options struct {
 	label         bool
 	size          int
 	// layout is nil without --topology.
-	layout  *topo.Layout
-	keyFile string
+	layout *topo.Layout
+	// network has the flags for keys and certificates.
+	network srcp.Config
 	// command is the program and its arguments.
 	command []string
 }
@@ -37,7 +40,7 @@ func parseOptions(args []string) (*options, error) {
 	flags.BoolVar(&o.dryRun, "dry-run", false, "")
 	flags.BoolVar(&o.dot, "dot", false, "")
 	flags.BoolVar(&o.label, "label", false, "")
-	flags.StringVar(&o.keyFile, "key-file", "", "")
+	security.Declare(flags, &o.network)
 	flags.BoolVarP(&o.help, "help", "h", false, "")
 	flags.BoolVar(&o.version, "version", false, "")
 	err := flags.Parse(respellNP(args))
@@ -51,9 +54,6 @@ func parseOptions(args []string) (*options, error) {
 		return nil, errors.New("give the number of ranks with -n, or a --topology, before the program")
 	case o.dot && (!o.dryRun || !flags.Changed("topology")):
 		return nil, errors.New("--dot needs --dry-run and --topology")
-	case flags.Changed("key-file") && o.keyFile == "":
-		// An unset shell variable must not turn encryption off.
-		return nil, errors.New("--key-file needs the name of a file")
 	}
 	if flags.Changed("np") {
 		if o.size, err = strconv.Atoi(*size); err != nil || o.size < 1 || o.size > launcher.MaxSize {

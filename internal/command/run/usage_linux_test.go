@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/srcp/srcp/internal/test/testpki"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -86,6 +87,12 @@ func TestKey(t *testing.T) {
 		equal(t, sorted(&p.file("key", srcp.NewKey().Export(), 0o600).exits(0).stdout), sums(2))
 	}
 	p := srcprun(t, "-n", "2", "--key-file", "key", "echo", "started").file("key", "nonsense", 0o600).exits(1)
-	contains(t, &p.stderr, "--key-file")
+	contains(t, &p.stderr, "key file")
 	equal(t, p.stdout.String(), "")
+}
+
+func TestCertificates(t *testing.T) {
+	flags := append(testpki.NewAuthority("job").Files(t, "solver").Flags(), "-n", "3")
+	contains(t, &srcprun(t, append(flags, "allreduce")...).exits(1).stderr, "SRCP_SERVER_NAME")
+	equal(t, sorted(&srcprun(t, append(flags, "--server-name", "solver", "allreduce")...).setenv("SRCP_KEY_FILE=absent").exits(0).stdout), sums(3))
 }

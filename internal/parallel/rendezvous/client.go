@@ -60,7 +60,7 @@ func Join(ctx context.Context, server Address, me Member, deadline time.Time, ne
 			return Wiring{}, fmt.Errorf("waiting for the other ranks: %w", context.Cause(ctx))
 		case errors.Is(err, srcp.ErrKey):
 			return Wiring{}, fmt.Errorf("give every rank the same SRCP_KEY_FILE: %w", err)
-		case errors.Is(err, errNoServer):
+		case errors.Is(err, errNoServer), errors.Is(err, srcp.ErrTLS):
 			return Wiring{}, fmt.Errorf("%v: %w", server, err)
 		case time.Until(deadline) <= 0:
 			return Wiring{}, fmt.Errorf("timed out waiting for rank 0, whose server should be at %v: %w", server, err)
@@ -94,6 +94,7 @@ type client struct {
 }
 
 func newClient(server Address, me Member, deadline time.Time, network srcp.Config) *client {
+	network, _ = network.ForServer(server.String()) // An Address is well formed.
 	c := &client{server: server, me: me, deadline: deadline, network: control(network), family: "ip", buf: make([]byte, maxMessage)}
 	if network.IPVersion != 0 {
 		c.family += strconv.Itoa(network.IPVersion)

@@ -58,7 +58,9 @@ const maxMessage = 1 << 20
 // control keeps the settings that matter to so short an exchange.
 func control(network srcp.Config) srcp.Config {
 	return srcp.Config{
-		Path: srcp.PathUDP, Key: network.Key, IPVersion: network.IPVersion, Logger: network.Logger,
+		Key: network.Key, Keys: network.Keys, KeyFile: network.KeyFile, TLS: network.TLS,
+		CertFile: network.CertFile, CertKeyFile: network.CertKeyFile, CAFile: network.CAFile, ServerName: network.ServerName,
+		Path: srcp.PathUDP, IPVersion: network.IPVersion, Logger: network.Logger,
 		MaxMessage: maxMessage, Events: true, PeerTimeout: 10 * time.Second, KeepAlive: time.Second, SpinTime: -1,
 	}
 }

@@ -39,8 +39,9 @@ func (e *Engine) receiveOpen(now Time, a *arrival, trust authenticity) error {
 		return err
 	}
 	opener := a.header.Session
-	if trust == foreign {
-		e.refuse(a.Addr, opener, e.keyRefusal(a))
+	if refusal, refused := e.mismatch(a, &open, trust); refused {
+		// A peer without our key could not check a signature.
+		e.turnAway(a.Addr, opener, nil, refusal)
 		return nil
 	}
 	if o := e.halfOpen.find(a.Remote, opener); o != nil {
@@ -52,17 +53,17 @@ func (e *Engine) receiveOpen(now Time, a *arrival, trust authenticity) error {
 		return nil
 	}
 	if refusal, refused := e.admit(a.Addr); refused {
-		e.refuse(a.Addr, opener, refusal)
+		e.turnAway(a.Addr, opener, a.key, refusal)
 		return nil
 	}
 	if open.Kind != e.config.Kind {
-		e.refuse(a.Addr, opener, wire.RefuseKind)
+		e.turnAway(a.Addr, opener, a.key, wire.RefuseKind)
 		return nil
 	}
 	contested := p.between(a.Addr) != nil || len(e.halfOpen.byAddress[a.Remote]) > 0
 	if (contested || len(e.halfOpen.byID) >= cookieThreshold) && !e.cookieValid(now, a, open.Cookie) {
 		cookie := e.cookie(now, a.Remote, opener)
-		e.sendControl(a.Addr, wire.Header{Type: wire.TypeRetry, Keyed: true, Session: opener}, cookie[:])
+		e.sendControl(a.Addr, wire.TypeRetry, opener, a.key, cookie[:])
 		return nil
 	}
 	return e.acceptOpen(now, a, &open)
@@ -100,30 +101,29 @@ func (e *Engine) admit(addr packet.Addr) (refusal wire.Refusal, refused bool) {
 	return wire.RefuseFull, full || e.arrivals.len() >= e.config.MaxPeers
 }
 
-func (e *Engine) keyRefusal(a *arrival) wire.Refusal {
+// mismatch says how an opening's kind of security differs from ours, if it does.
+func (e *Engine) mismatch(a *arrival, open *wire.Open, trust authenticity) (refusal wire.Refusal, refused bool) {
 	switch {
-	case e.config.Key == nil:
-		return wire.RefuseKeyUnwanted
+	case e.config.TLS != nil:
+		return wire.RefuseTLSMissing, trust == foreign || !open.TLS
+	case trust == genuine:
+		return wire.RefuseTLSUnwanted, open.TLS
+	case e.config.Keys == nil:
+		return wire.RefuseKeyUnwanted, true
 	case a.header.Keyed:
-		return wire.RefuseKeyWrong
+		return wire.RefuseKeyWrong, true
 	}
-	return wire.RefuseKeyMissing
-}
-
-func (e *Engine) refuse(to packet.Addr, id wire.SessionID, refusal wire.Refusal) {
-	// A peer without our key could not check a signature.
-	signed := refusal < wire.RefuseKeyMissing
-	e.sendControl(to, wire.Header{Type: wire.TypeRefuse, Keyed: signed, Session: id}, []byte{byte(refusal)})
+	return wire.RefuseKeyMissing, true
 }
 
 func (e *Engine) acceptOpen(now Time, a *arrival, open *wire.Open) error {
 	o := &halfOpenSession{
 		addr: a.Addr, id: e.newID(), peerID: a.header.Session,
-		maxMessage: open.MaxMessage,
+		maxMessage: open.MaxMessage, key: a.key,
 	}
 	accept := wire.Accept{Session: o.id, MaxMessage: uint32(e.config.MaxMessage)}
-	if key := e.config.Key; key != nil {
-		answer, secrets, err := key.Answer(o.peerID, open.Handshake, e.config.Random)
+	if o.key != nil {
+		answer, secrets, err := o.key.Answer(o.peerID, open.Handshake, e.config.Random)
 		if err != nil {
 			return err
 		}
@@ -139,7 +139,7 @@ func (e *Engine) acceptOpen(now Time, a *arrival, open *wire.Open) error {
 }
 
 func (e *Engine) sendAccept(o *halfOpenSession) {
-	e.sendControl(o.addr, wire.Header{Type: wire.TypeAccept, Keyed: true, Session: o.peerID}, o.accept)
+	e.sendControl(o.addr, wire.TypeAccept, o.peerID, o.key, o.accept)
 }
 
 // confirm turns a half-open session into an open one on the opener's first packet.
@@ -147,7 +147,8 @@ func (e *Engine) confirm(now Time, o *halfOpenSession, a *arrival) {
 	n := wire.Expand(a.header.Number, number(e.config.Origin))
 	sealed := *a.In
 	sealed.Data = slices.Clone(a.bytes)
-	if o.addr.Remote != a.Remote || !unseal(o.cipher, a, n) {
+	// With TLS there is no cipher until the handshake has succeeded.
+	if o.addr.Remote != a.Remote || e.sealed && o.cipher == nil || !unseal(o.cipher, a, n) {
 		e.counters.Drops[DropCorrupt]++
 		return
 	}
@@ -167,16 +168,16 @@ func (e *Engine) confirm(now Time, o *halfOpenSession, a *arrival) {
 	}
 	if o.refused {
 		// The half-open session stays, so that the refusal is repeated if it gets lost.
-		e.refuse(o.addr, o.peerID, o.refusal)
+		e.turnAway(o.addr, o.peerID, o.key, o.refusal)
 		return
 	}
 	e.halfOpen.removeThrough(o)
 
 	s := e.peers[keyOf(a.Addr)].between(o.addr)
-	if s != nil && s.state == stateOpening {
+	crossed := s != nil && s.state == stateOpening
+	if crossed {
 		// Our own opening gives way, and its queue moves to this session.
-		delete(e.sessions, s.id)
-		s.id, e.sessions[o.id] = o.id, s
+		s.rename(o.id)
 	} else {
 		if s != nil {
 			s.fail(now, ErrReset, "the peer restarted")
@@ -187,7 +188,10 @@ func (e *Engine) confirm(now Time, o *halfOpenSession, a *arrival) {
 			raise(e.Readers)
 		}
 	}
-	s.establish(now, parameters{o.addr, o.peerID, o.maxMessage, o.cipher}, route)
+	s.establish(now, parameters{addr: o.addr, peerID: o.peerID, maxMessage: o.maxMessage, cipher: o.cipher, key: o.key, tls: o.tls, role: server}, route)
+	if crossed {
+		s.VerifyServer()
+	}
 	if s.admits(now, a) {
 		s.receive(now, a, n)
 	}

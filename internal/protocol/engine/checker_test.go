@@ -36,9 +36,13 @@ func (s *schedule) checkPacket(d *sim.Datagram) {
 }
 
 func (s *schedule) tracePacket(d *sim.Datagram, h *wire.Header) {
-	name := [...]string{"data", "probe", "echo", "close", "open", "accept", "retry", "refuse", "reset"}[h.Type]
+	name := [...]string{"data", "probe", "echo", "close", "open", "accept", "retry", "refuse", "reset", "offer", "handshake", "renewal", "proof"}[h.Type]
+	sum := crc32.ChecksumIEEE(d.Data)
+	if s.usesTLS() {
+		sum = 0 // crypto/tls draws its own random numbers.
+	}
 	s.logf("  %v>%v %s %016x #%d, %d bytes, kernel %v, crc %08x",
-		d.From.Addr(), d.To.Addr(), name, h.Session, h.Number-wire.Low(s.origin), h.Length, h.ViaKernel, crc32.ChecksumIEEE(d.Data))
+		d.From.Addr(), d.To.Addr(), name, h.Session, h.Number-wire.Low(s.origin), h.Length, h.ViaKernel, sum)
 	var data wire.Data
 	if origin := wire.Low(s.origin); h.Type == wire.TypeData && !h.Keyed && data.Parse(h.Body(d.Data)) == nil {
 		s.logf("      %d+%d flags %04b; largest %d received %d window %d %v",
@@ -83,7 +87,9 @@ func (p *process) checkMessage(t *talk, got []byte) []byte {
 		return nil
 	}
 	want := peer.sent[t.read]
-	switch {
+	switch state := t.session.TLS(); {
+	case p.usesTLS() && (state == nil || state.PeerCertificates[0].Subject.CommonName != t.remote.Addr.Addr().String()):
+		p.failf("%v delivered a message without its sender's identity", t)
 	case !bytes.Equal(got, want.bytes):
 		p.failf("%v delivered the wrong message %d: %d bytes for %d", t, t.read, len(got), len(want.bytes))
 	case want.serial <= p.lastRead[t.remote.Addr]:
@@ -236,6 +242,8 @@ func (p *process) caused(t *talk, f *engine.Failure) bool {
 		return peer != nil && peer.closed && (peer.unread() || t.held() < len(t.sent))
 	case errors.Is(cause, engine.ErrTooLarge):
 		return t.oversized() || peer != nil && peer.oversized()
+	case errors.Is(cause, engine.ErrTLS):
+		return p.causedByTLS(t, cutOff, gone)
 	case errors.Is(cause, engine.ErrRefused):
 		// Callers take a refusal to mean that nothing was delivered.
 		return peer == nil && (wasDown || remote.fullAt >= since)

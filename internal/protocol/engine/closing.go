@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 
-	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/printable"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
@@ -93,11 +92,7 @@ func (s *Session) transmitClosing(now Time) {
 
 func (s *Session) sendClose(now Time, status wire.Status, reason string) {
 	c := wire.Close{Status: status, Taken: wire.Low(s.engine.config.Origin + s.in.delivered()), Reason: []byte(reason)}
-	encoded := c.Append(nil)
-	if b := s.begin(now, wire.TypeClose, packet.Kernel, len(encoded)); b != nil {
-		copy(b[wire.HeaderSize:], encoded)
-		s.finish(b)
-	}
+	s.sendOnKernelLane(now, wire.TypeClose, c.Append(nil))
 }
 
 func (s *Session) receiveClose(now Time, body []byte) error {
@@ -106,7 +101,7 @@ func (s *Session) receiveClose(now Time, body []byte) error {
 		return err
 	}
 	taken := s.out.expandMessages(c.Taken)
-	if taken < 0 || taken > s.out.messages || c.Status == wire.StatusReply && s.state != stateClosing {
+	if taken < 0 || taken > s.out.messages || s.state == stateOpen && taken > int64(s.out.next)-s.out.origin || c.Status == wire.StatusReply && s.state != stateClosing {
 		return ErrProtocol
 	}
 	if c.Status != wire.StatusReply {
@@ -145,6 +140,8 @@ func (s *Session) closeFailure(c *wire.Close, taken int64) *Failure {
 		return s.failure(ErrTooLarge, "the peer refused "+reason, taken)
 	case wire.StatusViolation:
 		return s.failure(ErrProtocol, "the peer refused "+reason, taken)
+	case wire.StatusUntrusted:
+		return s.failure(s.engine.untrusted(), "the peer says: "+reason, taken)
 	default:
 		return s.failure(ErrAborted, "the peer says: "+reason, taken)
 	}
@@ -170,6 +167,7 @@ func (s *Session) fail(now Time, cause error, detail string) {
 
 // stopTraffic frees what only sending and receiving needed.
 func (s *Session) stopTraffic(now Time) {
+	s.trust.stop()
 	s.dropQueue(now)
 	s.path.flight.discard()
 	s.stopReceiving()
@@ -180,6 +178,7 @@ func (s *Session) stopTraffic(now Time) {
 // end takes the session off the network.
 func (s *Session) end(now Time) {
 	e := s.engine
+	s.opening.stop()
 	s.state, s.opening = stateEnded, nil
 	s.in.setEvent(EventEnded, e.config.Events)
 	s.path.close()

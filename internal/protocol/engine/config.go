@@ -15,8 +15,11 @@ type Config struct {
 	Port uint16
 	// Listen admits sessions that others open.
 	Listen bool
-	// Key is nil for plain text.
-	Key        *seal.Key
+	// At most one of Keys and TLS is set, and neither for plain text.
+	Keys seal.Ring
+	TLS  Handshaker
+	// Refused, if set, is told of each peer that is turned away. It must not call back.
+	Refused    func(Refusal)
 	MaxMessage int
 	MaxPeers   int
 	// MaxMemory bounds, for each direction, the bytes held beyond the sessions'

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
@@ -14,6 +15,8 @@ type arrival struct {
 	bytes  []byte
 	// placed is set if the payload is not in bytes, but has been checked and is in the session's buffer.
 	placed bool
+	// key is the one that signed a packet outside any session, or nil.
+	key *seal.Key
 }
 
 func (a *arrival) body() []byte { return a.header.Body(a.bytes) }
@@ -112,7 +115,11 @@ func (e *Engine) receiveWithoutSession(now Time, a *arrival) {
 		return
 	}
 	// The reset is signed only if the packet was, so it is never the longer.
-	e.sendControl(a.Addr, wire.Header{Type: wire.TypeReset, Keyed: a.header.Keyed, Session: a.header.Session}, nil)
+	var key *seal.Key
+	if a.header.Keyed {
+		key = e.config.Keys.First()
+	}
+	e.sendControl(a.Addr, wire.TypeReset, a.header.Session, key, nil)
 }
 
 // authenticity is how far a packet outside any session can be believed.
@@ -124,16 +131,17 @@ const (
 	// foreign packets do not fit our key, or our lack of one. Anyone could have
 	// made them.
 	foreign
-	// genuine packets are signed with our key, or intact if we have none.
+	// genuine packets are signed with one of our keys, or intact if we have none.
 	genuine
 )
 
 func (e *Engine) authenticate(a *arrival) authenticity {
-	key := e.config.Key
-	switch {
-	case !a.header.Keyed && !wire.ChecksumOK(a.bytes):
+	if a.key = nil; a.header.Keyed {
+		a.key = e.config.Keys.Signer(a.bytes)
+	} else if !wire.ChecksumOK(a.bytes) {
 		return damaged
-	case a.header.Keyed != (key != nil), key != nil && !key.Signed(a.bytes):
+	}
+	if a.key == nil && (a.header.Keyed || e.config.Keys != nil) {
 		return foreign
 	}
 	return genuine
@@ -163,6 +171,8 @@ func (e *Engine) receiveOutOfSession(now Time, a *arrival) {
 		err = e.receiveAccept(now, a)
 	case kind == wire.TypeRetry:
 		err = e.receiveRetry(now, a)
+	case kind == wire.TypeHandshake:
+		err = e.receiveHandshake(now, a)
 	}
 	if err != nil && trust == genuine {
 		e.counters.Drops[DropImpossible]++
@@ -171,16 +181,15 @@ func (e *Engine) receiveOutOfSession(now Time, a *arrival) {
 	}
 }
 
-// sendControl sends a packet that belongs to no session. It is signed if the
-// header asks for that and we have a key.
-func (e *Engine) sendControl(to packet.Addr, h wire.Header, body []byte) {
-	h.ViaKernel, h.Keyed = true, h.Keyed && e.config.Key != nil
+// sendControl sends a packet that belongs to no session. It is signed with key, unless that is nil.
+func (e *Engine) sendControl(to packet.Addr, kind wire.Type, id wire.SessionID, key *seal.Key, body []byte) {
+	h := wire.Header{Type: kind, ViaKernel: true, Keyed: key != nil, Session: id}
 	h.Length = wire.HeaderSize + len(body) + h.TrailerSize()
 	e.control = slices.Grow(e.control[:0], h.Length)[:h.Length]
 	h.Put(e.control)
 	copy(h.Body(e.control), body)
 	if h.Keyed {
-		e.config.Key.Sign(e.control)
+		key.Sign(e.control)
 	} else {
 		wire.PutChecksum(e.control)
 	}

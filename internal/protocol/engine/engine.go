@@ -19,6 +19,7 @@
 //	packer    packet numbers, headers and trailers: packer.go
 //	liveness  pings, keepalives and suspected failures: liveness.go, keepalive.go, suspicion.go
 //	ending    the closing handshake and the Failure: ending.go
+//	trust     what the peer has shown of its key or certificate: trust.go, keys.go, renewal.go
 package engine
 
 import (
@@ -71,6 +72,8 @@ type Engine struct {
 	shared  *Shared
 	random  *rand.ChaCha8
 	cookies hash.Hash
+	// sealed is set with keys or TLS, and never changes.
+	sealed bool
 
 	sessions map[wire.SessionID]*Session // the live ones, by our id
 	peers    map[peerKey]*peer
@@ -78,6 +81,12 @@ type Engine struct {
 	// with something unread. peak is the most since the tables last shrank.
 	held, peak int
 	halfOpen   halfOpenTable
+	// serving is the TLS handshakes under way in which we are the server.
+	serving handshakeTable
+	// trustChanges counts the calls of Recheck.
+	trustChanges int
+	// refusedIDs is the last openings that were counted as refused, by their id's lowest byte.
+	refusedIDs *[256]wire.SessionID
 	// lastSent and lastHeard spare a run of calls for one peer the look-up.
 	lastSent, lastHeard *Session
 
@@ -142,6 +151,7 @@ func New(config Config, network packet.Network) (*Engine, error) {
 	e := &Engine{
 		config:        config,
 		network:       network,
+		sealed:        config.Keys != nil || config.TLS != nil,
 		random:        rand.NewChaCha8(seed),
 		sessions:      map[wire.SessionID]*Session{},
 		peers:         map[peerKey]*peer{},

@@ -16,6 +16,7 @@ var (
 	ErrPeerClosed  = errors.New("closed by the peer")
 	ErrAborted     = errors.New("aborted")
 	ErrKey         = errors.New("keys do not match")
+	ErrTLS         = errors.New("TLS authentication failed")
 	ErrProtocol    = errors.New("protocol violation")
 	ErrTooLarge    = errors.New("message too large")
 )
@@ -45,15 +46,24 @@ type Failure struct {
 	Local bool
 }
 
-func explainRefusal(r wire.Refusal, ours wire.Kind) (detail string, cause error) {
+// tlsError is ErrTLS, and also what crypto/tls gave as the reason.
+type tlsError struct{ reason error }
+
+func (tlsError) Error() string     { return ErrTLS.Error() }
+func (e tlsError) Unwrap() []error { return []error{ErrTLS, e.reason} }
+
+func explainRefusal(r wire.Refusal, ours *Config) (detail string, cause error) {
 	switch r {
 	case wire.RefuseFull:
 		return "the peer has reached its limit of peers (Config.MaxPeers)", ErrRefused
 	case wire.RefuseKind:
-		if ours == wire.Stream {
-			return "the peer takes messages, not streams: reach it with SendTo", ErrRefused
+		if detail = "the peer takes streams, not messages: reach it with Dial"; ours.Kind == wire.Stream {
+			detail = "the peer takes messages, not streams: reach it with SendTo"
 		}
-		return "the peer takes streams, not messages: reach it with Dial", ErrRefused
+		if ours.TLS != nil {
+			detail += "; or its release is too old for TLS"
+		}
+		return detail, ErrRefused
 	case wire.RefuseNoPath:
 		return "the peer cannot set up the path that it was told to use", ErrRefused
 	case wire.RefuseKeyMissing:
@@ -62,6 +72,10 @@ func explainRefusal(r wire.Refusal, ours wire.Kind) (detail string, cause error)
 		return "this side has a key and the peer has none", ErrKey
 	case wire.RefuseKeyWrong:
 		return "the peer has a different key", ErrKey
+	case wire.RefuseTLSMissing:
+		return "the peer needs TLS and this side has no certificates", ErrTLS
+	case wire.RefuseTLSUnwanted:
+		return "this side needs TLS and the peer has no certificates", ErrTLS
 	default:
 		return "the peer is not accepting sessions", ErrRefused
 	}

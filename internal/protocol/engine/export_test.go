@@ -15,6 +15,7 @@ const (
 	MaxWindow       = maxWindow
 	HoldTime        = holdTime
 	CookieThreshold = cookieThreshold
+	MaxHandshakes   = maxHandshakes
 
 	SessionBudget = sessionBudget
 	PacketBudget  = packetBudget

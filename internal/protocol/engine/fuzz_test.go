@@ -78,7 +78,7 @@ func play(r *rig, victim *node, s *engine.Session, script []byte) {
 		head, rest := script[:stepSize], script[stepSize:]
 		size := min(len(rest), int(head[stepLength]))
 		script, number = rest[size:], number+wire.Low(int8(head[stepAdvance]))
-		h := wire.Header{Type: wire.Type(head[stepType]&0x0f) % (wire.TypeReset + 1), Session: s.ID(), Number: number}
+		h := wire.Header{Type: wire.Type(head[stepType]&0x0f) % (wire.TypeProof + 1), Session: s.ID(), Number: number}
 		if h.Type == wire.TypeReset {
 			h.Session = s.PeerID()
 		}

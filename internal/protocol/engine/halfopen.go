@@ -33,6 +33,11 @@ type halfOpenSession struct {
 	// accept is the body of our answer.
 	accept []byte
 	cipher *seal.Cipher
+	// key is the one that the opener used. With TLS, handshake is set by the opener's first
+	// piece, and tls and cipher once that has succeeded.
+	key       *seal.Key
+	handshake *Handshake
+	tls       *HandshakeResult
 	// lastSweep is the one that removes it.
 	lastSweep int
 	element   *list.Element
@@ -79,6 +84,7 @@ func (t *halfOpenTable) add(now Time, o *halfOpenSession, limit int) {
 }
 
 func (t *halfOpenTable) remove(o *halfOpenSession) {
+	o.handshake.stop()
 	delete(t.byID, o.id)
 	t.byAge.Remove(o.element)
 	rest := slices.DeleteFunc(t.byAddress[o.addr.Remote], func(other *halfOpenSession) bool { return other == o })

@@ -11,13 +11,12 @@ import (
 
 	"github.com/srcp/srcp/internal/protocol/engine"
 	"github.com/srcp/srcp/internal/protocol/packet"
-	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/protocol/wire"
 	"github.com/srcp/srcp/internal/test/sim"
 )
 
 func TestFloodOfForgedPackets(t *testing.T) {
-	for name, options := range map[string][]option{"plain": nil, "keyed": {withKey(1)}} {
+	for name, options := range map[string][]option{"plain": nil, "keyed": {withKey(1)}, "TLS": {withTLS(anyMember())}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, 1)
 			server, client := r.add(options...), r.add(options...)
@@ -33,13 +32,14 @@ func TestFloodOfForgedPackets(t *testing.T) {
 			const flood = 16 * engine.CookieThreshold
 			for i := range flood {
 				from := netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, 1}), uint16(1+i))
-				b := forgedPacket(r, server.config.Key, i%2 == 0)
+				b := forgedPacket(r, &server.config, i%2 == 0)
 				balance[from] = len(b)
 				r.Inject(from, server.Addr, b)
 				if r.pass(us); i == flood/2 {
 					client.post(server, 100)
 				}
 			}
+			r.pass(5 * ms)
 			if halfOpen := server.Engine.HalfOpen(); halfOpen != engine.CookieThreshold || server.Engine.Held() != 1 || server.messages != 1 {
 				t.Errorf("%d half-open sessions, %d sessions and %d messages", halfOpen, server.Engine.Held(), server.messages)
 			}
@@ -51,13 +51,14 @@ func TestFloodOfForgedPackets(t *testing.T) {
 }
 
 // forgedPacket returns an opening, signed as a recorded one would be, or else junk of any type.
-func forgedPacket(r *rig, key *seal.Key, opening bool) []byte {
+func forgedPacket(r *rig, victim *engine.Config, opening bool) []byte {
+	key := victim.Keys.First()
 	h := wire.Header{Type: wire.TypeOpen, Session: wire.SessionID(r.Random.Uint64())}
 	if !opening {
-		h.Type, h.Keyed = wire.Type(r.Random.IntN(int(wire.TypeReset)+1)), r.Random.IntN(2) == 0
+		h.Type, h.Keyed = wire.Type(r.Random.IntN(int(wire.TypeProof)+1)), r.Random.IntN(2) == 0
 		return forge(h, noise[:r.Random.IntN(40)])
 	}
-	open := wire.Open{MaxMessage: 1000}
+	open := wire.Open{MaxMessage: 1000, TLS: victim.TLS != nil}
 	if key == nil {
 		return forge(h, open.Append(nil))
 	}
@@ -90,7 +91,7 @@ func TestBlindForgeriesChangeNothing(t *testing.T) {
 		}
 	}
 	// An opening needs no guess, and must not replace the session.
-	r.Inject(a.Addr, b.Addr, forgedPacket(r, nil, true))
+	r.Inject(a.Addr, b.Addr, forgedPacket(r, &b.config, true))
 	r.pass(5 * time.Second)
 	if strays := b.stats().Drops[engine.DropStray]; s.Ended() || b.messages != 0 || strays != uint64(each*len(bodies)) {
 		t.Fatalf("ended: %v; %d messages and %d strays", s.Ended(), b.messages, strays)

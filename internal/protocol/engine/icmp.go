@@ -25,7 +25,7 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 	if s == nil {
 		s = p.opening()
 		repeatedAccept := quoted.Type == wire.TypeAccept && e.halfOpen.find(f.Remote, quoted.Session) != nil
-		if s == nil || quoted.Session != s.id && !repeatedAccept {
+		if s == nil || quoted.Session != s.id && !repeatedAccept && p.handshakingWith(quoted.Session) == nil {
 			return
 		}
 	} else if !quoted.Type.InSession() {
@@ -39,13 +39,15 @@ func (e *Engine) Fault(now Time, f *packet.Fault) {
 	case s.migration.validating(now, s.in.newest):
 		// A NAT that has given the peer a new port may well reject the old one.
 	case opening && f.Kind == packet.PortClosed:
-		s.suspect(now, e.grace(shortGrace), ErrRefused, nothingListens)
+		s.suspect(now, s.grace(shortGrace), ErrRefused, nothingListens)
 	case opening && f.Kind == packet.Unreachable:
-		s.suspect(now, e.grace(shortGrace), ErrUnreachable, fmt.Sprintf("%v: the host is absent, or a firewall rejects the port", f.Err))
+		s.suspect(now, s.grace(shortGrace), ErrUnreachable, fmt.Sprintf("%v: the host is absent, or a firewall rejects the port", f.Err))
+	case opening && quoted.Type == wire.TypeHandshake:
+		// It may have been too long for the route, and its repeats are short.
 	case opening:
 		s.suspect(now, 0, ErrUnreachable, f.Err.Error())
 	case f.Kind == packet.PortClosed:
-		u, grace := &s.life.suspicion, e.grace(longGrace)
+		u, grace := &s.life.suspicion, s.grace(longGrace)
 		if s.life.linkClosed {
 			grace = 0
 		}
@@ -70,7 +72,7 @@ func (s *Session) checkClosedPort(now Time) {
 	}
 	if !u.active() {
 		// There is a grace even without a key, since one address may lead to several hosts.
-		s.suspect(now, max(shortGrace, s.engine.grace(longGrace)), ErrReset, portClosed)
+		s.suspect(now, max(shortGrace, s.grace(longGrace)), ErrReset, portClosed)
 		u.setUnconfirmed(s.packer.keyed())
 	}
 	u.setUnconfirmed(u.unconfirmed && report.confirmedAt <= l.heardAt)

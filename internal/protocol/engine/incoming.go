@@ -24,6 +24,10 @@ func (s *Session) receive(now Time, a *arrival, n number) {
 		err = s.receiveClose(now, a.body())
 	case wire.TypeOffer:
 		s.receiveOffer(a)
+	case wire.TypeProof:
+		err = s.receiveProofs(now, a)
+	case wire.TypeRenewal:
+		err = s.receiveRenewal(now, a)
 	default:
 		err = s.receiveProbe(now, a)
 	}
@@ -82,6 +86,10 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 			s.life.heardEmpty(d.Flags, a.header.ViaKernel && n > number(s.in.origin)+1)
 			if d.Flags&wire.SharedMemory != 0 {
 				s.takeAnnouncement()
+			}
+			if d.Flags&wire.Challenge != 0 && s.trust != nil {
+				s.trust.challenged = true
+				s.touch()
 			}
 		}
 		if d.Flags&wire.Stalled != 0 {

@@ -48,8 +48,8 @@ func (s *Session) Silent() bool { return max(s.life.unanswered, s.ending.tries) 
 // Listening reports whether the engine admits sessions.
 func (e *Engine) Listening() bool { return e.config.Listen }
 
-// Keyed reports whether the Config has a key.
-func (e *Engine) Keyed() bool { return e.config.Key != nil }
+// Sealed reports whether sessions are encrypted. It needs no lock.
+func (e *Engine) Sealed() bool { return e.sealed }
 
 // PeerTimeout is the Config's.
 func (e *Engine) PeerTimeout() time.Duration { return e.config.PeerTimeout }

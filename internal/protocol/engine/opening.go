@@ -16,8 +16,14 @@ const keyRefusals = 5
 
 // opening is the state of a session that waits for its peer's answer.
 type opening struct {
-	cookie    wire.Cookie
-	handshake *seal.Opening
+	cookie wire.Cookie
+	// key and noise are nil without a key.
+	key   *seal.Key
+	noise *seal.Opening
+	// handshake is set, with TLS, once the peer has accepted. accepted is what it then said.
+	handshake *Handshake
+	accepted  parameters
+	startedAt Time
 	// sentAt is when we last asked, or zero if the next time is no repeat.
 	sentAt, retryAt Time
 	// refused counts towards keyRefusals.
@@ -29,10 +35,23 @@ type opening struct {
 }
 
 func (o *opening) deadline() Time {
-	if o.parameters != nil {
+	switch {
+	case o.parameters != nil:
 		return Never
+	case o.handshake != nil:
+		return o.handshake.retryAt
 	}
 	return o.retryAt
+}
+
+// answered reports whether the peer has accepted.
+func (o *opening) answered() bool { return o.parameters != nil || o.handshake != nil }
+
+// stop ends any handshake. The receiver may be nil.
+func (o *opening) stop() {
+	if o != nil {
+		o.handshake.stop()
+	}
 }
 
 // askAgain has the opening sent at once, and not as a repeat.
@@ -47,6 +66,10 @@ type parameters struct {
 	peerID     wire.SessionID
 	maxMessage uint32
 	cipher     *seal.Cipher
+	// key is what the peer has shown to hold. tls is the outcome of a handshake in which we had role.
+	key  *seal.Key
+	tls  *HandshakeResult
+	role role
 }
 
 // Open starts a session with a peer that has none, unless a first message of
@@ -64,16 +87,40 @@ func (e *Engine) Dial(now Time, to packet.Addr, probe bool) (*Session, error) {
 	if e.held >= e.config.MaxPeers {
 		return nil, fmt.Errorf("%w: Config.MaxPeers is %d", ErrTooManyPeers, e.config.MaxPeers)
 	}
-	id, o := e.newID(), &opening{retryAt: now, probe: probe}
-	if key := e.config.Key; key != nil {
-		var err error
-		if o.handshake, err = key.Open(id, e.config.Random); err != nil {
-			return nil, err
-		}
+	id := e.newID()
+	o, err := e.newOpening(now, id, probe)
+	if err != nil {
+		return nil, err
 	}
 	s := e.newSession(now, to, id)
 	s.opening = o
 	return s, nil
+}
+
+func (e *Engine) newOpening(now Time, id wire.SessionID, probe bool) (o *opening, err error) {
+	if o = (&opening{key: e.config.Keys.First(), startedAt: now, retryAt: now, probe: probe}); o.key != nil {
+		o.noise, err = o.key.Open(id, e.config.Random)
+	}
+	return o, err
+}
+
+// reopen starts an opening afresh, under a new id. The time that it has left stays the same.
+func (s *Session) reopen(now Time) {
+	id := s.engine.newID()
+	o, err := s.engine.newOpening(now, id, s.opening.probe)
+	if err != nil {
+		s.fail(now, ErrKey, err.Error())
+		return
+	}
+	s.opening.stop()
+	s.opening = o
+	s.rename(id)
+	s.touch()
+}
+
+func (s *Session) rename(id wire.SessionID) {
+	delete(s.engine.sessions, s.id)
+	s.id, s.engine.sessions[id] = id, s
 }
 
 // transmitOpening asks for a session. If the peer has asked first, it repeats
@@ -81,6 +128,12 @@ func (e *Engine) Dial(now Time, to packet.Addr, probe bool) (*Session, error) {
 func (s *Session) transmitOpening(now Time) {
 	e, o := s.engine, s.opening
 	if now < o.deadline() {
+		return
+	}
+	if o.handshake != nil {
+		if o.handshake.repeat(now) {
+			s.life.timedOut(now)
+		}
 		return
 	}
 	if o.sentAt != 0 {
@@ -96,11 +149,11 @@ func (s *Session) transmitOpening(now Time) {
 		}
 		return
 	}
-	open := wire.Open{Kind: e.config.Kind, MaxMessage: uint32(e.config.MaxMessage), Cookie: o.cookie}
-	if o.handshake != nil {
-		open.Handshake = o.handshake.Hello
+	open := wire.Open{Kind: e.config.Kind, TLS: e.config.TLS != nil, MaxMessage: uint32(e.config.MaxMessage), Cookie: o.cookie}
+	if o.noise != nil {
+		open.Handshake = o.noise.Hello
 	}
-	e.sendControl(s.addr, wire.Header{Type: wire.TypeOpen, Keyed: true, Session: s.id}, open.Append(nil))
+	e.sendControl(s.addr, wire.TypeOpen, s.id, o.key, open.Append(nil))
 }
 
 // addressed returns the session that a packet outside any session names by our id.
@@ -130,19 +183,19 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 	s := e.addressed(a)
 	switch {
 	case s == nil, s.state != stateOpening && s.packer.peerID != accept.Session:
-		e.refuse(a.Addr, accept.Session, wire.RefuseUnwanted)
+		e.refuse(a.Addr, accept.Session, a.key, wire.RefuseUnwanted)
 		return nil
-	case s.state != stateOpening, s.opening.parameters != nil, len(e.halfOpen.byAddress[a.Remote]) > 0:
+	case s.state != stateOpening, s.opening.answered(), len(e.halfOpen.byAddress[a.Remote]) > 0:
 		// A duplicate; or the peer's own opening, which we accepted, goes first.
 		return nil
-	case s.opening.probe:
-		e.refuse(a.Addr, accept.Session, wire.RefuseUnwanted)
-		s.end(now)
+	}
+	t := parameters{addr: a.Addr, peerID: accept.Session, maxMessage: accept.MaxMessage, key: s.opening.key}
+	if e.config.TLS != nil {
+		s.startHandshake(now, t)
 		return nil
 	}
-	t := parameters{addr: a.Addr, peerID: accept.Session, maxMessage: accept.MaxMessage}
-	if handshake := s.opening.handshake; handshake != nil {
-		secrets, err := handshake.Finish(accept.Handshake)
+	if noise := s.opening.noise; noise != nil {
+		secrets, err := noise.Finish(accept.Handshake)
 		if err != nil {
 			return err
 		}
@@ -156,12 +209,12 @@ func (e *Engine) receiveAccept(now Time, a *arrival) error {
 
 // openToSelf answers the session's own opening. What it sends, it then receives.
 func (s *Session) openToSelf(now Time, addr packet.Addr) {
-	t := parameters{addr: addr, peerID: s.id, maxMessage: uint32(s.engine.config.MaxMessage)}
+	t := parameters{addr: addr, peerID: s.id, maxMessage: uint32(s.engine.config.MaxMessage), key: s.opening.key}
 	if !s.engine.config.Listen {
 		s.fail(now, ErrRefused, nothingListens)
 		return
 	}
-	if s.engine.config.Key != nil {
+	if s.engine.sealed {
 		var secret [seal.KeySize]byte
 		_, _ = s.engine.random.Read(secret[:]) // ChaCha8 cannot fail.
 		var err error
@@ -175,16 +228,23 @@ func (s *Session) openToSelf(now Time, addr packet.Addr) {
 
 // accepted completes our own opening.
 func (s *Session) accepted(now Time, t parameters) {
+	if s.opening.probe {
+		s.engine.refuse(t.addr, t.peerID, t.key, wire.RefuseUnwanted)
+		s.end(now)
+		return
+	}
 	route, err := s.engine.network.Route(t.addr)
 	if errors.Is(err, packet.ErrPending) {
 		s.awaitRoute(t)
 		return
 	} else if err != nil {
-		s.engine.refuse(t.addr, t.peerID, wire.RefuseUnwanted)
+		s.engine.refuse(t.addr, t.peerID, t.key, wire.RefuseUnwanted)
 		s.fail(now, err, "")
 		return
 	}
 	s.establish(now, t, route)
+	// A session with ourselves has had no handshake.
+	s.VerifyServer()
 	// The peer has no session until a packet confirms it.
 	if s.out.queued() == 0 {
 		s.life.ping()
@@ -192,12 +252,14 @@ func (s *Session) accepted(now Time, t parameters) {
 }
 
 func (s *Session) establish(now Time, t parameters, route packet.Route) {
+	s.opening.stop()
 	s.addr, s.state, s.opening = t.addr, stateOpen, nil
 	s.packer.establish(t)
 	s.out.limitMessages(t.maxMessage)
 	s.life.retries.settle(now, &s.path.rtt, s.engine.shared)
 	s.life.open(now, s.packer.keyed(), s.id < t.peerID)
 	s.path.open(now, route)
+	s.establishTrust(now, t)
 	s.in.setEvent(EventOpened, s.engine.config.Events)
 	s.touch()
 	s.progress()
@@ -220,18 +282,18 @@ func (e *Engine) receiveRefuse(now Time, a *arrival, trust authenticity) error {
 	s := e.addressed(a)
 	// Once accepted, a session can be refused only for its first packet, and the
 	// refusal of an earlier copy of the opening must not end it.
-	if s == nil || s.proven || s.state != stateOpening && refusal >= wire.RefuseKeyMissing {
+	if s == nil || s.proven || (s.state != stateOpening || s.opening.answered()) && refusal >= wire.RefuseKeyMissing {
 		e.counters.Drops[DropStray]++
 		return nil
 	}
-	detail, cause := explainRefusal(refusal, e.config.Kind)
+	detail, cause := explainRefusal(refusal, &e.config)
 	grace := longGrace
-	if refusal == wire.RefuseKeyWrong || refusal == wire.RefuseKeyUnwanted {
+	if refusal == wire.RefuseKeyWrong || refusal == wire.RefuseKeyUnwanted || refusal == wire.RefuseTLSMissing {
 		if s.opening.refused++; s.opening.refused < keyRefusals {
 			return nil
 		}
 	} else if trust == genuine {
-		grace = e.grace(shortGrace)
+		grace = s.grace(shortGrace)
 	}
 	// After an Accept, this may be a late answer to an earlier Open, and our data may have been
 	// delivered. A refusal of the session itself goes on answering our pings.

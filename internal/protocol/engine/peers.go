@@ -68,6 +68,14 @@ func (p *peer) opening() *Session {
 	return p.find(func(s *Session) bool { return s.state == stateOpening })
 }
 
+// handshakingWith returns the opening that is in a TLS handshake, and to which the peer gave id.
+func (p *peer) handshakingWith(id wire.SessionID) *Session {
+	return p.find(func(s *Session) bool {
+		o := s.opening
+		return o != nil && o.handshake != nil && o.parameters == nil && o.accepted.peerID == id
+	})
+}
+
 // Lookup returns the session that takes messages for an address, or nil if one
 // must be opened. If an earlier session has failed, it returns that instead, once;
 // but not if the application has since heard from a new session.
@@ -82,7 +90,11 @@ func (e *Engine) Lookup(to netip.AddrPort) (*Session, *Failure) {
 		}
 		p.supersede()
 	}
-	e.lastSent = e.Current(to)
+	// What goes to a peer that the application has not heard from is no reply. It is meant for
+	// whoever rightly has that address, as if we had opened the session.
+	if e.lastSent = e.Current(to); e.lastSent != nil && !e.lastSent.introduced() {
+		e.lastSent.VerifyServer()
+	}
 	return e.lastSent, nil
 }
 

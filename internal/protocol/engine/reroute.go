@@ -52,7 +52,7 @@ func (e *Engine) Reroute(now Time) {
 					s.in.acks.backdate(now, early[i].arrivedAt)
 				}
 			}
-		} else if s := p.session; s.state == stateOpening {
+		} else if s := p.session; s.state == stateOpening && s.opening.parameters != nil {
 			s.accepted(now, *s.opening.parameters)
 		}
 	}

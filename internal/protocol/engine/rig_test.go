@@ -30,7 +30,11 @@ type reporter interface {
 	Fatalf(format string, args ...any)
 }
 
-func newRig(t *testing.T, seed uint64) *rig { return &rig{sim.New(seed), t} }
+func newRig(t *testing.T, seed uint64) *rig {
+	w := sim.New(seed)
+	t.Cleanup(w.Close)
+	return &rig{w, t}
+}
 
 // until fails the test unless done holds within limit.
 func (r *rig) until(limit time.Duration, what string, done func() bool) {
@@ -63,7 +67,7 @@ type node struct {
 
 type option func(*engine.Config)
 
-func withKey(fill byte) option { return func(c *engine.Config) { c.Key = newKey(fill) } }
+func withKey(fill byte) option { return func(c *engine.Config) { c.Keys = newKeys(fill) } }
 
 func newKey(fill byte) *seal.Key {
 	key, err := seal.NewKey(bytes.Repeat([]byte{fill}, seal.KeySize))
@@ -82,6 +86,9 @@ func (r *rig) add(options ...option) *node {
 	}}
 	for _, apply := range options {
 		apply(&n.config)
+	}
+	if handshaker, ok := n.config.TLS.(*sim.Handshaker); ok {
+		handshaker.Host = n.Host
 	}
 	n.Application = n.turn
 	n.start()

@@ -32,6 +32,7 @@ type schedule struct {
 	// suspended is for how long all have been stopped.
 	suspended time.Duration
 
+	securityPlan
 	ledger
 }
 
@@ -55,7 +56,7 @@ func upTo[T ~int | ~int64](s *schedule, limit T) T {
 
 func newSchedule(seed uint64, trace io.Writer) *schedule {
 	world := sim.New(seed)
-	s := &schedule{world: world, random: world.Random, trace: trace, ledger: newLedger()}
+	s := &schedule{world: world, random: world.Random, trace: trace, securityPlan: newSecurityPlan(seed), ledger: newLedger()}
 	s.kind, s.keyed = pick(s, wire.Messages, wire.Messages, wire.Stream), s.oneIn(4)
 	s.origin = 1<<32 - 1 - upTo[int64](s, 100_000)
 	s.timeout = pick(s, 15*time.Second, 30*time.Second)
@@ -96,7 +97,7 @@ func (s *schedule) newSite(server bool) *site {
 		IdlePings: s.oneIn(2), NoHold: s.oneIn(4), Events: s.kind == wire.Messages && s.oneIn(2), Origin: s.origin,
 	}
 	if s.keyed {
-		config.Key = newKey(1)
+		s.secure(h, &config)
 	}
 	s.logf("%v has %+v and %+v; keyed: %v", h.Addr, h.Device, h.Link.Delay, s.keyed)
 	s.logf("%v has MaxMessage %d, MaxPeers %d, MaxMemory %d", h.Addr, config.MaxMessage, config.MaxPeers, config.MaxMemory)
@@ -104,6 +105,7 @@ func (s *schedule) newSite(server bool) *site {
 }
 
 func (s *schedule) run() (err error) {
+	defer s.world.Close()
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
@@ -124,6 +126,7 @@ func (s *schedule) storm() {
 			s.spoilLink(site)
 		}
 	}
+	s.changeCredentials()
 	// Steps come in clusters, since bugs live where they meet.
 	faultOdds := pick(s, 3, 6, 20)
 	longest := pick(s, 100*time.Microsecond, 10*time.Millisecond, 3*time.Second)

@@ -39,6 +39,8 @@ type sender struct {
 	// of packet yielded or later may raise it.
 	limit   position
 	yielded number
+	// suspended is set while the peer is not trusted with more.
+	suspended bool
 	// lost is what must be sent again, oldest first.
 	lost queue[span]
 
@@ -168,13 +170,13 @@ func (o *sender) plausible(d *wire.Data) bool {
 	if len(d.Ranges) > 0 {
 		highest += position(d.Ranges[len(d.Ranges)-1].End)
 	}
-	return acked >= o.acked && highest <= o.next && confirmed >= o.confirmed && confirmed <= o.messages &&
+	return acked >= o.acked && highest <= o.next && confirmed >= o.confirmed && confirmed <= min(o.messages, int64(acked)-o.origin) &&
 		(acked != o.end || confirmed == o.messages) && d.Window <= math.MaxInt32
 }
 
 // takeWindow takes the credit in an acknowledgement, and reports whether that also covers new bytes.
 func (o *sender) takeWindow(now Time, acked position, window uint32, largest number) (advanced bool) {
-	if largest >= o.yielded {
+	if largest >= o.yielded && !o.suspended {
 		o.limit = max(acked+position(window), o.next)
 	}
 	if advanced = acked > o.acked; advanced {
@@ -182,6 +184,12 @@ func (o *sender) takeWindow(now Time, acked position, window uint32, largest num
 	}
 	return advanced
 }
+
+// suspend keeps new bytes from being sent, by forgetting the peer's credit. Its next
+// acknowledgement after resume brings that back.
+func (o *sender) suspend() { o.suspended, o.limit = true, o.next }
+
+func (o *sender) resume() { o.suspended = false }
 
 // confirm takes the peer's count of our messages.
 func (o *sender) confirm(messages int64) { o.confirmed = messages }

@@ -50,7 +50,9 @@ type Session struct {
 	// opening is nil after stateOpening, and migration unless packets have come from another address.
 	opening   *opening
 	migration *migration
-	counters  Counters
+	// trust is nil in plain text.
+	trust    *trust
+	counters Counters
 
 	membership
 }
@@ -77,6 +79,9 @@ func (e *Engine) newSession(now Time, addr packet.Addr, id wire.SessionID) *Sess
 		packer: packer{last: origin},
 		life:   newLiveness(now),
 		ending: ending{retryAt: Never},
+	}
+	if e.sealed {
+		s.trust = newTrust()
 	}
 	e.sessions[id] = s
 	e.shared.sessions.Add(1)

@@ -39,20 +39,12 @@ func (s *Session) transmitSharing(now Time) {
 	p := &s.path
 	if p.sharing.offerDue {
 		p.sharing.offerDue = false
-		s.sendOffer(now, p.route.Offer())
+		if offer := p.route.Offer(); offer != nil {
+			s.sendOnKernelLane(now, wire.TypeOffer, offer)
+		}
 	}
 	if p.info.Medium == packet.Socket && p.sharing.announces(now, s.traffic()) && p.route.Offer() != nil {
 		s.sendEmpty(now, packet.Kernel, wire.SharedMemory)
-	}
-}
-
-func (s *Session) sendOffer(now Time, offer []byte) {
-	if offer == nil {
-		return
-	}
-	if b := s.begin(now, wire.TypeOffer, packet.Kernel, len(offer)); b != nil {
-		_ = append(body(b), offer...)
-		s.finish(b)
 	}
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"crypto/tls"
 	"net/netip"
 	"time"
 
@@ -78,6 +79,9 @@ type SessionStats struct {
 	Peer   netip.AddrPort
 	Medium packet.Medium
 	Reason string
+	// Key is the fingerprint of the one on which the session rests, and TLS is the Session's.
+	Key string
+	TLS *tls.ConnectionState
 	// RoundTrip is smoothed, and zero until measured.
 	RoundTrip                    time.Duration
 	PacketSize, CongestionWindow int
@@ -101,6 +105,9 @@ func (s *Session) Stats(now Time) SessionStats {
 		CongestionWindow: s.path.congestion.window,
 		SendQueue:        s.out.queued(),
 		ReceiveQueue:     s.in.queued(),
+	}
+	if stats.TLS = s.TLS(); s.trust != nil && s.trust.key != nil {
+		stats.Key = s.trust.key.Fingerprint()
 	}
 	stats.Medium, stats.Reason = s.path.describe()
 	s.out.stall.charge(now, &stats.Counters)

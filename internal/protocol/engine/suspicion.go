@@ -93,7 +93,13 @@ func (s *Session) suspect(now Time, grace time.Duration, cause error, detail str
 }
 
 func (e *Engine) receiveReset(now Time, a *arrival, trust authenticity) {
-	s := e.peers[keyOf(a.Addr)].knownAs(a.header.Session)
+	p := e.peers[keyOf(a.Addr)]
+	if s := p.handshakingWith(a.header.Session); s != nil && trust == genuine {
+		// The peer has restarted, or needed the room. Nothing has been sent that could arrive twice.
+		s.reopen(now)
+		return
+	}
+	s := p.knownAs(a.header.Session)
 	if s == nil {
 		e.counters.Drops[DropStray]++
 		return
@@ -102,16 +108,20 @@ func (e *Engine) receiveReset(now Time, a *arrival, trust authenticity) {
 		s.life.noteSoftError(errForeignReset)
 		return
 	}
-	s.suspect(now, e.grace(shortGrace), ErrReset, "the peer restarted, or gave up on this session")
+	s.suspect(now, s.grace(shortGrace), ErrReset, "the peer restarted, or gave up on this session")
 }
 
 var errForeignReset = errors.New("something without our key reset the session; the peer may have restarted with another")
 
-// grace returns keyed if we have a key. Without one, whoever could forge a report
-// of failure could as well forge anything else.
-func (e *Engine) grace(keyed time.Duration) time.Duration {
-	if e.config.Key == nil {
-		return 0
+// grace returns the grace period for a report, given what that is with a key.
+func (s *Session) grace(keyed time.Duration) time.Duration {
+	switch c := &s.engine.config; {
+	case c.Keys != nil:
+		return keyed
+	case c.TLS != nil && s.state != stateOpening:
+		// Nothing outside a session is signed.
+		return longGrace
 	}
-	return keyed
+	// Whoever could forge the report could as well forge anything else, or spoil the handshake.
+	return 0
 }

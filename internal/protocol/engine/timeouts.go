@@ -10,7 +10,7 @@ func (s *Session) schedule() {
 		deadline = min(s.failureDeadline(), s.opening.deadline())
 	case stateOpen:
 		deadline = min(s.out.heldUntil, s.in.acks.deadline(), s.in.credit.deadline(),
-			s.path.deadline(), s.pingDeadline(), s.failureDeadline())
+			s.path.deadline(), s.pingDeadline(), s.failureDeadline(), s.trustDeadline())
 		if s.path.ringFull {
 			// What is overdue stays so until the Network has room.
 			deadline = s.path.retryAt

@@ -35,6 +35,11 @@ func (s *Session) transmit(now Time, uncopied []byte) (more bool) {
 	}
 	s.path.clearRetry()
 	s.path.followRoute(now)
+	if s.trust != nil {
+		if s.reviewTrust(now); s.state != stateOpen {
+			return false
+		}
+	}
 	s.tryDirectLane(now)
 	s.reviewCredit(now)
 	if s.in.acks.viaKernel && s.in.acks.due(now) {
@@ -131,19 +136,21 @@ func (s *Session) noteSent(now Time, sent span, again bool, size int) {
 
 // transmitEmpty sends a ping or a standalone acknowledgement if one is due.
 func (s *Session) transmitEmpty(now Time) {
+	if s.out.needsPing() {
+		s.life.ping()
+	}
+	if s.life.pingNow {
+		s.transmitPing(now, 0)
+	} else if s.in.acks.due(now) {
+		s.sendEmpty(now, s.path.chooseLane(now), 0)
+	}
+}
+
+// transmitPing sends the ping that is due, with further flags. It reports whether the Network had room.
+func (s *Session) transmitPing(now Time, flags wire.Flags) bool {
 	o, l := &s.out, &s.life
 	lane := s.path.chooseLane(now)
-	if o.needsPing() {
-		l.ping()
-	}
-	if !l.pingNow {
-		if s.in.acks.due(now) {
-			s.sendEmpty(now, lane, 0)
-		}
-		return
-	}
-	flags := wire.AckNow
-	if l.viaKernel {
+	if flags |= wire.AckNow; l.viaKernel {
 		lane = packet.Kernel
 		if o.mayYield() {
 			flags |= wire.Yield
@@ -153,10 +160,12 @@ func (s *Session) transmitEmpty(now Time) {
 	if l.stalled() {
 		flags |= wire.Stalled
 	}
-	if s.sendEmpty(now, lane, flags) {
-		l.pingSent()
-		s.path.flight.add(sentPacket{number: s.packer.last, sentAt: now, span: span{o.next, o.next}})
+	if !s.sendEmpty(now, lane, flags) {
+		return false
 	}
+	l.pingSent()
+	s.path.flight.add(sentPacket{number: s.packer.last, sentAt: now, span: span{o.next, o.next}})
+	return true
 }
 
 // sendEmpty is sendData without a payload.
@@ -212,6 +221,14 @@ func (s *Session) noteData(now Time, lane packet.Lane, payload span, size int) {
 	s.in.ackSent(lane)
 	s.life.sent(now, lane)
 	s.path.checkAfterSending(now, lane, payload.size() > 0, s.life.unanswered > 0)
+}
+
+// sendOnKernelLane sends a packet within the session, if there is room.
+func (s *Session) sendOnKernelLane(now Time, kind wire.Type, content []byte) {
+	if b := s.begin(now, kind, packet.Kernel, len(content)); b != nil {
+		copy(b[wire.HeaderSize:], content)
+		s.finish(b)
+	}
 }
 
 // begin starts a packet in the Network's memory and returns it with its header

@@ -81,18 +81,18 @@ func (e *epoch) load(secret *[KeySize]byte, number int64) error {
 	if e.aead != nil && e.number == number {
 		return nil
 	}
-	key, err := derive(secret[:], string(binary.BigEndian.AppendUint64([]byte("srcp 1 epoch"), uint64(number))))
-	if err != nil {
-		return err
+	aead, err := NewAEAD(secret[:], string(binary.BigEndian.AppendUint64([]byte("srcp 1 epoch"), uint64(number))))
+	if err == nil {
+		*e = epoch{number, aead}
 	}
-	block, err := aes.NewCipher(key)
+	return err
+}
+
+// NewAEAD returns AES-256-GCM, under a key that it derives from secret for the use that label names.
+func NewAEAD(secret []byte, label string) (cipher.AEAD, error) {
+	block, err := aes.NewCipher(derive(secret, label))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	aead, err := cipher.NewGCM(block)
-	if err != nil {
-		return err
-	}
-	*e = epoch{number, aead}
-	return nil
+	return cipher.NewGCM(block)
 }

@@ -1,11 +1,11 @@
 // Package seal is SRCP's cryptography: a Noise NNpsk0 opening, AES-GCM for the
-// packets of a session, and a MAC for those outside one.
+// packets of a session, a MAC for those outside one, and proofs of holding a key.
 package seal
 
 import (
-	"crypto/hkdf"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"hash"
 
@@ -15,12 +15,16 @@ import (
 // KeySize is the size of the shared key, and of every secret derived from it.
 const KeySize = 32
 
+// fingerprintSize tells a cluster's keys apart, and is short enough to compare by eye.
+const fingerprintSize = 6
+
 // Key is the secret that a group of endpoints shares. It is not safe for
 // concurrent use.
 type Key struct {
-	noise []byte
-	mac   hash.Hash
-	sum   [sha256.Size]byte
+	noise, proof []byte
+	mac          hash.Hash
+	sum          [sha256.Size]byte
+	fingerprint  string
 }
 
 // NewKey prepares a shared key for use.
@@ -28,16 +32,15 @@ func NewKey(secret []byte) (*Key, error) {
 	if len(secret) != KeySize {
 		return nil, fmt.Errorf("the key has %d bytes and must have %d", len(secret), KeySize)
 	}
-	noise, err := derive(secret, "srcp 1 noise")
-	if err != nil {
-		return nil, err
-	}
-	mac, err := derive(secret, "srcp 1 mac")
-	if err != nil {
-		return nil, err
-	}
-	return &Key{noise: noise, mac: hmac.New(sha256.New, mac)}, nil
+	return &Key{
+		noise: derive(secret, "srcp 1 noise"), proof: derive(secret, "srcp 1 proof"),
+		mac:         hmac.New(sha256.New, derive(secret, "srcp 1 mac")),
+		fingerprint: hex.EncodeToString(derive(secret, "srcp 1 fingerprint")[:fingerprintSize]),
+	}, nil
 }
+
+// Fingerprint names the key to people, and reveals nothing of it.
+func (k *Key) Fingerprint() string { return k.fingerprint }
 
 // Sign fills in the trailer of a packet that belongs to no session.
 func (k *Key) Sign(packet []byte) {
@@ -57,6 +60,9 @@ func (k *Key) tag(b []byte) []byte {
 	return k.mac.Sum(k.sum[:0])[:wire.TagSize]
 }
 
-func derive(secret []byte, label string) ([]byte, error) {
-	return hkdf.Expand(sha256.New, secret, label, KeySize)
+// derive is HKDF-Expand for one block, which cannot fail.
+func derive(secret []byte, label string) []byte {
+	mac := hmac.New(sha256.New, secret)
+	mac.Write(append([]byte(label), 1))
+	return mac.Sum(nil)
 }

@@ -17,6 +17,8 @@ const (
 	StatusTooLarge
 	// StatusViolation answers ordered bytes that are not records.
 	StatusViolation
+	// StatusUntrusted says that the peer's key or certificate is not accepted any more.
+	StatusUntrusted
 )
 
 // MaxReason is the longest Close.Reason, in bytes.

@@ -29,6 +29,8 @@ const (
 	ManySessions
 	// SharedMemory asks a peer on the same host for an Offer. It too counts only without a payload.
 	SharedMemory
+	// Challenge asks the peer to show its keys or its certificate again. It too counts only without a payload.
+	Challenge
 )
 
 // Range is a run of bytes held beyond a hole, as offsets from Data.Received.

@@ -33,6 +33,21 @@ func FuzzOpen(f *testing.F)    { fuzzBody(f, wire.TypeOpen, ascending(0, 30)) }
 func FuzzAccept(f *testing.F)  { fuzzBody(f, wire.TypeAccept, ascending(0, 20)) }
 func FuzzCookie(f *testing.F)  { fuzzBody(f, wire.TypeRetry, ascending(0, 16)) }
 func FuzzRefusal(f *testing.F) { fuzzBody(f, wire.TypeRefuse, []byte{2}) }
+func FuzzPiece(f *testing.F)   { fuzzBody(f, wire.TypeHandshake, ascending(0, 20)) }
+
+func FuzzProofs(f *testing.F) {
+	f.Add(ascending(0, 32))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		proofs, err := wire.ParseProofs(b)
+		var again []byte
+		for _, proof := range proofs {
+			again = append(again, proof[:]...)
+		}
+		if err == nil && !bytes.Equal(again, b) || len(proofs) > wire.MaxProofs {
+			t.Fatalf("%x becomes %x", b, proofs)
+		}
+	})
+}
 
 func FuzzHeader(f *testing.F) {
 	f.Add(append([]byte{wire.Version, 0xc4, 0, 36}, ascending(0, 32)...))

@@ -74,6 +74,8 @@ func decodeBody(kind wire.Type, b []byte) (any, error) {
 		body = new(wire.Open)
 	case wire.TypeAccept:
 		body = new(wire.Accept)
+	case wire.TypeHandshake:
+		body = new(wire.Piece)
 	case wire.TypeRetry:
 		return wire.ParseCookie(b)
 	case wire.TypeRefuse:

@@ -43,11 +43,16 @@ const (
 	TypeReset
 	// TypeOffer is only for a peer that has set the flag SharedMemory, or sent an Offer.
 	TypeOffer
+	// TypeHandshake is only for an opening that has asked for TLS, and TypeRenewal for its session.
+	TypeHandshake
+	TypeRenewal
+	// TypeProof only answers the flag Challenge.
+	TypeProof
 )
 
 // InSession reports whether packets of this type are numbered, and sealed with
 // a session's keys rather than signed with the shared one.
-func (t Type) InSession() bool { return t <= TypeClose || t == TypeOffer }
+func (t Type) InSession() bool { return t <= TypeClose || t >= TypeOffer && t != TypeHandshake }
 
 const (
 	viaKernelBit = 0x80
@@ -104,7 +109,7 @@ func (h *Header) Parse(b []byte) error {
 	h.Length = int(binary.BigEndian.Uint16(b[2:]))
 	h.Session = SessionID(binary.BigEndian.Uint64(b[4:]))
 	h.Number = Low(binary.BigEndian.Uint32(b[12:]))
-	if h.Type > TypeOffer || h.Length < HeaderSize+h.TrailerSize() {
+	if h.Type > TypeProof || h.Length < HeaderSize+h.TrailerSize() {
 		return ErrMalformed
 	}
 	return nil

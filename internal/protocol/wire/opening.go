@@ -26,7 +26,9 @@ func ParseCookie(body []byte) (Cookie, error) {
 // Open is the body of a TypeOpen packet, whose header holds the opener's own
 // session id. It is longer than any answer to it.
 type Open struct {
-	Kind       Kind
+	Kind Kind
+	// TLS asks for a TLS handshake after the Accept.
+	TLS        bool
 	MaxMessage uint32
 	// Cookie is zero until a TypeRetry packet gives one.
 	Cookie Cookie
@@ -36,9 +38,16 @@ type Open struct {
 
 const openSize = 5 + len(Cookie{})
 
+// tlsBit shares a byte with the Kind, so that a peer which knows no TLS refuses the opening.
+const tlsBit = 0x80
+
 // Append adds the body to b.
 func (o *Open) Append(b []byte) []byte {
-	b = binary.BigEndian.AppendUint32(append(b, byte(o.Kind)), o.MaxMessage)
+	first := byte(o.Kind)
+	if o.TLS {
+		first |= tlsBit
+	}
+	b = binary.BigEndian.AppendUint32(append(b, first), o.MaxMessage)
 	return append(append(b, o.Cookie[:]...), o.Handshake...)
 }
 
@@ -47,7 +56,7 @@ func (o *Open) Parse(body []byte) error {
 	if len(body) < openSize {
 		return ErrMalformed
 	}
-	*o = Open{Kind(body[0]), binary.BigEndian.Uint32(body[1:]), Cookie(body[5:]), body[openSize:]}
+	*o = Open{Kind(body[0] &^ tlsBit), body[0]&tlsBit != 0, binary.BigEndian.Uint32(body[1:]), Cookie(body[5:]), body[openSize:]}
 	return nil
 }
 
@@ -92,6 +101,8 @@ const (
 	RefuseKeyMissing
 	RefuseKeyUnwanted
 	RefuseKeyWrong
+	RefuseTLSMissing
+	RefuseTLSUnwanted
 )
 
 // ParseRefusal reads the body of a TypeRefuse packet.

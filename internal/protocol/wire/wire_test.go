@@ -31,7 +31,7 @@ func drawBytes(t *rapid.T, most int) []byte {
 func TestHeaderRoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := draw[wire.Header](t)
-		want.Type %= wire.TypeReset + 1
+		want.Type %= wire.TypeProof + 1
 		want.Length = rapid.IntRange(wire.HeaderSize+want.TrailerSize(), math.MaxUint16).Draw(t, "length")
 		// The header alone is enough, as in an ICMP quote.
 		b := make([]byte, wire.HeaderSize)
@@ -69,13 +69,18 @@ func TestBodyRoundTrip(t *testing.T) {
 		},
 		"open": func(t *rapid.T) (wire.Type, any) {
 			o := draw[wire.Open](t)
-			o.Handshake = drawBytes(t, 48)
+			o.Kind, o.Handshake = o.Kind&0x7f, drawBytes(t, 48)
 			return wire.TypeOpen, &o
 		},
 		"accept": func(t *rapid.T) (wire.Type, any) {
 			a := draw[wire.Accept](t)
 			a.Handshake = drawBytes(t, 48)
 			return wire.TypeAccept, &a
+		},
+		"piece": func(t *rapid.T) (wire.Type, any) {
+			p := draw[wire.Piece](t)
+			p.Bytes = drawBytes(t, 1200)
+			return wire.TypeHandshake, &p
 		},
 		"retry":  func(t *rapid.T) (wire.Type, any) { return wire.TypeRetry, draw[wire.Cookie](t) },
 		"refuse": func(t *rapid.T) (wire.Type, any) { return wire.TypeRefuse, draw[wire.Refusal](t) },
@@ -178,7 +183,7 @@ func TestMalformedHeader(t *testing.T) {
 		"empty":         {nil, header(0xc1, 0, 0, 20)},
 		"version":       {header(0xc2, 0, 0, 20), header(0xc1, 0, 0, 20)},
 		"mark":          {header(0x41, 0, 0, 20), header(0xc1, 0, 0, 20)},
-		"type":          {header(0xc1, 10, 0, 20), header(0xc1, 9, 0, 20)},
+		"type":          {header(0xc1, 13, 0, 20), header(0xc1, 12, 0, 20)},
 		"high type bit": {header(0xc1, 0x20, 0, 20), header(0xc1, 0x80, 0, 20)},
 		"no checksum":   {header(0xc1, 0, 0, 19), header(0xc1, 0, 0, 20)},
 		"no tag":        {header(0xc1, 0x40, 0, 31), header(0xc1, 0x40, 0, 32)},

@@ -33,16 +33,19 @@ type World struct {
 	// partitions holds when each ends, by sender and receiver.
 	partitions map[[2]netip.AddrPort]engine.Time
 	spare      []*Datagram
-	err        error
+	// conversations are the TLS handshakes that are not yet stopped.
+	conversations map[*conversation]bool
+	err           error
 }
 
 // New returns a world with no hosts.
 func New(seed uint64) *World {
 	return &World{
-		Random:     rand.New(rand.NewPCG(seed, seed)),
-		now:        epoch,
-		hosts:      map[netip.AddrPort]*Host{},
-		partitions: map[[2]netip.AddrPort]engine.Time{},
+		Random:        rand.New(rand.NewPCG(seed, seed)),
+		now:           epoch,
+		hosts:         map[netip.AddrPort]*Host{},
+		partitions:    map[[2]netip.AddrPort]engine.Time{},
+		conversations: map[*conversation]bool{},
 	}
 }
 

@@ -31,7 +31,7 @@ func Main(programs map[string]func(args []string) int, tests func(dir string) in
 		os.Setenv("SRCP_DAEMON", "/nonexistent/srcpd.sock"),
 		os.Setenv("GORACE", "atexit_sleep_ms=0"),
 		os.Unsetenv("SRCP_INTERFACE"),
-		os.Unsetenv("SRCP_KEY_FILE"))
+		os.Unsetenv("SRCP_KEY_FILE"), os.Unsetenv("SRCP_CERT_FILE"), os.Unsetenv("SRCP_CERT_KEY_FILE"), os.Unsetenv("SRCP_CA_FILE"))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
