@@ -56,9 +56,9 @@ func TestEveryHostNamesTheRankThatWasKilled(t *testing.T) {
 
 func TestCollectivesWithCertificates(t *testing.T) {
 	t.Parallel()
-	lan, authority := testlan.Bridged(t, 3), testpki.NewAuthority("job")
+	lan, authority := testlan.Bridged(t, 4), testpki.NewAuthority("job")
 	lan.Lose(20)
-	must(t, runProcesses(t, "collectives", 3, lan.Hosts[0].IP4.String(), func(rank int, cmd *exec.Cmd) {
+	must(t, runProcesses(t, "collectives", 4, lan.Hosts[0].IP4.String(), func(rank int, cmd *exec.Cmd) {
 		cmd.Env = append(cmd.Env, authority.Files(t, lan.Hosts[rank].IP4.String()).Environment()...)
 		lan.Hosts[rank].Start(cmd)
 	})...)

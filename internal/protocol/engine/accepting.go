@@ -139,7 +139,7 @@ func (e *Engine) acceptOpen(now Time, a *arrival, open *wire.Open) error {
 }
 
 func (e *Engine) sendAccept(o *halfOpenSession) {
-	e.sendControl(o.addr, wire.TypeAccept, o.peerID, o.key, o.accept)
+	e.sendControl(o.addr, wire.TypeAccept, o.peerID, e.signer(o.key), o.accept)
 }
 
 // confirm turns a half-open session into an open one on the opener's first packet.
@@ -168,7 +168,7 @@ func (e *Engine) confirm(now Time, o *halfOpenSession, a *arrival) {
 	}
 	if o.refused {
 		// The half-open session stays, so that the refusal is repeated if it gets lost.
-		e.turnAway(o.addr, o.peerID, o.key, o.refusal)
+		e.turnAway(o.addr, o.peerID, e.signer(o.key), o.refusal)
 		return
 	}
 	e.halfOpen.removeThrough(o)

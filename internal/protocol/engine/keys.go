@@ -31,6 +31,15 @@ func (e *Engine) SetKeys(now Time, keys seal.Ring) {
 	}
 }
 
+// signer returns the key for a packet to a peer that has used key, which may be nil. Once
+// that has been removed here, the peer may well have removed it too.
+func (e *Engine) signer(key *seal.Key) *seal.Key {
+	if key != nil && e.config.Keys.Index(key) < 0 {
+		return e.config.Keys.First()
+	}
+	return key
+}
+
 // reviewKey asks the peer for its keys, unless the session rests on our first. In an orderly
 // rotation it so moves to the new key before the old one goes.
 func (s *Session) reviewKey(now Time) {

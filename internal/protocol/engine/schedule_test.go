@@ -291,8 +291,8 @@ func (s *schedule) suspendAll(d time.Duration) {
 	for _, site := range s.sites {
 		site.Stall(d)
 	}
-	s.world.Run(d)
 	s.suspended += d
+	s.world.Run(d)
 }
 
 func (s *schedule) restart(site *site, d time.Duration) {
