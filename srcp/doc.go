@@ -32,8 +32,9 @@
 //
 // # Environment
 //
-// SRCP_PATH, SRCP_INTERFACE and SRCP_KEY_FILE fill in a [Config] that leaves Path,
-// Interface or Key unset.
+// SRCP_PATH, SRCP_INTERFACE and SRCP_SERVER_NAME fill in a [Config] that leaves those unset.
+// One with no keys or TLS gets them from SRCP_KEY_FILE, or from SRCP_CERT_FILE,
+// SRCP_CERT_KEY_FILE and SRCP_CA_FILE.
 // SRCP_DAEMON names the socket of srcpd, by default /run/srcp/srcpd.sock.
 // SRCP_LOG=info logs each path and the reason for it to standard error.
 package srcp
