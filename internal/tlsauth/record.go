@@ -115,12 +115,12 @@ func (r *recordReader) next() (kind recordKind, data []byte, err error) {
 
 // Alerts of RFC 8446, section 6.
 const (
-	alertHandshakeFailure    tls.AlertError = 40
-	alertBadCertificate      tls.AlertError = 42
-	alertCertificateExpired  tls.AlertError = 45
-	alertUnknownCA           tls.AlertError = 48
-	alertUnrecognizedName    tls.AlertError = 112
-	alertCertificateRequired tls.AlertError = 116
+	alertHandshakeFailure    = 40
+	alertBadCertificate      = 42
+	alertCertificateExpired  = 45
+	alertUnknownCA           = 48
+	alertUnrecognizedName    = 112
+	alertCertificateRequired = 116
 )
 
 func alertFor(err error) tls.AlertError {

@@ -49,7 +49,7 @@ func (s *schedule) secure(h *sim.Host, config *engine.Config) {
 	}
 	authority, padding := scheduleAuthority(), strings.Repeat("a.", 1+s.chance.IntN(2)*s.chance.IntN(4000))+"example"
 	var current tls.Certificate
-	own := func() (*tls.Certificate, error) {
+	own := func() *tls.Certificate {
 		expiry := testpki.Later
 		if s.shortLived {
 			expiry = s.world.WallClock().Truncate(time.Second).Add(certificateLife)
@@ -57,11 +57,11 @@ func (s *schedule) secure(h *sim.Host, config *engine.Config) {
 		if current.Leaf == nil || !current.Leaf.NotAfter.Equal(expiry) {
 			current = authority.Issue(expiry, h.Addr.Addr().String(), padding)
 		}
-		return new(current), nil
+		return new(current)
 	}
 	settings := authority.Mutual()
-	settings.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own() }
-	settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own() }
+	settings.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own(), nil }
+	settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return own(), nil }
 	config.TLS = &sim.Handshaker{Host: h, Config: settings, StepTime: []time.Duration{0, 300 * us, 15 * ms}[s.chance.IntN(3)]}
 }
 
