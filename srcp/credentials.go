@@ -37,8 +37,23 @@ var (
 	authorityFiles   = follow.Format[authorities]{Parse: parseAuthorityFile}
 )
 
+var errNoCertificate = errors.New("a server with TLS needs a certificate of its own")
+
+// CheckServer reports why an Endpoint with this Config could admit no peer, if so. Listen
+// does not, since an Endpoint may be only a client.
+func (c Config) CheckServer() error {
+	found, err := c.credentials()
+	if err == nil && !found.canServe() {
+		err = errNoCertificate
+	}
+	if err != nil {
+		return fmt.Errorf("srcp: %w", err)
+	}
+	return nil
+}
+
 // Encrypted reports whether the Config, or else the environment, gives keys or certificates. It reads
-// their files, and so finds their faults before anything is opened.
+// their files, and so finds before anything is opened the faults for which Listen or Dial would fail.
 func (c Config) Encrypted() (bool, error) {
 	found, err := c.credentials()
 	if err != nil {

@@ -50,7 +50,7 @@ func listenNode(address string, config *Config, kind wire.Kind) (*node, error) {
 		return nil, fmt.Errorf("srcp: %w", err)
 	}
 	if kind == wire.Stream && !s.credentials.canServe() {
-		return nil, fmt.Errorf("srcp: %w", errors.New("a listener with TLS needs a certificate of its own"))
+		return nil, fmt.Errorf("srcp: %w", errNoCertificate)
 	}
 	s.engine.Listen, s.mux.Address = true, address
 	n, err := whenPortIsFree(func() (*node, error) { return newNode(s) })

@@ -6,7 +6,7 @@ package follow
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -126,6 +126,8 @@ type Files[T any] struct {
 	good, polling bool
 	// applied is the reading that the Value shows, and last the latest.
 	applied, last reading
+	// piped has what came from pipes, such as a shell's <(command), which can be read only once.
+	piped map[string][]byte
 }
 
 type reading struct {
@@ -146,7 +148,7 @@ func (f *Format[T]) Open(names ...string) (*Files[T], error) {
 			return nil, err
 		}
 	}
-	found, _ := f.opened.LoadOrStore(strings.Join(absolute, "\x00"), &Files[T]{format: f, names: absolute})
+	found, _ := f.opened.LoadOrStore(strings.Join(absolute, "\x00"), &Files[T]{format: f, names: absolute, piped: map[string][]byte{}})
 	files, _ := found.(*Files[T])
 	return files, files.open()
 }
@@ -161,24 +163,33 @@ func (f *Files[T]) open() error {
 	if f.apply(f.read()); f.good {
 		return nil
 	}
+	clear(f.piped)
 	_, err := f.Get()
 	return err
 }
 
 func (f *Files[T]) read() (r reading) {
-	for i, name := range f.names {
-		text, err := f.readOne(i, name)
-		r.texts, r.err = append(r.texts, text), errors.Join(r.err, err)
+	for _, name := range f.names {
+		text, err := f.readOne(name)
+		r.texts, r.err = append(r.texts, text), cmp.Or(r.err, err)
 	}
 	return r
 }
 
-func (f *Files[T]) readOne(i int, name string) ([]byte, error) {
-	// A pipe, such as a shell's <(command), can be read only once.
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() && !info.IsDir() && f.good {
-		return f.applied.texts[i], nil
+func (f *Files[T]) readOne(name string) ([]byte, error) {
+	if text, known := f.piped[name]; known {
+		return text, nil
 	}
-	return Read(name)
+	info, err := os.Stat(name)
+	isPipe := err == nil && !info.Mode().IsRegular() && !info.IsDir()
+	if isPipe && f.good {
+		return nil, fmt.Errorf("%q is no longer a regular file", name)
+	}
+	text, err := Read(name)
+	if isPipe && err == nil {
+		f.piped[name] = text
+	}
+	return text, err
 }
 
 func (f *Files[T]) apply(r reading) {

@@ -3,6 +3,7 @@ package rpc_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -305,4 +306,11 @@ func TestAStreamThatNobodyReadsLearnsOfItsEnd(t *testing.T) {
 	must(t, err)
 	await(t, stream.Context().Done())
 	wantError(t, stream.Err(), rpc.ErrNotRun, rpc.ErrUnknownMethod)
+}
+
+func TestAServerWithTLSNeedsACertificate(t *testing.T) {
+	_, err := rpc.NewServer(rpc.ServerConfig{Network: srcp.Config{TLS: new(tls.Config)}}).Listen(loopback)
+	if err == nil || !strings.Contains(err.Error(), "needs a certificate") {
+		t.Errorf("got %v", err)
+	}
 }

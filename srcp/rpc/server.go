@@ -129,7 +129,9 @@ func (s *Server) Listen(address string) (netip.AddrPort, error) {
 	case min(c.MaxMessage, c.MaxCalls, c.MaxHandlers, c.MaxMemory) < 0:
 		err = errors.New("rpc: the limits in a ServerConfig must not be negative")
 	default:
-		s.endpoint, err = listen(address, c.Network)
+		if err = c.Network.CheckServer(); err == nil {
+			s.endpoint, err = listen(address, c.Network)
+		}
 	}
 	if err != nil {
 		return netip.AddrPort{}, err

@@ -1,6 +1,7 @@
 package cat_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -99,6 +100,8 @@ func TestKeys(t *testing.T) {
 func TestCertificates(t *testing.T) {
 	authority := testpki.NewAuthority("test")
 	server, client := authority.Files(t, "server"), authority.Files(t, "client")
+	chain, key := testpki.PEM(authority.Issue(testpki.Later, "piped"))
+	both := [][]byte{chain, key}
 	l, address := process{}.listen(t, server.Flags()...)
 	process{}.start(t, address).fails("needs TLS")
 	process{}.start(t, append(client.Flags(), address)...).fails("with --server-name")
@@ -106,6 +109,7 @@ func TestCertificates(t *testing.T) {
 	process{}.start(t, address, "--ca-file", client.Key).fails("holds no certificate")
 	process{}.start(t, address, "--server-name", "server").fails("needs certificates")
 	process{}.start(t, "-l", "0", "--ca-file", server.CA).fails("needs a certificate of its own")
+	process{stdin: bytes.NewReader(bytes.Join(both, nil))}.start(t, "-z", address, "--cert-file", "/dev/stdin", "--ca-file", client.CA, "--server-name", "server").succeeds()
 	process{stdin: strings.NewReader("private"), env: client.Environment()}.start(t, address, "--server-name", "server").succeeds()
 	l.succeeds().wrote("private")
 }

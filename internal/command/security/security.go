@@ -61,7 +61,8 @@ func Check(config *srcp.Config) (encrypted bool, err error) {
 	if encrypted, err = config.Encrypted(); err != nil {
 		return false, errors.Unwrap(err)
 	}
-	if config.ServerName != "" && (!encrypted || config.KeyFile != "") {
+	byKey := config.KeyFile != "" || os.Getenv("SRCP_KEY_FILE") != "" && config.CertFile+config.CAFile == ""
+	if config.ServerName != "" && (!encrypted || byKey) {
 		return false, errors.New("--server-name needs certificates: give --ca-file too")
 	}
 	return encrypted, nil

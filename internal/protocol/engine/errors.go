@@ -67,13 +67,16 @@ func explainRefusal(r wire.Refusal, ours *Config) (detail string, cause error) {
 	case wire.RefuseNoPath:
 		return "the peer cannot set up the path that it was told to use", ErrRefused
 	case wire.RefuseKeyMissing:
+		if ours.TLS != nil {
+			return "this side uses TLS and the peer a key", ErrTLS
+		}
 		return "the peer needs a key and this side has none", ErrKey
 	case wire.RefuseKeyUnwanted:
 		return "this side has a key and the peer has none", ErrKey
 	case wire.RefuseKeyWrong:
 		return "the peer has a different key", ErrKey
 	case wire.RefuseTLSMissing:
-		return "the peer needs TLS and this side has no certificates", ErrTLS
+		return "the peer needs TLS and this side does not use it", ErrTLS
 	case wire.RefuseTLSUnwanted:
 		return "this side needs TLS and the peer has no certificates", ErrTLS
 	default:

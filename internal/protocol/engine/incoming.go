@@ -88,7 +88,7 @@ func (s *Session) receiveData(now Time, a *arrival, n number) error {
 				s.takeAnnouncement()
 			}
 			if d.Flags&wire.Challenge != 0 && s.trust != nil {
-				s.trust.challenged = true
+				s.trust.challenged, s.trust.wantsProofs = true, true
 				s.touch()
 			}
 		}

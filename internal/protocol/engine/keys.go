@@ -24,6 +24,8 @@ func (e *Engine) SetKeys(now Time, keys seal.Ring) {
 	for _, s := range e.all() {
 		switch {
 		case s.state == stateOpen:
+			// Its Stats then show when a host that was behind has caught up.
+			s.trust.challenged = s.trust.wantsProofs
 			s.reviewKey(now)
 		case s.state == stateOpening && !s.opening.answered() && keys.Index(s.opening.key) != 0:
 			s.reopen(now)
@@ -46,7 +48,7 @@ func (s *Session) reviewKey(now Time) {
 	c := &s.trust.checks[server]
 	switch s.engine.config.Keys.Index(s.trust.key) {
 	case -1:
-		if c.validUntil == Never {
+		if s.touch(); c.validUntil == Never {
 			c.settle(Never, Never)
 			s.demandProof(server)
 		}
@@ -89,7 +91,7 @@ func (s *Session) receiveProofs(now Time, a *arrival) error {
 		return ErrProtocol
 	}
 	c := &s.trust.checks[server]
-	if s.state != stateOpen || c.challenge == 0 {
+	if s.state != stateOpen {
 		return nil
 	}
 	if key := s.engine.config.Keys.Proven(s.packer.cipher.Binding().Theirs, proofs); key != nil {

@@ -62,6 +62,17 @@ func TestRemovingAKeyEndsItsSessions(t *testing.T) {
 	}
 }
 
+func TestStatsShowWhenAHostHasCaughtUp(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.pair(withKey(1))
+	b.setKeys(2, 1)
+	r.pass(time.Minute)
+	a.setKeys(1, 2)
+	if r.pass(ms); b.only().Key != newKey(2).Fingerprint() {
+		t.Error("they still show the old key")
+	}
+}
+
 func TestReplacingTheKeyEverywhereAtOnceOnlyPauses(t *testing.T) {
 	r := newRig(t, 1)
 	a, b := r.pair(withKey(1))

@@ -90,9 +90,9 @@ func (e *Engine) Lookup(to netip.AddrPort) (*Session, *Failure) {
 		}
 		p.supersede()
 	}
-	// What goes to a peer that the application has not heard from is no reply. It is meant for
+	// What goes to a peer from which the application has had no message is no reply. It is meant for
 	// whoever rightly has that address, as if we had opened the session.
-	if e.lastSent = e.Current(to); e.lastSent != nil && !e.lastSent.introduced() {
+	if e.lastSent = e.Current(to); e.lastSent != nil && e.lastSent.in.taken == 0 {
 		e.lastSent.VerifyServer()
 	}
 	return e.lastSent, nil

@@ -34,7 +34,7 @@ var refusalOf = [...]Refusal{
 	wire.RefuseFull:         {Cause: RefusedFull, Detail: "this side has reached its limit of peers (Config.MaxPeers)"},
 	wire.RefuseKind:         {Cause: RefusedKind, Detail: "one side takes messages and the other streams"},
 	wire.RefuseNoPath:       {Cause: RefusedNoPath, Detail: "the path that this side was told to use cannot be set up"},
-	wire.RefuseKeyMissing:   {Cause: RefusedKey, Detail: "the peer has no key"},
+	wire.RefuseKeyMissing:   {Cause: RefusedKey, Detail: "the peer has no key: it uses plain text or TLS"},
 	wire.RefuseKeyUnwanted:  {Cause: RefusedKey, Detail: "the peer has a key, and this side has none"},
 	wire.RefuseKeyWrong:     {Cause: RefusedKey, Detail: "the peer's first key is not one of this side's"},
 	wire.RefuseTLSMissing:   {Cause: RefusedTLS, Detail: "the peer does not use TLS"},

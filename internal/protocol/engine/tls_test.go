@@ -123,6 +123,16 @@ func TestCrossingOpeningsCheckBothAsServers(t *testing.T) {
 	}
 }
 
+func TestAnEventDoesNotStandInForTheServerCheck(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.add(withTLS(anyMember()), func(c *engine.Config) { c.Events = true }), r.add(withTLS(scheduleAuthority().Member(third)))
+	b.Do(func() { b.session(a) })
+	r.until(time.Second, "event", func() bool { return a.messages == 1 })
+	if r.wantFailure(r.chatter(a, b), time.Second, engine.ErrTLS, "not "+second); b.messages != 0 {
+		t.Errorf("an impostor got %d messages", b.messages)
+	}
+}
+
 func TestASessionLastsAsLongAsItsCertificates(t *testing.T) {
 	authority := scheduleAuthority()
 	issue := func(life time.Duration, name string) *tls.Config {
@@ -291,7 +301,7 @@ func TestKindsOfSecurityNeverMix(t *testing.T) {
 		"plain to TLS": {plain, withTLS(anyMember()), engine.ErrTLS, engine.RefusedTLS},
 		"key to TLS":   {withKey(1), withTLS(anyMember()), engine.ErrTLS, engine.RefusedTLS},
 		"TLS to plain": {withTLS(anyMember()), plain, engine.ErrTLS, engine.RefusedTLS},
-		"TLS to key":   {withTLS(anyMember()), withKey(1), engine.ErrKey, engine.RefusedKey},
+		"TLS to key":   {withTLS(anyMember()), withKey(1), engine.ErrTLS, engine.RefusedKey},
 		"wrong key":    {withKey(2), withKey(1), engine.ErrKey, engine.RefusedKey},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -39,6 +39,8 @@ type trust struct {
 	checks  [roles]trustCheck
 	// challenged is set while the peer's Challenge awaits our answer.
 	challenged bool
+	// wantsProofs is set once it has sent one, and so knows the packet.
+	wantsProofs bool
 }
 
 // trustCheck is the proof that the peer gives when we have one role.
