@@ -20,10 +20,18 @@ const (
 	callAllgather
 	callAlltoall
 	callSplit
+	callGatherv
+	callScatterv
+	callAllgatherv
+	callAlltoallv
+	callScan
+	callExscan
+	callReduceScatter
 	calls
 )
 
-var callNames = [calls]string{"Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall", "Split or Dup"}
+var callNames = [calls]string{"Barrier", "Bcast", "Reduce", "Allreduce", "Gather", "Scatter", "Allgather", "Alltoall", "Split or Dup",
+	"Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "Scan", "Exscan", "ReduceScatter"}
 
 // collective is one call in progress. Its messages have a space of their own, and their tag
 // says which call they belong to, so that ranks that disagree find out. Once a step has
@@ -97,7 +105,7 @@ func (k *collective[T]) verify(got Status, count int, wrongType bool) error {
 
 func describeCall(tag int) string {
 	kind := call(tag) % calls
-	if slices.Contains([]call{callBcast, callReduce, callGather, callScatter}, kind) {
+	if slices.Contains([]call{callBcast, callReduce, callGather, callScatter, callGatherv, callScatterv}, kind) {
 		return fmt.Sprintf("%s with root %d", callNames[kind], tag/int(calls))
 	}
 	return callNames[kind]

@@ -41,3 +41,28 @@ func ExamplePack() {
 	fmt.Println(string(name), values)
 	// Output: mass [1.5 2.5]
 }
+
+// Each rank has a word of its own length. They exchange the lengths first, and then the letters.
+func ExampleAllgatherv() {
+	world, err := mpi.Init(context.Background(), mpi.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	word, counts := fmt.Appendf(nil, "<rank %d>", world.Rank()), make([]int, world.Size())
+	if err := mpi.Allgather(world, []int{len(word)}, counts); err != nil {
+		log.Fatal(err)
+	}
+	total := 0
+	for _, count := range counts {
+		total += count
+	}
+	text := make([]byte, total)
+	if err := mpi.Allgatherv(world, word, text, counts); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(string(text))
+	if err := world.Finalize(); err != nil {
+		log.Fatal(err)
+	}
+	// Output: <rank 0>
+}
