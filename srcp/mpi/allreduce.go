@@ -10,7 +10,11 @@ const halvingSize = 16 << 10
 
 // Allreduce is Reduce with the result on every rank, identical to the bit.
 func Allreduce[T any](c *Comm, data, result []T, op Op[T]) error {
-	k := begin[T](c, callAllreduce, 0)
+	return begin[T](c, callAllreduce, 0).allreduce(data, result, op)
+}
+
+func (k *collective[T]) allreduce(data, result []T, op Op[T]) error {
+	c := k.Comm
 	if !k.need("result", result, len(data)) {
 		return k.err
 	} else if op == nil {
@@ -30,9 +34,8 @@ func Allreduce[T any](c *Comm, data, result []T, op Op[T]) error {
 	theirs, me := make([]T, len(result)), c.rank-pairs
 	if paired {
 		me = c.rank / 2
-		if k.take(theirs, c.rank-1); k.err == nil {
-			op.combine(result, theirs, true)
-		}
+		k.take(theirs, c.rank-1)
+		k.combine(op, result, theirs, true)
 	}
 	partners := make([]int, 0, bits.UintSize)
 	for bit := 1; bit < players; bit *= 2 {
@@ -53,9 +56,8 @@ func Allreduce[T any](c *Comm, data, result []T, op Op[T]) error {
 // double is recursive doubling: partners swap all that they have.
 func (k *collective[T]) double(partners []int, ours, theirs []T, op Op[T]) {
 	for _, partner := range partners {
-		if k.swap(ours, partner, theirs, partner); k.err == nil {
-			op.combine(ours, theirs, partner < k.rank)
-		}
+		k.swap(ours, partner, theirs, partner)
+		k.combine(op, ours, theirs, partner < k.rank)
 	}
 }
 
@@ -70,9 +72,8 @@ func (k *collective[T]) halve(partners []int, ours, theirs []T, op Op[T]) {
 		slices.Reverse(halves)
 	}
 	kept, given := halves[0], halves[1]
-	if k.swap(given, partner, theirs[:len(kept)], partner); k.err == nil {
-		op.combine(kept, theirs, partner < k.rank)
-	}
+	k.swap(given, partner, theirs[:len(kept)], partner)
+	k.combine(op, kept, theirs, partner < k.rank)
 	k.halve(partners[1:], kept, theirs, op)
 	k.swap(kept, partner, given, partner)
 }

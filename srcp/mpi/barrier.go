@@ -31,11 +31,13 @@ func (c *Comm) planMeeting() (m meeting) {
 }
 
 // Barrier returns once every rank has called it.
-func (c *Comm) Barrier() error {
-	k := begin[byte](c, callBarrier, 0)
+func (c *Comm) Barrier() error { return barrier(begin[byte](c, callBarrier, 0)) }
+
+func barrier(k *collective[byte]) error {
 	if k.err != nil {
 		return k.err
 	}
+	c := k.Comm
 	c.planned.Do(func() { c.meeting = c.planMeeting() })
 	local, speakers := c.meeting.local, c.meeting.speakers
 	parent, _, children := tree(slices.Index(local, c.rank), len(local), 0)

@@ -40,9 +40,16 @@ type collective[T any] struct {
 	*Comm
 	tag int
 	err error
+	// schedule, if set, records the steps for later.
+	schedule *schedule
 }
 
+// begin starts a blocking collective, once the communicator's non-blocking ones are over.
 func begin[T any](c *Comm, kind call, root int) *collective[T] {
+	return newCollective[T](c, kind, root, true)
+}
+
+func newCollective[T any](c *Comm, kind call, root int, blocking bool) *collective[T] {
 	k := &collective[T]{Comm: c, tag: root*int(calls) + int(kind)}
 	if !c.valid() {
 		k.err = errNoComm
@@ -53,6 +60,9 @@ func begin[T any](c *Comm, kind call, root int) *collective[T] {
 	_, err := elementsOf[T](nil)
 	if k.err = cmp.Or(c.job.usable(), err); k.err == nil && (root < 0 || root >= c.Size()) {
 		k.err = badRank("root", root, c.Size())
+	}
+	if k.err == nil && blocking && len(c.schedules) > 0 {
+		k.err = c.job.await(func() bool { return len(c.schedules) == 0 })
 	}
 	return k
 }
@@ -75,6 +85,10 @@ func (k *collective[T]) swap(data []T, to int, buf []T, from int) {
 	}
 	out, _ := elementsOf(data)
 	in, _ := elementsOf(buf)
+	if s := k.schedule; s != nil {
+		s.steps = append(s.steps, step{out: out, in: in, to: to, from: from})
+		return
+	}
 	sending := k.send(k.space+1, out, to, k.tag)
 	status, err := k.receive(k.space+1, in, from, AnyTag).finish()
 	if status.Source != NoRank {
@@ -84,22 +98,41 @@ func (k *collective[T]) swap(data []T, to int, buf []T, from int) {
 	k.err = cmp.Or(k.err, err, sendErr)
 }
 
-// verify ends the job after a mismatch, since the other ranks could only hang or go wrong.
-func (k *collective[T]) verify(got Status, count int, wrongType bool) error {
-	var problem string
-	switch {
-	case got.Tag != k.tag:
-		problem = fmt.Sprintf("rank %d called %s, and rank %d %s", got.Source, describeCall(got.Tag), k.rank, describeCall(k.tag))
-	case wrongType:
-		problem = fmt.Sprintf("ranks %d and %d called %s with different types", got.Source, k.rank, describeCall(k.tag))
-	case got.Count != count:
-		problem = fmt.Sprintf("ranks %d and %d called %s with different lengths", got.Source, k.rank, describeCall(k.tag))
+// combine folds what the last step received into ours.
+func (k *collective[T]) combine(op Op[T], ours, theirs []T, theirsFirst bool) {
+	switch s := k.schedule; {
+	case k.err != nil:
+	case s != nil:
+		s.steps[len(s.steps)-1].then = func() { op.combine(ours, theirs, theirsFirst) }
 	default:
+		op.combine(ours, theirs, theirsFirst)
+	}
+}
+
+// verify is compare for this call. It takes the lock.
+func (k *collective[T]) verify(got Status, count int, wrongType bool) error {
+	if got.Tag == k.tag && got.Count == count && !wrongType {
 		return nil
 	}
 	k.job.mu.Lock()
 	defer k.job.mu.Unlock()
-	k.job.fail(&RankError{k.job.rank, ErrAborted, problem})
+	return k.compare(k.tag, got, count, wrongType)
+}
+
+// compare ends the job after a mismatch, since the other ranks could only hang or go wrong.
+func (c *Comm) compare(tag int, got Status, count int, wrongType bool) error {
+	var problem string
+	switch {
+	case got.Tag != tag:
+		problem = fmt.Sprintf("rank %d called %s, and rank %d %s", got.Source, describeCall(got.Tag), c.rank, describeCall(tag))
+	case wrongType:
+		problem = fmt.Sprintf("ranks %d and %d called %s with different types", got.Source, c.rank, describeCall(tag))
+	case got.Count != count:
+		problem = fmt.Sprintf("ranks %d and %d called %s with different lengths", got.Source, c.rank, describeCall(tag))
+	default:
+		return nil
+	}
+	c.job.fail(&RankError{c.job.rank, ErrAborted, problem})
 	return fmt.Errorf("mpi: %w: %s", ErrMismatch, problem)
 }
 

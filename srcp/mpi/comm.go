@@ -18,6 +18,9 @@ type Comm struct {
 	// space is for the program's messages, and the next one for collectives.
 	space space
 
+	// schedules is the non-blocking collectives under way, in order. It needs the job's lock.
+	schedules []*schedule
+
 	planned sync.Once
 	meeting meeting
 }

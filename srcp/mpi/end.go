@@ -25,6 +25,10 @@ func (c *Comm) Finalize() error {
 	j := c.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if !j.finalising {
+		// Their later steps could not start after the goodbyes.
+		_ = j.await(func() bool { return len(j.scheduled) == 0 })
+	}
 	if j.finalising {
 		return j.usable()
 	}

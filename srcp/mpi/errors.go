@@ -46,5 +46,5 @@ func (e *RankError) Unwrap() error { return e.Err }
 var (
 	errFinalized = fmt.Errorf("mpi: this rank %w", ErrFinalized)
 	errNoComm    = errors.New("mpi: the communicator did not come from Init, Dup, or Split with a colour")
-	errNoRequest = errors.New("mpi: the request did not come from Isend or Irecv")
+	errNoRequest = errors.New("mpi: the request did not come from a call such as Isend or Irecv")
 )

@@ -33,6 +33,8 @@ type job struct {
 	window int
 	// spaces counts the communicators that this rank has proposed.
 	spaces uint64
+	// scheduled is the communicators that have non-blocking collectives under way.
+	scheduled []*Comm
 
 	// greeted counts the peers that have a session, and goodbyes those that have finalised.
 	greeted, goodbyes int
@@ -62,6 +64,7 @@ func newJob(endpoint *srcp.Endpoint, rank, size int) *job {
 	}
 	j.changed.L = &j.mu
 	j.ctx, j.cancel = context.WithCancel(context.Background())
+	j.readContext, j.interrupt = context.WithCancel(j.ctx)
 	j.buffer = make([]byte, maxPiece)
 	j.alarm = time.AfterFunc(time.Hour, j.standIn)
 	j.alarm.Stop()

@@ -107,26 +107,34 @@ var impatient = func() context.Context {
 	return ctx
 }()
 
-// awaitSent returns once all that was sent to the peer is on the wire, or the job is over.
-func (p *peer) awaitSent() error {
+// awaitSent returns once all that was sent to the peer is on the wire, or the job or ctx is over.
+func (p *peer) awaitSent(ctx context.Context) error {
 	if len(p.outbox) == 0 && !p.broken && p.session.AwaitSent(impatient) == nil {
 		return nil
 	}
-	// The peer may be here too, and have room only when one of us reads.
 	j := p.job
+	limited, cancel := context.WithCancel(j.ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	defer j.wakeAfter(ctx)()
+	// The peer may be here too, and have room only when one of us reads.
 	j.outstanding++
 	j.leave()
-	for len(p.outbox) > 0 {
+	for len(p.outbox) > 0 && ctx.Err() == nil {
 		j.changed.Wait()
 	}
+	queued := len(p.outbox) > 0
 	j.mu.Unlock()
-	err := p.session.AwaitSent(j.ctx)
+	err := p.session.AwaitSent(limited)
 	j.mu.Lock()
 	j.outstanding--
+	if (queued || err != nil) && ctx.Err() != nil {
+		return gaveUp(ctx)
+	}
 	if p.noteSent(err); !p.broken {
 		return nil
 	}
-	return j.await(p.settled)
+	return j.awaitContext(ctx, p.settled)
 }
 
 func pop[T any](queue *[]T) (first T) {

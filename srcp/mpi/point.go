@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 )
@@ -63,16 +64,21 @@ func Sendrecv[S, R any](c *Comm, data []S, to, sendTag int, buf []R, from, recvT
 
 // Probe waits for a message, and describes it without receiving it.
 func (c *Comm) Probe(from, tag int) (Status, error) {
-	status, _, err := c.probe(from, tag, true)
+	return c.ProbeContext(context.Background(), from, tag)
+}
+
+// ProbeContext is Probe, but gives up when ctx ends, with an error that matches the context's.
+func (c *Comm) ProbeContext(ctx context.Context, from, tag int) (Status, error) {
+	status, _, err := c.probe(ctx, from, tag, true)
 	return status, err
 }
 
 // Iprobe is Probe, but reports false instead of waiting.
 func (c *Comm) Iprobe(from, tag int) (status Status, found bool, err error) {
-	return c.probe(from, tag, false)
+	return c.probe(context.Background(), from, tag, false)
 }
 
-func (c *Comm) probe(from, tag int, block bool) (Status, bool, error) {
+func (c *Comm) probe(ctx context.Context, from, tag int, block bool) (Status, bool, error) {
 	if err := c.checkReceive(from, tag); err != nil {
 		return noMessage, false, err
 	}
@@ -85,7 +91,7 @@ func (c *Comm) probe(from, tag int, block bool) (Status, bool, error) {
 	var a *arrival
 	var err error
 	if key := (pattern{c.space, int32(from), int32(tag)}); block {
-		ended := j.await(func() bool {
+		ended := j.awaitContext(ctx, func() bool {
 			a, err = j.unexpected.oldest(key), c.silence(key.source)
 			return a != nil || err != nil
 		})
@@ -127,18 +133,24 @@ func (c *Comm) send(s space, data elements, to, tag int) *Request {
 	j := c.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if to == NoRank {
-		return finished(j.usable())
+	if size := len(data.bytes); to != NoRank && size <= maxPayload {
+		if p := c.peer(to); !p.fits(size) && len(p.offers) == 0 {
+			// A rank that only sends has not read its credit.
+			j.poll(func() bool { return p.fits(size) })
+		}
 	}
-	p := c.peer(to)
-	if size := len(data.bytes); size <= maxPayload && !p.fits(size) && len(p.offers) == 0 {
-		// A rank that only sends has not read its credit.
-		j.poll(func() bool { return p.fits(size) })
+	r := c.startSend(s, data, to, tag)
+	j.leave()
+	return r
+}
+
+func (c *Comm) startSend(s space, data elements, to, tag int) *Request {
+	if to == NoRank {
+		return finished(c.job.usable())
 	}
 	r := c.newRequest(data, pattern{s, int32(c.rank), int32(tag)})
 	if !r.done {
-		p.startSend(r)
-		j.leave()
+		c.peer(to).startSend(r)
 	}
 	return r
 }
@@ -147,13 +159,18 @@ func (c *Comm) receive(s space, buf elements, from, tag int) *Request {
 	j := c.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	r := c.startReceive(s, buf, from, tag)
+	j.leave()
+	return r
+}
+
+func (c *Comm) startReceive(s space, buf elements, from, tag int) *Request {
 	if from == NoRank {
-		return finished(j.usable())
+		return finished(c.job.usable())
 	}
 	r := c.newRequest(buf, pattern{s, int32(from), int32(tag)})
 	if !r.done {
-		j.startReceive(r)
-		j.leave()
+		c.job.startReceive(r)
 	}
 	return r
 }

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"time"
@@ -24,6 +25,9 @@ type progress struct {
 	// reading is set while someone is in the endpoint. Only they use buffer.
 	reading bool
 	buffer  []byte
+	// readContext ends to get the reader out of the endpoint.
+	readContext context.Context
+	interrupt   context.CancelFunc
 	// inflow is the peer most likely to send the next piece.
 	inflow *peer
 	// waiters counts the calls that wait for the reader. wanted is set by one that could not.
@@ -57,6 +61,13 @@ func (j *job) await(done func() bool) error {
 		}
 	}
 	return nil
+}
+
+// wake makes every waiting call look again, after a change that no message brought.
+func (j *job) wake() {
+	j.interrupt()
+	j.readContext, j.interrupt = context.WithCancel(j.ctx)
+	j.changed.Broadcast()
 }
 
 // quiesce waits, once the job is over, for the reader and the writers to notice.
@@ -100,11 +111,12 @@ func (j *job) read(block bool) bool {
 		}
 	}
 	j.reading, j.visited = true, true
+	ctx := j.readContext
 	j.mu.Unlock()
-	m, err := j.receive(buffer, block)
+	m, err := j.receive(ctx, buffer, block)
 	if _, short := errors.AsType[*srcp.ShortBufferError](err); short {
 		// That is another peer's piece, and longer than the guessed room.
-		m, err = j.receive(j.buffer, block)
+		m, err = j.receive(ctx, j.buffer, block)
 	}
 	j.mu.Lock()
 	j.reading = false
@@ -112,17 +124,19 @@ func (j *job) read(block bool) bool {
 	switch {
 	case j.err != nil:
 	case err == nil:
-		j.dispatch(&m)
-	case !errors.Is(err, srcp.ErrWouldBlock):
+		if j.dispatch(&m); len(j.scheduled) > 0 {
+			j.advance()
+		}
+	case !errors.Is(err, srcp.ErrWouldBlock) && !errors.Is(err, context.Canceled):
 		j.fail(&RankError{j.rank, ErrAborted, err.Error()})
 	}
 	return err == nil
 }
 
 // receive needs no lock.
-func (j *job) receive(buffer []byte, block bool) (srcp.Message, error) {
+func (j *job) receive(ctx context.Context, buffer []byte, block bool) (srcp.Message, error) {
 	if block {
-		return j.endpoint.Recv(j.ctx, buffer)
+		return j.endpoint.Recv(ctx, buffer)
 	}
 	return j.endpoint.TryRecv(buffer)
 }

@@ -1,10 +1,9 @@
 package mpi
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"slices"
 )
 
 // Status describes a message that was received or probed.
@@ -15,7 +14,7 @@ type Status struct {
 	Count int
 }
 
-// Request is a send or receive that is under way. It goes on while the program computes.
+// Request is a send, receive or collective that is under way. It goes on while the program computes.
 // Until Wait or Test says that it is over, its slice must not be changed, nor a receive's read.
 type Request struct {
 	// comm is nil if the request was over at once.
@@ -57,18 +56,7 @@ func (r *Request) over() bool {
 }
 
 // Wait waits until the operation is over. It may be called again, with the same result.
-func (r *Request) Wait() (Status, error) {
-	if r == nil || r.comm == nil && !r.done {
-		return noMessage, errNoRequest
-	}
-	if r.comm == nil {
-		return r.status, r.err
-	}
-	j := r.comm.job
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return r.wait()
-}
+func (r *Request) Wait() (Status, error) { return r.WaitContext(context.Background()) }
 
 // finish is Wait for a request that the program has never seen, and that can so be used again.
 func (r *Request) finish() (Status, error) {
@@ -78,7 +66,7 @@ func (r *Request) finish() (Status, error) {
 	j := r.comm.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	status, err := r.wait()
+	status, err := r.wait(context.Background())
 	if j.err == nil {
 		j.spare.put(r)
 	}
@@ -107,13 +95,16 @@ func (s *spareRequests) put(r *Request) {
 	}
 }
 
-func (r *Request) wait() (Status, error) {
-	if err := r.comm.job.await(r.over); err != nil {
+func (r *Request) wait(ctx context.Context) (Status, error) {
+	if err := r.comm.job.awaitContext(ctx, r.over); err != nil {
 		return noMessage, err
 	}
 	if p := r.copiedTo; p != nil {
-		r.copiedTo = nil
-		r.err = p.awaitSent()
+		err := p.awaitSent(ctx)
+		if err != nil && errors.Is(err, errGaveUp) {
+			return noMessage, err
+		}
+		r.copiedTo, r.err = nil, err
 	}
 	return r.status, r.err
 }
@@ -135,49 +126,6 @@ func (r *Request) Test() (status Status, done bool, err error) {
 		j.quiesce()
 	}
 	return noMessage, j.err != nil, j.err
-}
-
-// WaitAll waits for every request, and returns the first one's error. It skips nil.
-func WaitAll(requests ...*Request) (err error) {
-	for _, r := range requests {
-		if r != nil {
-			_, failure := r.Wait()
-			err = cmp.Or(err, failure)
-		}
-	}
-	return err
-}
-
-// WaitAny waits until one of a job's requests is over, and returns its index and its result.
-// It skips nil, so set that element to nil to wait for the next. With none left, index is -1.
-func WaitAny(requests ...*Request) (index int, status Status, err error) {
-	var j *job
-	for i, r := range requests {
-		switch {
-		case r == nil:
-		case r.comm == nil:
-			status, err = r.Wait()
-			return i, status, err
-		case j != nil && j != r.comm.job:
-			return -1, noMessage, errors.New("mpi: WaitAny needs requests from one job")
-		default:
-			j = r.comm.job
-		}
-	}
-	if j == nil {
-		return -1, noMessage, nil
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	ended := j.await(func() bool {
-		index = slices.IndexFunc(requests, func(r *Request) bool { return r != nil && r.over() })
-		return index >= 0
-	})
-	if ended != nil {
-		index = slices.IndexFunc(requests, func(r *Request) bool { return r != nil })
-	}
-	status, err = requests[index].wait()
-	return index, status, err
 }
 
 func badRank(what string, rank, size int) error {

@@ -37,11 +37,14 @@ func tree(rank, size, root int) (parent int, own branch, children []branch) {
 
 // Bcast copies root's data to every other rank's.
 func Bcast[T any](c *Comm, data []T, root int) error {
-	k := begin[T](c, callBcast, root)
+	return begin[T](c, callBcast, root).bcast(data, root)
+}
+
+func (k *collective[T]) bcast(data []T, root int) error {
 	if k.err != nil {
 		return k.err
 	}
-	parent, _, children := tree(c.rank, c.Size(), root)
+	parent, _, children := tree(k.rank, k.Size(), root)
 	k.take(data, parent)
 	for _, child := range children {
 		k.give(data, child.head)
