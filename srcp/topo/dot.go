@@ -55,6 +55,7 @@ func nameInDOT(id string) string {
 }
 
 func readDOT(g *graphBuilder, text string) error {
+	text = rewriteDOT(text)
 	s, err := surveyDOT(text)
 	if err != nil {
 		return err

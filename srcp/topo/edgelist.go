@@ -14,24 +14,41 @@ type row struct {
 	names []string
 	// doubtful marks a lone name such as a-b, which may have been meant as an edge.
 	doubtful bool
+	// further is the columns after an edge. mixed is set if they are not all parted in the same way.
+	further []string
+	mixed   bool
 }
 
 var arrows = []string{"<->", "-->", "->", "--"}
 
-func readEdgeList(g *graphBuilder, text string) error {
+func readRows(text string) ([]row, error) {
+	if rows, err := readTable(text); rows != nil || err != nil {
+		return rows, err
+	}
 	var rows []row
 	line := 0
 	for rest := range strings.Lines(text) {
 		line++
+		if strings.Contains(rest, "}") {
+			rest = edgeData.ReplaceAllString(rest, "")
+		}
 		r := row{line: line}
 		if err := r.parse(rest); err != nil {
-			return err
+			return nil, err
 		}
 		if len(r.names) > 0 {
 			rows = append(rows, r)
 		}
 	}
-	rows, err := dropHeadings(rows)
+	rows, err := checkFurtherColumns(rows)
+	if err != nil {
+		return nil, err
+	}
+	return dropHeadings(rows)
+}
+
+func readEdgeList(g *graphBuilder, text string) error {
+	rows, err := readRows(text)
 	if err != nil {
 		return err
 	}
@@ -66,9 +83,12 @@ func (r *row) parse(text string) error {
 	// afterArrow is set between an arrow and the node to which it leads.
 	var afterArrow, bare, hasCells bool
 	links := 0
+	// parting is the strongest separator between the first two names.
+	var parting byte
 	for {
 		next := strings.TrimLeftFunc(text, isSeparator)
-		hasCells = hasCells || strings.ContainsAny(text[:len(text)-len(next)], ",;")
+		separator := strongest(text[:len(text)-len(next)])
+		hasCells = hasCells || separator == ','
 		if text = next; text == "" || startsComment(text) {
 			break
 		}
@@ -79,6 +99,10 @@ func (r *row) parse(text string) error {
 			text, links, afterArrow = text[length:], links+1, true
 			continue
 		}
+		if len(r.names) == 1 {
+			parting = separator
+		}
+		r.mixed = r.mixed || len(r.names) > 1 && (separator != parting || links > 0)
 		cut := r.cutBare
 		if bare = text[0] != '"'; !bare {
 			cut = r.cutQuoted
@@ -95,8 +119,8 @@ func (r *row) parse(text string) error {
 	case afterArrow:
 		return mistake(r.line, "the edge from %.40q has no other end", r.names[len(r.names)-1])
 	case len(r.names) > 2 && links != len(r.names)-1:
-		return mistake(r.line, "%.40q is a third column, but an edge is two nodes and has no weight: "+
-			"write one edge on each line, put double quotes round a name with spaces, and # before a heading", r.names[2])
+		r.names, r.further = r.names[:2], r.names[2:]
+		return nil
 	case len(r.names) != 1:
 		return nil
 	}
@@ -109,6 +133,17 @@ func (r *row) parse(text string) error {
 	}
 	r.doubtful = bare && strings.ContainsAny(r.names[0], "-:/")
 	return nil
+}
+
+// strongest returns ',' for separators with a comma or a semicolon, and else a tab or a space.
+func strongest(separators string) byte {
+	switch {
+	case strings.ContainsAny(separators, ",;"):
+		return ','
+	case strings.Contains(separators, "\t"):
+		return '\t'
+	}
+	return ' '
 }
 
 func isSeparator(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ';' }
@@ -144,7 +179,7 @@ func (r *row) cutBare(text string) (name, rest string, err error) {
 			return "", "", mistake(r.line, "unexpected %q: write two nodes with a space or a comma between, and double quotes round an unusual name", c)
 		}
 	}
-	if strings.HasSuffix(name, ":") || strings.HasSuffix(name, "-") || name[0] == ':' || name[0] == '-' && !decimal.MatchString(name) {
+	if strings.HasSuffix(name, ":") || strings.HasSuffix(name, "-") || name[0] == ':' || name[0] == '-' && !quantity.MatchString(name) {
 		return "", "", mistake(r.line, "%.40q is not a node: write two nodes with a space or a comma between, and double quotes round an unusual name", name)
 	}
 	return name, rest, nil
