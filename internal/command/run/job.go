@@ -20,6 +20,8 @@ const (
 	lastWords = time.Second
 	// grace is the time from SIGTERM to SIGKILL.
 	grace = 2 * time.Second
+	// saveTime is the same for a SIGTERM that srcprun passes on. It is what Slurm and Kubernetes allow a program to save its work.
+	saveTime = 30 * time.Second
 	// groupPoll is how often to look for the children of ranks that have ended.
 	groupPoll = 50 * time.Millisecond
 	// signalBase plus a signal's number is the status of what it killed, as in a shell.
@@ -33,13 +35,21 @@ type failure struct {
 	reason string
 }
 
+// A stop is a rank that a signal has stopped.
+type stop struct {
+	rank   *rank
+	signal syscall.Signal
+}
+
 // A job is the running ranks. One goroutine uses it.
 type job struct {
-	server  *rendezvous.Server
-	output  *output
-	ranks   []*rank
-	ended   chan *rank
-	signals chan os.Signal
+	server   *rendezvous.Server
+	output   *output
+	ranks    []*rank
+	ended    chan *rank
+	stops    chan stop
+	signals  chan os.Signal
+	terminal terminal
 
 	// failure is the first, or nil.
 	failure *failure
@@ -65,7 +75,7 @@ func runJob(o *options) (int, error) {
 	}
 	defer server.Close()
 
-	j := &job{server: server, output: newOutput(o), ended: make(chan *rank, o.size), signals: make(chan os.Signal, 16)}
+	j := &job{server: server, output: newOutput(o), ended: make(chan *rank, o.size), stops: make(chan stop), signals: make(chan os.Signal, 16)}
 	catchSignals(j.signals)
 	defer signal.Stop(j.signals)
 	// Linux kills the ranks when the thread that started them ends.
@@ -85,7 +95,7 @@ func (j *job) start(o *options, env []string) {
 		}
 		j.ranks = append(j.ranks, r)
 		go func() {
-			_ = r.cmd.Wait() // ProcessState tells more.
+			r.wait(func(s syscall.Signal) { j.stops <- stop{r, s} })
 			j.ended <- r
 		}()
 	}
@@ -109,13 +119,20 @@ func (j *job) supervise() {
 		case r := <-j.ended:
 			running--
 			r.ended = true
+			j.reclaimTerminal(r)
 			j.judge(r)
 			j.server.Exited(r.number)
+		case s := <-j.stops:
+			j.onStop(s)
+		case <-j.terminal.retry:
+			j.lendTerminal()
 		case err := <-j.output.broken:
 			j.fail(outputFailure(err), 0)
 		case s := <-j.signals:
 			j.interrupted = j.interrupted || asksToEnd(s)
-			passOn(s, j.signalAll)
+			if passOn(s, j.signalAll); s == syscall.SIGTERM && j.kill == nil {
+				j.kill = time.After(saveTime)
+			}
 		case <-j.terminate:
 			j.terminateAll()
 		case <-j.kill:

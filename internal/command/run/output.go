@@ -98,10 +98,11 @@ type sink struct {
 	file   *os.File
 	broken chan<- error
 
-	mu      sync.Mutex
-	last    *stream
-	midLine bool
-	failed  bool
+	mu   sync.Mutex
+	last *stream
+	// midLine is set after an unfinished line, and midRedraw if that is a progress bar.
+	midLine, midRedraw bool
+	failed             bool
 }
 
 // send writes the parts together. It ends a line that another stream left unfinished, but only
@@ -113,9 +114,14 @@ func (s *sink) send(from *stream, parts ...io.Reader) {
 		return
 	}
 	if s.midLine && s.last != from {
-		parts = append([]io.Reader{strings.NewReader("\n")}, parts...)
+		end := "\n"
+		if s.midRedraw && from != nil && from.redrawn && isTerminal(s.file) {
+			// Several ranks' bars share a line, and do not fill the screen.
+			end = "\r\x1b[K"
+		}
+		parts = append([]io.Reader{strings.NewReader(end)}, parts...)
 	}
-	s.last = from
+	s.last, s.midRedraw = from, from != nil && from.redrawn
 	for _, part := range parts {
 		if _, err := io.Copy(s, part); err != nil {
 			s.failed = true

@@ -6,9 +6,24 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
-func processAttributes(bool) *syscall.SysProcAttr { return nil }
+func processAttributes() *syscall.SysProcAttr { return nil }
+
+func (r *rank) wait(func(syscall.Signal)) {
+	if _ = r.cmd.Wait(); r.cmd.ProcessState != nil {
+		status, _ := r.cmd.ProcessState.Sys().(syscall.WaitStatus)
+		r.status = &status
+	}
+}
+
+// terminal has no job control to see to.
+type terminal struct{ retry <-chan time.Time }
+
+func (*job) onStop(stop)           {}
+func (*job) lendTerminal()         {}
+func (*job) reclaimTerminal(*rank) {}
 
 // signalGroup can only kill, and only the rank itself.
 func signalGroup(leader *os.Process, _ syscall.Signal) {

@@ -18,8 +18,10 @@ import (
 
 // A rank is a process, and the process group that holds its children.
 type rank struct {
-	number           int
-	cmd              *exec.Cmd
+	number int
+	cmd    *exec.Cmd
+	// status is nil if it was lost.
+	status           *syscall.WaitStatus
 	ended, groupGone bool
 }
 
@@ -30,7 +32,7 @@ func startRank(number int, command, env []string, out *output) (*rank, error) {
 		cmd.Stdin = os.Stdin
 	}
 	interactive := number == 0 && isTerminal(os.Stdin)
-	cmd.SysProcAttr = processAttributes(interactive)
+	cmd.SysProcAttr = processAttributes()
 	stdout, err := out.open(out.stdout, number, interactive)
 	if err != nil {
 		return nil, err
@@ -55,15 +57,15 @@ func isTerminal(file *os.File) (is bool) {
 
 // failure returns nil if the rank, which has ended, succeeded.
 func (r *rank) failure() *failure {
-	state := r.cmd.ProcessState
-	if state == nil {
+	status := r.status
+	if status == nil {
 		return &failure{cli.ExitFailure, fmt.Sprintf("rank %d ended, and its status was lost", r.number)}
 	}
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+	if status.Signaled() {
 		s := status.Signal()
 		return &failure{signalBase + int(s), fmt.Sprintf("rank %d was killed by signal %d (%v)", r.number, s, s)}
 	}
-	if code := state.ExitCode(); code != 0 {
+	if code := status.ExitStatus(); code != 0 {
 		return &failure{code, fmt.Sprintf("rank %d exited with status %d", r.number, code)}
 	}
 	return nil

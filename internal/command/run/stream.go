@@ -14,6 +14,8 @@ const (
 	maxHeld = 256 << 10
 	// promptDelay is the silence after which an unfinished line is taken for a prompt.
 	promptDelay = 100 * time.Millisecond
+	// redrawDelay is the longest that a line with a carriage return is held, since it is a progress bar.
+	redrawDelay = 100 * time.Millisecond
 )
 
 // A stream gathers one rank's standard output or error into whole lines.
@@ -30,6 +32,10 @@ type stream struct {
 	spilt       int64
 	held        []byte
 	promptTimer *time.Timer
+	// redrawn is set while the unfinished line has had a carriage return, and redrawing while a timer is to pass it on.
+	redrawn, redrawing bool
+	// returned is set if the last byte was a carriage return.
+	returned bool
 }
 
 func (s *stream) add(data []byte) {
@@ -43,10 +49,14 @@ func (s *stream) add(data []byte) {
 		ready = bytes.LastIndexByte(data, '\n') + 1
 	}
 	if ready > 0 {
-		s.held = append(s.held, data[:ready]...)
+		s.held, s.redrawn = append(s.held, data[:ready]...), false
 		s.send()
 	}
 	s.held = append(s.held, data[ready:]...)
+	if s.redrawn = s.redrawn || bytes.IndexByte(data[ready:], '\r') >= 0; s.redrawn && !s.redrawing {
+		s.redrawing = true
+		time.AfterFunc(redrawDelay, s.redraw)
+	}
 	if len(s.held) > maxHeld && s.spillHeld() != nil {
 		s.send() // A line that may be broken is better than one lost.
 	}
@@ -57,14 +67,23 @@ func (s *stream) add(data []byte) {
 	}
 }
 
+// labelled also puts the label back after a carriage return, where it would be written over.
 func (s *stream) labelled(data []byte) (result []byte) {
-	for line := range bytes.Lines(data) {
-		if !s.midLine {
+	for _, b := range data {
+		if !s.midLine || s.returned && b != '\n' && b != '\r' {
 			result = append(result, s.label...)
 		}
-		result, s.midLine = append(result, line...), line[len(line)-1] != '\n'
+		result, s.midLine, s.returned = append(result, b), b != '\n', b == '\r'
 	}
 	return result
+}
+
+func (s *stream) redraw() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.redrawing = false; s.redrawn && (s.spill != nil || len(s.held) > 0) {
+		s.send()
+	}
 }
 
 func (s *stream) spillHeld() (err error) {
