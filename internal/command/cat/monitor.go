@@ -45,7 +45,7 @@ func newMonitor(x *exchange) *monitor {
 		if x.input.file {
 			total, _ = bytesLeft(os.Stdin)
 		}
-		x.console.bar = newBar(total)
+		x.console.startBar(total)
 	}
 	return m
 }
@@ -68,17 +68,12 @@ func (m *monitor) finish(stats *srcp.Stats, succeeded bool) {
 	if succeeded {
 		m.show(stats)
 	}
-	if m.console.bar != nil {
-		m.console.bar.end()
-		m.console.bar = nil
-	}
+	m.console.endBar()
 }
 
 func (m *monitor) show(stats *srcp.Stats) {
 	m.namePath(stats)
-	if bar := m.console.bar; bar != nil {
-		bar.show(max(0, m.out.bytes.Load()-int64(stats.SendQueue)), m.in.bytes.Load())
-	}
+	m.console.showProgress(max(0, m.out.bytes.Load()-int64(stats.SendQueue)), m.in.bytes.Load())
 }
 
 func (m *monitor) namePath(stats *srcp.Stats) {
