@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	if binaries, err = os.MkdirTemp("", "examples"); err != nil {
 		log.Fatal(err)
 	}
-	output, err := exec.Command("go", "build", "-o", binaries, "./matmul", "./heat", "./paths", "../cmd/srcprun").CombinedOutput()
+	output, err := exec.Command("go", "build", "-o", binaries, "./matmul", "./heat", "./paths", "./samplesort", "./cg", "../cmd/srcprun").CombinedOutput()
 	if err == nil {
 		m.Run()
 	}
@@ -54,9 +54,15 @@ func read(t *testing.T, name string) string {
 func TestResultsMatchSerialPrograms(t *testing.T) {
 	t.Parallel()
 	results := map[string]string{
-		"matmul": serialProduct(120),
-		"heat":   serialHeat(64, 200),
-		"paths":  serialPaths("0"),
+		"matmul":                              serialProduct(120),
+		"heat":                                serialHeat(64, 200),
+		"paths":                               serialPaths("0"),
+		"samplesort":                          serialSort(10_000),
+		"cg":                                  serialSolution(1000),
+		"srcprun -n 3 samplesort -size 0":     serialSort(0),
+		"srcprun -n 5 samplesort -size 3":     serialSort(3),
+		"srcprun -n 11 samplesort -size 7001": serialSort(7001),
+		"srcprun -n 5 cg -size 3":             serialSolution(3),
 		"srcprun --topology array:1x3 matmul -size 10":             serialProduct(10),
 		"srcprun --topology mesh:1x3 heat -size 10 -steps 9":       serialHeat(10, 9),
 		"srcprun -n 9 matmul -size 2":                              serialProduct(2),
@@ -69,6 +75,10 @@ func TestResultsMatchSerialPrograms(t *testing.T) {
 	for _, ranks := range []int{1, 4, 6, 7} {
 		results[fmt.Sprintf("srcprun -n %d matmul -size 23", ranks)] = serialProduct(23)
 		results[fmt.Sprintf("srcprun -n %d heat -size 23 -steps 60", ranks)] = serialHeat(23, 60)
+	}
+	for _, ranks := range []int{2, 3, 4, 7} {
+		results[fmt.Sprintf("srcprun -n %d samplesort -size 200003", ranks)] = serialSort(200_003)
+		results[fmt.Sprintf("srcprun -n %d cg -size 503", ranks)] = serialSolution(503)
 	}
 	for line, want := range results {
 		t.Run(line, func(t *testing.T) {

@@ -2,6 +2,7 @@ package examples
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -81,4 +82,66 @@ func serialPaths(edgeList string) string {
 		}
 	}
 	return report.String()
+}
+
+func serialSort(n int) string {
+	keys := make([]uint32, n)
+	for i := range keys {
+		mixed := uint32(i+1) * 2654435761
+		keys[i] = (mixed ^ mixed>>15) * 2246822519
+	}
+	slices.Sort(keys)
+	var sum, weighted uint64
+	for i, key := range keys {
+		sum, weighted = sum+uint64(key), weighted+uint64(key)*uint64(i)
+	}
+	return fmt.Sprintf("%d keys: sum %d, weighted sum %d\n", n, sum, weighted)
+}
+
+// serialSolution takes x from Gauss and Seidel's method, which has nothing in common with
+// conjugate gradients.
+func serialSolution(n int) string {
+	// Each sweep leaves at most 4/4.25 of the error.
+	const sweeps = 600
+	x, b := make([]float64, n), make([]float64, n)
+	for i := range b {
+		b[i] = float64(1 + i%11)
+	}
+	diagonal := func(i int) float64 { return 4.25 + float64(i%7)/8 }
+	others := func(v []float64, i int) float64 { return v[(i+n-1)%n] + v[(i+1)%n] + v[(i+n-n/3)%n] + v[(i+n/3)%n] }
+	for range sweeps {
+		for i := range x {
+			x[i] = (b[i] + others(x, i)) / diagonal(i)
+		}
+	}
+	steps := conjugateSteps(b, func(v []float64, i int) float64 { return diagonal(i)*v[i] - others(v, i) })
+	mean := dot(x, slices.Repeat([]float64{1}, n)) / float64(n)
+	return fmt.Sprintf("after %d steps: mean %.6f, highest %.6f\n", steps, mean, slices.Max(x))
+}
+
+// conjugateSteps counts those that shrink the residual to 1e-10 of b.
+func conjugateSteps(b []float64, rowTimes func(v []float64, i int) float64) (steps int) {
+	r, p, q := slices.Clone(b), slices.Clone(b), slices.Clone(b)
+	for ; dot(r, r) > 1e-20*dot(b, b); steps++ {
+		for i := range q {
+			q[i] = rowTimes(p, i)
+		}
+		before := dot(r, r)
+		alpha := before / dot(p, q)
+		for i := range r {
+			r[i] -= alpha * q[i]
+		}
+		beta := dot(r, r) / before
+		for i := range p {
+			p[i] = r[i] + beta*p[i]
+		}
+	}
+	return steps
+}
+
+func dot(a, b []float64) (sum float64) {
+	for i := range a {
+		sum += a[i] * b[i]
+	}
+	return sum
 }
