@@ -49,7 +49,7 @@ func reduce[T element](t *transcript, world *mpi.Comm, name string, input func(r
 			}
 		}
 	}
-	return nil
+	return reduceInParts(t, world, name, input, op)
 }
 
 // movements are the collectives that only copy.
@@ -90,12 +90,17 @@ func (t *transcript) splits(world *mpi.Comm) error {
 		t.split(world, "with some ties", rank/5*1000, rank*2%3-1),
 		t.split(world, "with some left out", rank%3-1, (size-rank)/4),
 		t.split(world, "with all left out", -1, rank),
-		t.split(world, "into singles", size-rank, 7))
+		t.split(world, "into singles", size-rank, 7),
+		t.members(world, "by host", world.SplitByHost))
 }
 
-// split also records who the members are, through the new communicator.
 func (t *transcript) split(world *mpi.Comm, name string, colour, key int) error {
-	part, err := world.Split(colour, key)
+	return t.members(world, name, func() (*mpi.Comm, error) { return world.Split(colour, key) })
+}
+
+// members records who is in a new communicator, through that communicator.
+func (t *transcript) members(world *mpi.Comm, name string, split func() (*mpi.Comm, error)) error {
+	part, err := split()
 	if part == nil {
 		t.add("Split %s: none", name)
 		return err

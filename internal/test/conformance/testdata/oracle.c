@@ -16,6 +16,7 @@ enum kind { INTEGERS, FLOATS, MAPS };
 
 static const int vectors[] = {0, 1, 7, 2047, 2048, 2049, LONGEST};
 static const int blocks[] = {1, 31, 32, 33, 2500};
+static const int units[] = {0, 1, 16, 1200};
 
 static int rank, size;
 static FILE *out;
@@ -60,6 +61,35 @@ static void compose(void *lower, void *higher, int *n, MPI_Datatype *type) {
 	}
 }
 
+// layout holds the length and the start of a block for each rank.
+struct layout {
+	int counts[MOST_RANKS], starts[MOST_RANKS], total;
+};
+
+// lay_out gives the blocks between each rank and one other, or else from that one to each.
+static struct layout lay_out(int unit, int other, int outgoing) {
+	struct layout l = {0};
+	for (int r = 0; r < size; r++) {
+		int from = outgoing ? other : r, to = outgoing ? r : other;
+		l.starts[r] = l.total;
+		l.total += l.counts[r] = (2 * from + from * to + 3 * to + 1) % 5 * unit;
+	}
+	return l;
+}
+
+static void reduce_in_parts(const char *name, enum kind kind, MPI_Datatype type, MPI_Op op, int unit) {
+	prepare(kind, unit);
+	MPI_Scan(data, result, unit, type, op, WORLD);
+	record(result, unit, "Scan %s of %d", name, unit);
+	prepare(kind, unit);
+	MPI_Exscan(data, result, unit, type, op, WORLD);
+	record(result, unit, "Exscan %s of %d", name, unit);
+	struct layout l = lay_out(unit, 0, 0);
+	prepare(kind, l.total);
+	MPI_Reduce_scatter(data, result, l.counts, type, op, WORLD);
+	record(result, l.counts[rank], "ReduceScatter %s by %d", name, unit);
+}
+
 static void reductions(const char *name, enum kind kind, MPI_Op op) {
 	MPI_Datatype type = kind == FLOATS ? MPI_DOUBLE : MPI_INT64_T;
 	for (int v = 0; v < COUNT(vectors); v++) {
@@ -73,6 +103,7 @@ static void reductions(const char *name, enum kind kind, MPI_Op op) {
 			if (rank == root) record(result, n, "Reduce %s of %d", name, n);
 		}
 	}
+	for (int u = 0; u < COUNT(units); u++) reduce_in_parts(name, kind, type, op, units[u]);
 }
 
 static void movements(int n) {
@@ -92,9 +123,25 @@ static void movements(int n) {
 	record(result, n * size, "Alltoall of %d", n);
 }
 
-static void split(const char *name, int colour, int key) {
-	MPI_Comm part;
-	MPI_Comm_split(WORLD, colour < 0 ? MPI_UNDEFINED : colour, key, &part);
+static void varying_movements(int unit) {
+	for (int root = 0; root < size; root++) {
+		struct layout l = lay_out(unit, root, 0);
+		prepare(MAPS, l.total);
+		MPI_Gatherv(data, l.counts[rank], MPI_INT64_T, result, l.counts, l.starts, MPI_INT64_T, root, WORLD);
+		if (rank == root) record(result, l.total, "Gatherv by %d", unit);
+		MPI_Scatterv(data, l.counts, l.starts, MPI_INT64_T, result, l.counts[rank], MPI_INT64_T, root, WORLD);
+		record(result, l.counts[rank], "Scatterv by %d from %d", unit, root);
+	}
+	struct layout all = lay_out(unit, 0, 0), sent = lay_out(unit, rank, 1), due = lay_out(unit, rank, 0);
+	prepare(MAPS, all.total);
+	MPI_Allgatherv(data, all.counts[rank], MPI_INT64_T, result, all.counts, all.starts, MPI_INT64_T, WORLD);
+	record(result, all.total, "Allgatherv by %d", unit);
+	prepare(MAPS, sent.total);
+	MPI_Alltoallv(data, sent.counts, sent.starts, MPI_INT64_T, result, due.counts, due.starts, MPI_INT64_T, WORLD);
+	record(result, due.total, "Alltoallv by %d", unit);
+}
+
+static void members(const char *name, MPI_Comm part) {
 	if (part == MPI_COMM_NULL) {
 		fprintf(out, "Split %s: none\n", name);
 		return;
@@ -106,6 +153,12 @@ static void split(const char *name, int colour, int key) {
 	MPI_Allgather(&old_rank, 1, MPI_INT64_T, result, 1, MPI_INT64_T, part);
 	record(result, new_size, "Split %s, rank %d of %d", name, new_rank, new_size);
 	MPI_Comm_free(&part);
+}
+
+static void split(const char *name, int colour, int key) {
+	MPI_Comm part;
+	MPI_Comm_split(WORLD, colour < 0 ? MPI_UNDEFINED : colour, key, &part);
+	members(name, part);
 }
 
 static void print_list(const int *list, int n) {
@@ -188,6 +241,7 @@ int main(int argc, char **argv) {
 	MPI_Op_create(compose, 0, &composition);
 	reductions("composition", MAPS, composition);
 	for (int b = 0; b < COUNT(blocks); b++) movements(blocks[b]);
+	for (int u = 0; u < COUNT(units); u++) varying_movements(units[u]);
 
 	split("with equal keys", rank % 2, 0);
 	split("in reverse", 0, -rank);
@@ -195,6 +249,9 @@ int main(int argc, char **argv) {
 	split("with some left out", rank % 3 - 1, (size - rank) / 4);
 	split("with all left out", -1, rank);
 	split("into singles", size - rank, 7);
+	MPI_Comm host;
+	MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+	members("by host", host);
 
 	for (int n = 1; n <= MOST_GRID_AXES; n++) each_list(n, 1, size, grids);
 	// Last, since until here any error ends the job.
