@@ -58,6 +58,7 @@ var suites = map[string]suite{
 	"calls":     {callsSuite, false},
 	"local":     {localSuite, false},
 	"mpi":       {mpiSuite, false},
+	"examples":  {examplesSuite, false},
 }
 
 func main() {

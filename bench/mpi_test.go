@@ -62,3 +62,13 @@ func TestMessagesThatAvoidTheLinkAreNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestExamplesAgreeWithTheirTwinsAndGiveFigures(t *testing.T) {
+	if err := openMPIInstalled(); err != nil {
+		t.Skip(err)
+	}
+	r, out := briefRun(t, "^(samplesort of 256|cg of 500)/")
+	if examplesSuite(r); len(r.verdicts) != 4 {
+		t.Errorf("%d verdicts, want 4, in:\n%s", len(r.verdicts), out)
+	}
+}
