@@ -24,7 +24,7 @@ const (
 // calls are what every rank's transcript must cover. Rank 0 also has Dims.
 var calls = []string{
 	"Allreduce", "Reduce", "Scan", "Exscan", "ReduceScatter", "Bcast", "Gather", "Scatter", "Allgather", "Alltoall",
-	"Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "Split", "Split by", "Coords", "Shift",
+	"Gatherv", "Scatterv", "Allgatherv", "Alltoallv", "Ibarrier", "Ibcast", "Iallreduce", "Split", "Split by", "Coords", "Shift",
 }
 
 func TestResultsAgreeWithOpenMPI(t *testing.T) {
@@ -52,7 +52,7 @@ func TestResultsAgreeWithOpenMPI(t *testing.T) {
 
 // compute is the twin of the oracle's main.
 func (t *transcript) compute(world *mpi.Comm) error {
-	for _, part := range []func(*mpi.Comm) error{t.reductions, t.movements, t.varyingMovements, t.splits, t.grids} {
+	for _, part := range []func(*mpi.Comm) error{t.reductions, t.movements, t.varyingMovements, t.nonBlocking, t.splits, t.grids} {
 		if err := part(world); err != nil {
 			return err
 		}

@@ -141,6 +141,41 @@ static void varying_movements(int unit) {
 	record(result, due.total, "Alltoallv by %d", unit);
 }
 
+static void non_blocking(int n, int root, MPI_Op composition) {
+	static union word broadcast[LONGEST], composed[LONGEST], sum[LONGEST];
+	MPI_Request requests[4];
+	prepare(MAPS, n);
+	memcpy(broadcast, data, n * sizeof *data);
+	memcpy(sum, data, n * sizeof *data);
+	MPI_Iallreduce(data, composed, n, MPI_INT64_T, composition, WORLD, &requests[3]);
+	MPI_Ibcast(broadcast, n, MPI_INT64_T, root, WORLD, &requests[2]);
+	MPI_Ibarrier(WORLD, &requests[1]);
+	MPI_Iallreduce(MPI_IN_PLACE, sum, n, MPI_INT64_T, MPI_SUM, WORLD, &requests[0]);
+	MPI_Allreduce(data, result, n, MPI_INT64_T, MPI_MAX, WORLD);
+	MPI_Waitall(COUNT(requests), requests, MPI_STATUSES_IGNORE);
+	record(composed, n, "Iallreduce composition of %d", n);
+	record(broadcast, n, "Ibcast of %d from %d", n, root);
+	record(sum, n, "Iallreduce sum in place of %d", n);
+	record(result, n, "Allreduce behind others of %d", n);
+}
+
+static void late_barrier(void) {
+	MPI_Comm reports;
+	MPI_Comm_dup(WORLD, &reports);
+	MPI_Request request;
+	int done = 0;
+	if (rank != 0) {
+		MPI_Ibarrier(WORLD, &request);
+		MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+	}
+	int64_t over = done;
+	MPI_Allgather(&over, 1, MPI_INT64_T, result, 1, MPI_INT64_T, reports);
+	if (rank == 0) MPI_Ibarrier(WORLD, &request);
+	record(result, size, "Ibarrier over before rank 0 came");
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	MPI_Comm_free(&reports);
+}
+
 static void members(const char *name, MPI_Comm part) {
 	if (part == MPI_COMM_NULL) {
 		fprintf(out, "Split %s: none\n", name);
@@ -242,6 +277,8 @@ int main(int argc, char **argv) {
 	reductions("composition", MAPS, composition);
 	for (int b = 0; b < COUNT(blocks); b++) movements(blocks[b]);
 	for (int u = 0; u < COUNT(units); u++) varying_movements(units[u]);
+	for (int v = 0; v < COUNT(vectors); v++) non_blocking(vectors[v], v % size, composition);
+	late_barrier();
 
 	split("with equal keys", rank % 2, 0);
 	split("in reverse", 0, -rank);
