@@ -67,7 +67,7 @@ func TestExamplesAgreeWithTheirTwinsAndGiveFigures(t *testing.T) {
 	if err := openMPIInstalled(); err != nil {
 		t.Skip(err)
 	}
-	r, out := briefRun(t, "^(samplesort of 256|cg of 500)/")
+	r, out := briefRun(t, "^(samplesort of 64|cg of 500)/")
 	if examplesSuite(r); len(r.verdicts) != 4 {
 		t.Errorf("%d verdicts, want 4, in:\n%s", len(r.verdicts), out)
 	}

@@ -23,7 +23,7 @@ type exampleWork struct {
 }
 
 // At these sizes most of Open MPI's time goes on communication, as aloneFigure shows.
-var exampleWorks = []exampleWork{{"samplesort", 64, 8000}, {"samplesort", 256, 6000}, {"cg", 500, 200}, {"cg", 4000, 100}}
+var exampleWorks = []exampleWork{{"samplesort", 64, 8000}, {"samplesort", 1024, 4000}, {"cg", 500, 200}, {"cg", 4000, 100}}
 
 // aloneFigure is the time of one rank with its share of the work, and nobody to talk to.
 const aloneFigure = "µs without communication"

@@ -16,33 +16,37 @@ static struct row {
 	int32_t others[4];
 } *rows;
 
-static double dot(const double *a, const double *b, int n) {
-	double sum = 0;
-	for (int i = 0; i < n; i++) sum += a[i] * b[i];
+static double sum(double part) {
 	double total;
-	MPI_Allreduce(&sum, &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+	MPI_Allreduce(&part, &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 	return total;
 }
 
 // solve returns the number of steps.
-static int solve(double *restrict x, double *restrict residual, double *restrict product, double *restrict direction) {
+static int solve(double *restrict x, double *restrict residual, double *restrict product, double *restrict whole) {
 	int n = counts[rank], steps = 0;
-	double *mine = direction + starts[rank];
-	for (int i = 0; i < n; i++) x[i] = 0, residual[i] = mine[i] = rows[i].b;
-	double square = dot(residual, residual, n);
+	double *direction = whole + starts[rank], square = 0;
+	for (int i = 0; i < n; i++) {
+		x[i] = 0, residual[i] = direction[i] = rows[i].b;
+		square += rows[i].b * rows[i].b;
+	}
+	square = sum(square);
 	for (double goal = square * tolerance * tolerance; square > goal; steps++) {
-		MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_DOUBLE, direction, counts, starts, MPI_DOUBLE, MPI_COMM_WORLD);
+		MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_DOUBLE, whole, counts, starts, MPI_DOUBLE, MPI_COMM_WORLD);
+		double curvature = 0;
 		for (int i = 0; i < n; i++) {
 			const int32_t *others = rows[i].others;
-			product[i] = rows[i].diagonal * mine[i] - direction[others[0]] - direction[others[1]] - direction[others[2]] - direction[others[3]];
+			product[i] = rows[i].diagonal * direction[i] - whole[others[0]] - whole[others[1]] - whole[others[2]] - whole[others[3]];
+			curvature += direction[i] * product[i];
 		}
-		double length = square / dot(mine, product, n);
+		double length = square / sum(curvature), part = 0;
 		for (int i = 0; i < n; i++) {
-			x[i] += length * mine[i];
+			x[i] += length * direction[i];
 			residual[i] -= length * product[i];
+			part += residual[i] * residual[i];
 		}
-		double next = dot(residual, residual, n), kept = next / square;
-		for (int i = 0; i < n; i++) mine[i] = residual[i] + kept * mine[i];
+		double next = sum(part), kept = next / square;
+		for (int i = 0; i < n; i++) direction[i] = residual[i] + kept * direction[i];
 		square = next;
 	}
 	return steps;

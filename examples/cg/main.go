@@ -39,17 +39,17 @@ func run(n, repeats int) error {
 		return err
 	}
 	s := newSystem(world, n)
-	x, steps, err := s.solve()
+	steps, err := s.solve()
 	start := time.Now()
 	for i := 0; i < repeats && err == nil; i++ {
-		x, steps, err = s.solve()
+		steps, err = s.solve()
 	}
 	took := time.Since(start)
 	if err != nil {
 		return err
 	}
 	all := make([]float64, n)
-	if err := mpi.Gatherv(world, x, all, s.counts, 0); err != nil {
+	if err := mpi.Gatherv(world, s.x, all, s.counts, 0); err != nil {
 		return err
 	}
 	if world.Rank() == 0 {
@@ -71,88 +71,97 @@ type row struct {
 	others      [4]int32
 }
 
-// system is a rank's rows, which start at first. counts says how many each rank has.
+// system is a rank's share of the equations. counts says how many each rank has.
 type system struct {
-	world    *mpi.Comm
-	n, first int
-	counts   []int
-	rows     []row
+	world  *mpi.Comm
+	counts []int
+	rows   []row
+	// These have an element for each row. direction is this rank's part of wholeDirection.
+	x, residual, product, direction []float64
+	wholeDirection                  []float64
+	total                           [1]float64
 }
 
 // newSystem makes a matrix that is symmetric and, with its large diagonal, positive definite.
 func newSystem(world *mpi.Comm, n int) *system {
 	firstOf := func(rank int) int { return rank*(n/world.Size()) + min(rank, n%world.Size()) }
-	s := &system{world: world, n: n, first: firstOf(world.Rank())}
+	first, end := firstOf(world.Rank()), firstOf(world.Rank()+1)
+	vector := func() []float64 { return make([]float64, end-first) }
+	s := &system{world: world, x: vector(), residual: vector(), product: vector(), wholeDirection: make([]float64, n)}
+	s.direction = s.wholeDirection[first:end]
 	for rank := range world.Size() {
 		s.counts = append(s.counts, firstOf(rank+1)-firstOf(rank))
 	}
-	for i := s.first; i < firstOf(world.Rank()+1); i++ {
+	for i := first; i < end; i++ {
 		at := func(offset int) int32 { return int32((i + offset + n) % n) }
 		s.rows = append(s.rows, row{4.25 + float64(i%7)/8, float64(1 + i%11), [4]int32{at(-1), at(1), at(-n / 3), at(n / 3)}})
 	}
 	return s
 }
 
-// solve returns this rank's part of x.
-func (s *system) solve() (x []float64, steps int, err error) {
-	rows, direction := s.rows, make([]float64, s.n)
-	x, residual, product := make([]float64, len(rows)), make([]float64, len(rows)), make([]float64, len(rows))
-	mine := direction[s.first:][:len(rows)]
-	for i := range rows {
-		residual[i], mine[i] = rows[i].b, rows[i].b
+// solve leaves the solution in x.
+func (s *system) solve() (steps int, err error) {
+	square := 0.0
+	for i, r := range s.rows {
+		s.x[i], s.residual[i], s.direction[i] = 0, r.b, r.b
+		square += r.b * r.b
 	}
-	square, err := s.dot(residual, residual)
-	if err != nil {
-		return nil, 0, err
+	if square, err = s.sum(square); err != nil {
+		return 0, err
 	}
 	for goal := square * tolerance * tolerance; square > goal; steps++ {
-		if err := mpi.Allgatherv(s.world, mine, direction, s.counts); err != nil {
-			return nil, 0, err
+		if err := mpi.Allgatherv(s.world, s.direction, s.wholeDirection, s.counts); err != nil {
+			return 0, err
 		}
-		multiply(rows, direction, mine, product)
-		curvature, err := s.dot(mine, product)
+		curvature, err := s.sum(s.multiply())
 		if err != nil {
-			return nil, 0, err
+			return 0, err
 		}
-		advance(x, residual, mine, product, square/curvature)
-		next, err := s.dot(residual, residual)
+		next, err := s.sum(s.advance(square / curvature))
 		if err != nil {
-			return nil, 0, err
+			return 0, err
 		}
-		turn(mine, residual, next/square)
+		s.turn(next / square)
 		square = next
 	}
-	return x, steps, nil
+	return steps, nil
 }
 
-// multiply puts rows times vector in product. mine is the part of vector on their diagonal.
-func multiply(rows []row, vector, mine, product []float64) {
+// multiply sets product to A times the direction, and returns this rank's part of direction·product.
+func (s *system) multiply() (dot float64) {
+	rows, whole := s.rows, s.wholeDirection
+	direction, product := s.direction[:len(rows)], s.product[:len(rows)]
 	for i := range rows {
 		r := &rows[i]
-		product[i] = r.diagonal*mine[i] - vector[r.others[0]] - vector[r.others[1]] - vector[r.others[2]] - vector[r.others[3]]
+		p := r.diagonal*direction[i] - whole[r.others[0]] - whole[r.others[1]] - whole[r.others[2]] - whole[r.others[3]]
+		product[i], dot = p, dot+direction[i]*p
 	}
+	return dot
 }
 
-func advance(x, residual, direction, product []float64, length float64) {
+// advance moves x along the direction, and returns this rank's part of residual·residual.
+func (s *system) advance(length float64) (dot float64) {
+	x := s.x
+	residual, direction, product := s.residual[:len(x)], s.direction[:len(x)], s.product[:len(x)]
 	for i := range x {
 		x[i] += length * direction[i]
-		residual[i] -= length * product[i]
+		r := residual[i] - length*product[i]
+		residual[i], dot = r, dot+r*r
+	}
+	return dot
+}
+
+// turn makes the next direction from the residual and a share of the last one.
+func (s *system) turn(kept float64) {
+	direction := s.direction[:len(s.residual)]
+	for i, r := range s.residual {
+		direction[i] = r + kept*direction[i]
 	}
 }
 
-func turn(direction, residual []float64, kept float64) {
-	for i := range direction {
-		direction[i] = residual[i] + kept*direction[i]
-	}
-}
-
-// dot gives every rank the same bits, so all stop at the same step.
-func (s *system) dot(a, b []float64) (float64, error) {
-	sum := 0.0
-	for i := range a {
-		sum += a[i] * b[i]
-	}
-	total := []float64{sum}
-	err := mpi.Allreduce(s.world, total, total, mpi.Sum)
-	return total[0], err
+// sum gives every rank the same bits, so all stop at the same step.
+func (s *system) sum(part float64) (float64, error) {
+	s.total[0] = part
+	err := mpi.Allreduce(s.world, s.total[:], s.total[:], mpi.Sum)
+	return s.total[0], err
 }
