@@ -67,6 +67,29 @@ func (e *Endpoint) Connect(ctx context.Context, peers ...netip.AddrPort) (Sessio
 	}
 }
 
+// VerifyServer returns once the peer has passed the TLS checks for a server called name, which is a host name
+// or an IP address. A ServerName in the Config still comes first. It is for a peer that opened the session,
+// and then said who it is. A peer that fails loses the session. Without TLS there is nothing to check.
+func (s Session) VerifyServer(ctx context.Context, name string) error {
+	if s.session == nil {
+		return errNoSession
+	}
+	e, n := s.endpoint, s.endpoint.node
+	n.Lock()
+	defer n.Unlock()
+	if err := e.waiting.check(ctx); err != nil {
+		return err
+	}
+	defer n.Advance()
+	for s.session.VerifyServerName(name); !s.session.Stopped(); {
+		if err := e.waiting.check(ctx); err != nil || s.session.Opened() && !s.session.Suspended() {
+			return err
+		}
+		n.Await(ctx, &n.Writers, &e.waiting.Gate)
+	}
+	return stoppedError(s.session)
+}
+
 // connecting is one Connect's attempts. It needs the node's lock.
 type connecting struct {
 	endpoint *Endpoint

@@ -64,6 +64,9 @@ func newCollective[T any](c *Comm, kind call, root int, blocking bool) *collecti
 	if k.err == nil && blocking && len(c.schedules) > 0 {
 		k.err = c.job.await(func() bool { return len(c.schedules) == 0 })
 	}
+	if k.err == nil && blocking {
+		c.calling = k.tag
+	}
 	return k
 }
 
@@ -89,12 +92,16 @@ func (k *collective[T]) swap(data []T, to int, buf []T, from int) {
 		s.steps = append(s.steps, step{out: out, in: in, to: to, from: from})
 		return
 	}
-	sending := k.send(k.space+1, out, to, k.tag)
-	status, err := k.receive(k.space+1, in, from, AnyTag).finish()
+	j := k.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	k.readCredit(len(out.bytes), to)
+	sending := k.startSend(k.space+1, out, to, k.tag)
+	status, err := k.startReceive(k.space+1, in, from, AnyTag).finishLocked()
 	if status.Source != NoRank {
-		k.err = k.verify(status, len(buf), errors.Is(err, ErrType))
+		k.err = k.compare(k.tag, status, len(buf), errors.Is(err, ErrType))
 	}
-	_, sendErr := sending.finish()
+	_, sendErr := sending.finishLocked()
 	k.err = cmp.Or(k.err, err, sendErr)
 }
 
@@ -111,9 +118,6 @@ func (k *collective[T]) combine(op Op[T], ours, theirs []T, theirsFirst bool) {
 
 // verify is compare for this call. It takes the lock.
 func (k *collective[T]) verify(got Status, count int, wrongType bool) error {
-	if got.Tag == k.tag && got.Count == count && !wrongType {
-		return nil
-	}
 	k.job.mu.Lock()
 	defer k.job.mu.Unlock()
 	return k.compare(k.tag, got, count, wrongType)
@@ -132,7 +136,7 @@ func (c *Comm) compare(tag int, got Status, count int, wrongType bool) error {
 	default:
 		return nil
 	}
-	c.job.fail(&RankError{c.job.rank, ErrAborted, problem})
+	c.job.fail(&RankError{c.job.rank, errDisagreement, problem})
 	return fmt.Errorf("mpi: %w: %s", ErrMismatch, problem)
 }
 

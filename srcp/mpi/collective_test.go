@@ -81,9 +81,14 @@ func TestCollectivesSendLogarithmicallyManyMessages(t *testing.T) {
 			func() error { return mpi.Allgather(c, one, all) },
 			func() error { return mpi.Alltoall(c, slices.Clone(all), all) },
 		} {
+			// The first call opens links, and a rank passes on a few frames for others at any time.
+			const repeats = 20
+			err = errors.Join(err, call(), c.Barrier())
 			before := c.Stats().MessagesSent
-			err = errors.Join(err, call())
-			if sent := c.Stats().MessagesSent - before; sent > logarithm {
+			for range repeats {
+				err = errors.Join(err, call())
+			}
+			if sent := (c.Stats().MessagesSent - before) / repeats; sent > logarithm+1 {
 				err = errors.Join(err, fmt.Errorf("call %d sent %d messages", i, sent))
 			}
 		}

@@ -20,6 +20,8 @@ type Comm struct {
 
 	// schedules is the non-blocking collectives under way, in order. It needs the job's lock.
 	schedules []*schedule
+	// calling is the tag of the latest collective to run. It needs the lock too.
+	calling int
 
 	planned sync.Once
 	meeting meeting
@@ -90,27 +92,33 @@ func (j *job) newSpace() space {
 	return space(j.rank)<<rankShift | space(j.spaces)<<1
 }
 
-// silence returns an error if no further message can come from source. It needs the lock.
+// silence returns an error if no further message can come from source. A goodbye comes only by
+// a link, so it opens one to a rank that might yet send. It needs the lock.
 func (c *Comm) silence(source int32) error {
-	if c.job.goodbyes == 0 {
-		return nil
+	j, first, count := c.job, int(source), 1
+	if source == AnySource {
+		// Starting from the next spreads those links over the ranks.
+		first, count = c.rank+1, c.Size()
 	}
-	ranks := c.members
-	if source != AnySource {
-		ranks = ranks[source : source+1]
-	}
-	var last int
-	for _, last = range ranks {
-		// A rank that waits for any other is not about to send to itself, though it may have.
-		if !c.job.peers[last].heardGoodbye && (last != c.job.rank || len(ranks) == 1 || c.job.toSelf > 0) {
+	for i := first; i < first+count; i++ {
+		rank := i
+		if rank >= c.Size() {
+			rank -= c.Size()
+		}
+		switch p := c.peer(rank); {
+		case p.heardGoodbye:
+		case p.rank != j.rank:
+			if p.state == linkUnused && !j.finalising {
+				p.connect()
+			}
+			return nil
+		case count == 1 || j.toSelf > 0:
+			// A rank that waits for any other is not about to send to itself, though it may have.
 			return nil
 		}
 	}
-	if source == AnySource && len(ranks) > 1 {
-		if last == c.job.rank {
-			last = ranks[0]
-		}
-		return &RankError{last, ErrFinalized, "so has every other that could send the message"}
+	if count > 1 {
+		return &RankError{c.members[c.around(-1)], ErrFinalized, "so has every other that could send the message"}
 	}
-	return &RankError{last, ErrFinalized, "it never sent the message"}
+	return &RankError{c.members[first%c.Size()], ErrFinalized, "it never sent the message"}
 }

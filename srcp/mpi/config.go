@@ -17,7 +17,7 @@ type Config struct {
 	// from the launcher, and without one the process is a job of one.
 	Rank, Size int
 	// Server is rank 0's host, as "host" or "host:port", where the ranks find each other. They
-	// then use the network that leads there. It defaults to $SRCP_SERVER, or else to what the
+	// then prefer the network that leads there. It defaults to $SRCP_SERVER, or else to what the
 	// launcher says.
 	Server string
 	// Job is a name that keeps out the ranks of other jobs. It defaults to $SRCP_JOB, or else
@@ -29,7 +29,8 @@ type Config struct {
 	// $SRCP_START_TIMEOUT, or else to two minutes.
 	StartTimeout time.Duration
 	// Network holds the path, the key and the like. Its MaxMessage, MaxPeers, NoDelay and Events
-	// are not used. KeepAlive defaults to half a second, or more in a job of over 10 ranks.
+	// are not used. KeepAlive defaults to half a second, or about a second in a job of over 10 ranks.
+	// Rank 0 warns of a deadlock to its Logger, or else to slog's default.
 	// With a MaxMemory of under 2 MiB for each rank, large messages may wait their turn.
 	Network srcp.Config
 }
@@ -37,8 +38,8 @@ type Config struct {
 const (
 	defaultStartTimeout = 2 * time.Minute
 	timeoutVariable     = "SRCP_START_TIMEOUT"
-	// A rank sends at most 20 keepalives a second, unless the job is very large.
-	leastKeepAlive, keepAlivePerRank = 500 * time.Millisecond, 50 * time.Millisecond
+	// A larger job than smallJob has the endpoint's default, which adapts to the number of sessions.
+	smallJob, smallKeepAlive = 10, 500 * time.Millisecond
 )
 
 func (c *Config) place() (p launcher.Place, err error) {
@@ -88,6 +89,8 @@ func (c *Config) deadline(ctx context.Context) (time.Time, error) {
 func (c *Config) network(size int) srcp.Config {
 	n := c.Network
 	n.MaxMessage, n.MaxPeers, n.NoDelay, n.Events = maxPiece, 0, true, true
-	n.KeepAlive = cmp.Or(n.KeepAlive, max(leastKeepAlive, time.Duration(size)*keepAlivePerRank))
+	if size <= smallJob {
+		n.KeepAlive = cmp.Or(n.KeepAlive, smallKeepAlive)
+	}
 	return n
 }

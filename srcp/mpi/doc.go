@@ -21,11 +21,16 @@
 //
 // All ranks of a communicator must call its collectives in the same order, one at a time,
 // with the same root and as many elements. Ranks that are found to disagree end the job.
+// Ibarrier, Ibcast and Iallreduce take their place in that order, and return at once.
 //
 // # Failures
 //
 // When a rank dies or aborts, the job is over: every call on every rank, blocked or later,
 // returns a *RankError that names it.
+//
+// When every rank has waited for some seconds with nothing in flight, rank 0 logs who waits for
+// whom. If collectives wait for each other, the job ends with ErrMismatch. Any other goes on,
+// since another goroutine may yet send or receive.
 //
 // All calls are safe for concurrent use.
 package mpi

@@ -49,17 +49,24 @@ func (j *job) drain() {
 			j.discard(a)
 		}
 	}
-	for i := range j.peers {
-		j.peers[i].announce()
+	for _, p := range j.links {
+		p.announce()
 	}
-	for i := range j.peers {
-		if j.await(j.peers[i].settled) != nil {
-			return
-		}
+	// Until all ranks are here, one that is not may open another link.
+	if j.settle() != nil || j.reach(stageFinalised) != nil || j.settle() != nil {
+		return
 	}
 	for j.writers > 0 {
 		j.changed.Wait()
 	}
+}
+
+// settle waits until every link is settled, those that open meanwhile too.
+func (j *job) settle() (err error) {
+	for i := 0; i < len(j.links) && err == nil; i++ {
+		err = j.await(j.links[i].settled)
+	}
+	return err
 }
 
 func (j *job) discard(a *arrival) {
@@ -87,9 +94,9 @@ func (j *job) release() error {
 	}
 	// Strangers' sessions, and ranks that are done with this one, may end as they like.
 	if lost, ok := errors.AsType[*srcp.PeerError](j.endpoint.Close()); ok && lost.Unconfirmed > 0 {
-		for i := range j.peers {
-			if j.peers[i].session.Peer() == lost.Peer {
-				return &RankError{i, ErrDied, lost.Error()}
+		for _, p := range j.links {
+			if p.session.Peer() == lost.Peer {
+				return &RankError{p.rank, ErrDied, lost.Error()}
 			}
 		}
 	}
@@ -117,7 +124,7 @@ func (c *Comm) Abort(reason string) {
 }
 
 func (p *peer) onEnded(cause error) {
-	if p.settled() {
+	if j := p.job; p.settled() && (j.stage == stageFinalised || !j.isNeighbour(p)) {
 		return
 	}
 	detail := "it closed its endpoint"
@@ -127,22 +134,34 @@ func (p *peer) onEnded(cause error) {
 	p.job.fail(&RankError{p.rank, ErrDied, detail})
 }
 
-// fail ends the job. It tells every rank, even if told by one: this process may exit next,
+// fail ends the job. It tells every rank that it has a link to, even if told by one: this process may exit next,
 // and must not get the blame.
 func (j *job) fail(failure *RankError) {
 	if j.err != nil {
 		return
 	}
-	j.stop(failure)
 	h := header{kind: frameDied, envelope: envelope{pattern: pattern{source: int32(failure.Rank)}}}
-	if errors.Is(failure, ErrAborted) {
+	switch {
+	case errors.Is(failure, errDisagreement):
+		h.kind, failure.Err = frameDisagreement, ErrAborted
+		j.err = mismatchError{failure}
+	case errors.Is(failure, ErrAborted):
 		h.kind = frameAborted
 	}
+	j.stop(failure)
 	const maxDetail = 1024
 	frame := append(make([]byte, headerSize), failure.Detail[:min(len(failure.Detail), maxDetail)]...)
 	h.put(frame)
-	for i := range j.peers {
-		_ = j.peers[i].session.TrySend(frame) // One that has no room hears from the others.
+	for session, n := range j.newcomers {
+		if n.outcome != nil {
+			_ = session.TrySend(frame) // The rank may have welcomed it already.
+		}
+	}
+	for _, p := range j.links {
+		if p.state == linkOpen && errors.Is(p.session.TrySend(frame), srcp.ErrWouldBlock) {
+			// The link may be that rank's only one. Closing the endpoint ends the wait.
+			go func() { _ = p.session.Send(context.Background(), frame) }()
+		}
 	}
 }
 

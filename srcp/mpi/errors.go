@@ -43,7 +43,15 @@ func (e *RankError) Error() string {
 // Unwrap returns the cause.
 func (e *RankError) Unwrap() error { return e.Err }
 
+// mismatchError is an abort that also matches ErrMismatch.
+type mismatchError struct{ *RankError }
+
+func (e mismatchError) Unwrap() []error { return []error{e.RankError, ErrMismatch} }
+
 var (
+	// errDisagreement tells fail to end the job with a mismatchError.
+	errDisagreement = errors.New("has found a mismatch")
+
 	errFinalized = fmt.Errorf("mpi: this rank %w", ErrFinalized)
 	errNoComm    = errors.New("mpi: the communicator did not come from Init, Dup, or Split with a colour")
 	errNoRequest = errors.New("mpi: the request did not come from a call such as Isend or Irecv")

@@ -87,9 +87,14 @@ func pair(t *testing.T, first, second func(*mpi.Comm) error) {
 // unfinished is testjob.Run for bodies that end the job themselves.
 func unfinished(t *testing.T, size int, body func(*mpi.Comm) error) {
 	t.Helper()
+	unfinishedWith(t, testjob.Configs(t, size), body)
+}
+
+func unfinishedWith(t *testing.T, configs []mpi.Config, body func(*mpi.Comm) error) {
+	t.Helper()
 	var joining sync.WaitGroup
-	joining.Add(size)
-	must(t, testjob.Each(t, testjob.Configs(t, size), func(config mpi.Config) error {
+	joining.Add(len(configs))
+	must(t, testjob.Each(t, configs, func(config mpi.Config) error {
 		world, err := mpi.Init(t.Context(), config)
 		if joining.Done(); err != nil {
 			return err

@@ -33,7 +33,7 @@ type frameKind uint8
 
 const (
 	// frameHello goes from the higher rank of each pair, and frameWelcome back. Their
-	// source is the sender, and their payload the job's token.
+	// source is the sender, their tag the receiver, and their payload a proof of the job's token.
 	frameHello frameKind = iota + 1
 	frameWelcome
 	frameMessage
@@ -53,10 +53,27 @@ const (
 	// These end the job. Their source is the rank to blame, and their payload the detail.
 	frameDied
 	frameAborted
+	// frameDisagreement is frameAborted for a mismatched collective.
+	frameDisagreement
+	// The rest pass only along the tree. frameCall asks the rank in tag to open a link to the one in source.
+	frameCall
+	// frameReady says that a branch has come to the next stage, and frameProceed that all ranks have.
+	frameReady
+	frameProceed
+	// frameSurvey goes down, with a question in tag. Any frameWaits and then one frameTally come
+	// back, with payloads of JSON.
+	frameSurvey
+	frameWaits
+	frameTally
 )
+
+// counted reports whether the frame is traffic, which a survey must not be itself.
+func (k frameKind) counted() bool { return k < frameSurvey }
 
 // A space keeps the messages of one communicator apart from all others.
 type space uint64
+
+func (s space) collective() bool { return s&1 != 0 }
 
 // pattern is what a message must have for a receive to take it. A receive's may hold wildcards.
 type pattern struct {

@@ -1,111 +1,168 @@
 package mpi
 
 import (
-	"context"
-	"crypto/subtle"
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
 	"fmt"
+	"net/netip"
 	"slices"
-	"time"
 
-	"github.com/srcp/srcp/internal/parallel/rendezvous"
 	"github.com/srcp/srcp/srcp"
 )
 
-// greet opens a session with every rank, so that no send need wait for one, and every rank
-// sees a death for itself. If it fails, it releases the job. It takes the lock.
-func (j *job) greet(ctx context.Context, wiring rendezvous.Wiring) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.token = wiring.Token
-	hello := header{kind: frameHello, envelope: envelope{pattern: pattern{source: int32(j.rank)}}}
-	frame := append(make([]byte, headerSize), j.token...)
-	hello.put(frame)
-	for rank, addr := range wiring.Ranks {
-		if j.peers[rank].addr, j.peers[rank].host = addr, wiring.Hosts[rank]; rank > j.rank {
-			continue
-		}
-		if err := j.endpoint.SendTo(frame, addr); err != nil {
-			j.fail(&RankError{rank, ErrDied, err.Error()})
-		}
-	}
-	// A higher rank that dies before its hello has no session to fail.
-	limited, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go j.cancelWhenGreetingsStop(limited, cancel)
-	stop := context.AfterFunc(limited, func() {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		silent := slices.IndexFunc(j.peers, func(p peer) bool { return p.session == srcp.Session{} })
-		if ctx.Err() != nil && j.greeted < len(j.peers) {
-			j.fail(&RankError{j.rank, ErrAborted, context.Cause(ctx).Error()})
-		} else if silent >= 0 {
-			j.fail(&RankError{silent, ErrDied, fmt.Sprintf("nothing came from %v; a firewall must let UDP pass between all ranks", j.peers[silent].addr)})
-		}
-	})
-	defer stop()
-	err := j.await(func() bool { return j.greeted == len(j.peers) })
-	if err != nil {
-		_ = j.release()
-	}
-	return err
+// A new session becomes a link by a hello from the rank that opened it, and a welcome in return.
+// With TLS, each side has checked the other as a server before it sends its own.
+
+// greeting returns a hello or a welcome. It proves that its sender has the job's token without
+// showing it, since an address that is tried may turn out to be a stranger's.
+func (j *job) greeting(kind frameKind, from, to int) []byte {
+	frame := make([]byte, headerSize)
+	h := header{kind: kind, envelope: envelope{pattern: pattern{source: int32(from), tag: int32(to)}}}
+	h.put(frame)
+	mac := hmac.New(sha256.New, []byte(j.wiring.Token))
+	mac.Write(frame)
+	return mac.Sum(frame)
 }
 
-// greetingTime is longer than the others take to give up on a rank that they cannot reach.
-const greetingTime = srcp.DefaultPeerTimeout + 5*time.Second
-
-// cancelWhenGreetingsStop waits for greetingTime without a greeting. It counts ticks, which
-// a process that is stopped or starved misses, so that its own absence is nobody's silence.
-func (j *job) cancelWhenGreetingsStop(ctx context.Context, cancel func()) {
-	defer cancel()
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for silence, greeted := time.Duration(0), 0; silence < greetingTime; silence += time.Second {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+// greet sends the hello, and waits until the link is open or the session is of no use. It takes the lock.
+func (p *peer) greet(session srcp.Session) error {
+	j, outcome := p.job, make(chan error, 1)
+	j.mu.Lock()
+	err := fmt.Errorf("%v: %w", session.Peer(), errWrongRank)
+	if j.sessions[session] == nil && j.newcomers[session].outcome == nil {
+		if err = session.TrySend(j.greeting(frameHello, j.rank, p.rank)); err == nil {
+			j.newcomers[session] = newcomer{p, outcome}
 		}
-		j.mu.Lock()
-		if j.greeted > greeted {
-			silence, greeted = 0, j.greeted
-		}
-		j.mu.Unlock()
 	}
+	j.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	select {
+	case err = <-outcome:
+		return err
+	case <-j.ctx.Done():
+		return j.ctx.Err()
+	}
+}
+
+// newcomer is a session that is being greeted.
+type newcomer struct {
+	peer *peer
+	// outcome is set if this rank opened it.
+	outcome chan<- error
 }
 
 const notARank = "this is a rank of a parallel job, to which you do not belong"
 
-// meet handles a message or event from a session that is no rank's yet.
+// meet handles a message or event from a session that is no link yet.
 func (j *job) meet(m *srcp.Message) {
 	if m.Event == srcp.EventOpened {
-		// Waiting for a stranger's first message would let it hold the memory that pieces need.
-		if j.greeted == len(j.peers) {
-			m.Session.Abort(notARank)
-		}
+		j.screen(m.Session, m.From)
 		return
 	}
-	if m.Event != srcp.EventData {
-		rank := slices.IndexFunc(j.peers, func(p peer) bool { return p.addr == m.From && p.session == srcp.Session{} })
-		if rank >= 0 {
-			j.peers[rank].onEnded(m.Err)
-		}
-		return
-	}
-	var h header
-	token, err := h.parse(m.Data)
-	if err != nil || h.kind != frameHello && h.kind != frameWelcome || j.greeted == len(j.peers) ||
-		h.source < 0 || int(h.source) >= len(j.peers) || subtle.ConstantTimeCompare(token, []byte(j.token)) != 1 {
+	n := j.newcomers[m.Session]
+	delete(j.newcomers, m.Session)
+	switch {
+	case n.outcome != nil:
+		n.outcome <- n.peer.onWelcome(m)
+	case m.Event == srcp.EventData && (n.peer != nil || !j.onHello(m)):
 		m.Session.Abort(notARank)
+	}
+}
+
+// screen turns a stranger away before its first message, which could hold the memory that pieces need.
+func (j *job) screen(session srcp.Session, from netip.AddrPort) {
+	expected := false
+	for rank, addr := range j.wiring.Ranks {
+		if addr.Port() == from.Port() && j.peers[rank].state != linkOpen {
+			if expected = true; slices.Contains(j.wiring.Candidates(j.rank, rank), from) {
+				return
+			}
+		}
+	}
+	if !expected {
+		session.Abort(notARank)
 		return
 	}
-	p := &j.peers[h.source]
-	j.sessions[m.Session], p.session = p, m.Session
-	// A rank waits for its own welcome too.
-	if p.rank != j.rank || h.kind == frameWelcome {
-		j.greeted++
+	// A rank's host may have gained an address since the start.
+	go func() {
+		if j.sleep(j.peerTimeout) {
+			j.mu.Lock()
+			defer j.mu.Unlock()
+			if j.sessions[session] == nil && j.newcomers[session].peer == nil {
+				session.Abort(notARank)
+			}
+		}
+	}()
+}
+
+func (p *peer) onWelcome(m *srcp.Message) error {
+	j, kind := p.job, frameWelcome
+	if p.rank == j.rank {
+		kind = frameHello
 	}
-	if h.kind == frameHello {
-		h.kind, h.source = frameWelcome, int32(j.rank)
-		p.sendFrame(h, token)
+	if !hmac.Equal(m.Data, j.greeting(kind, p.rank, j.rank)) {
+		m.Session.Abort(notARank)
+		return cmp.Or(m.Err, fmt.Errorf("%v: %w", m.From, errWrongRank))
 	}
+	j.routes[p.host] = m.From.Addr()
+	p.open(m.Session)
+	return nil
+}
+
+// onHello reports whether the message is a hello from a rank that has no link yet.
+func (j *job) onHello(m *srcp.Message) bool {
+	var h header
+	_, err := h.parse(m.Data)
+	rank := int(h.source)
+	if err != nil || rank <= j.rank || rank >= len(j.peers) || j.peers[rank].state == linkOpen || !hmac.Equal(m.Data, j.greeting(frameHello, rank, j.rank)) {
+		return false
+	}
+	p := &j.peers[rank]
+	if m.Session.TLS() == nil {
+		p.welcome(m.Session)
+	} else {
+		j.newcomers[m.Session] = newcomer{peer: p}
+		go p.verify(m.Session, p.certifiedAddress(m.Session))
+	}
+	return true
+}
+
+// certifiedAddress chooses the address of the rank that its certificate must bear. That need not
+// be the session's, which the rank's kernel chose.
+func (p *peer) certifiedAddress(session srcp.Session) string {
+	candidates, shown := p.job.wiring.Candidates(p.job.rank, p.rank), session.TLS().PeerCertificates
+	name := func(addr netip.AddrPort) string { return addr.Addr().WithZone("").String() }
+	borne := slices.IndexFunc(candidates, func(c netip.AddrPort) bool { return len(shown) > 0 && shown[0].VerifyHostname(name(c)) == nil })
+	if borne >= 0 {
+		return name(candidates[borne])
+	}
+	return name(candidates[max(slices.Index(candidates, session.Peer()), 0)])
+}
+
+// verify welcomes a session that passes the checks for a server. One that fails is not the
+// rank's, or not its last try, so the job goes on. It takes the lock.
+func (p *peer) verify(session srcp.Session, name string) {
+	j := p.job
+	err := session.VerifyServer(j.ctx, name)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	alive := j.newcomers[session].peer == p
+	delete(j.newcomers, session)
+	if err != nil {
+		p.refusal = err
+	}
+	if err != nil || !alive || p.state == linkOpen || j.err != nil {
+		session.Abort(notARank)
+		return
+	}
+	p.welcome(session)
+	j.wake()
+}
+
+func (p *peer) welcome(session srcp.Session) {
+	p.noteSent(session.TrySend(p.job.greeting(frameWelcome, p.job.rank, p.rank)))
+	p.open(session)
 }

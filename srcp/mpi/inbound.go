@@ -22,6 +22,7 @@ func (j *job) dispatch(m *srcp.Message) {
 	switch {
 	case p == nil:
 		j.meet(m)
+	case m.Event == srcp.EventOpened:
 	case m.Event != srcp.EventData:
 		p.onEnded(m.Err)
 	default:
@@ -33,6 +34,7 @@ func (j *job) dispatch(m *srcp.Message) {
 
 func (p *peer) onData(data []byte) error {
 	if len(data) >= minPiece {
+		p.job.traffic.Received++
 		return p.onBody(data)
 	}
 	var h header
@@ -40,7 +42,9 @@ func (p *peer) onData(data []byte) error {
 	if err != nil {
 		return err
 	}
-	p.credit += int(h.credit)
+	if p.credit += int(h.credit); h.kind.counted() {
+		p.job.traffic.Received++
+	}
 	switch h.kind {
 	case frameMessage:
 		p.job.arrive(arrival{envelope: h.envelope, from: p, payload: payload})
@@ -54,16 +58,37 @@ func (p *peer) onData(data []byte) error {
 	case frameDone:
 		return p.onDone()
 	case frameCredit:
-	case frameWelcome:
-		// Only a rank's own comes by a session that it knows.
-		p.job.greeted++
 	case frameGoodbye:
 		p.heardGoodbye = true
-		p.job.goodbyes++
 	case frameDied:
 		p.job.fail(&RankError{int(h.source), ErrDied, printable.Line(string(payload))})
 	case frameAborted:
 		p.job.fail(&RankError{int(h.source), ErrAborted, printable.Line(string(payload))})
+	case frameDisagreement:
+		p.job.fail(&RankError{int(h.source), errDisagreement, printable.Line(string(payload))})
+	default:
+		return p.onTreeFrame(&h, payload)
+	}
+	return nil
+}
+
+func (p *peer) onTreeFrame(h *header, payload []byte) error {
+	j := p.job
+	switch down := p == j.parent; {
+	case !j.isNeighbour(p):
+		return errBadFrame
+	case h.kind == frameCall && 0 <= h.source && h.source < h.tag && int(h.tag) < len(j.peers):
+		j.relayCall(int(h.source), int(h.tag))
+	case h.kind == frameReady && !down:
+		j.readies++
+	case h.kind == frameProceed && down:
+		j.proceed()
+	case h.kind == frameSurvey && down:
+		j.startSurvey(question(h.tag))
+	case h.kind == frameWaits && !down:
+		return j.onWaits(payload)
+	case h.kind == frameTally && !down:
+		return j.onTally(payload)
 	default:
 		return errBadFrame
 	}

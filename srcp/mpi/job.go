@@ -1,10 +1,14 @@
 package mpi
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
+	"net/netip"
 	"sync"
 	"time"
 
+	"github.com/srcp/srcp/internal/parallel/rendezvous"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -12,7 +16,10 @@ import (
 type job struct {
 	endpoint *srcp.Endpoint
 	rank     int
-	token    string
+	wiring   rendezvous.Wiring
+	// logger may be nil.
+	logger      *slog.Logger
+	peerTimeout time.Duration
 	// reportAbort tells srcprun whom to blame. It is nil under other launchers.
 	reportAbort func()
 	// ctx ends with the job, and gets the reader and the writers out of the endpoint.
@@ -25,6 +32,15 @@ type job struct {
 	changed  sync.Cond
 	peers    []peer
 	sessions map[srcp.Session]*peer
+	// links is the peers that are in use, of which opening have no session yet.
+	links     []*peer
+	opening   int
+	newcomers map[srcp.Session]newcomer
+	// routes has the address that last worked for each host.
+	routes map[int]netip.Addr
+	controlTree
+	traffic traffic
+	survey  survey
 	matcher
 	progress
 	// frame is where outgoing frames are built.
@@ -36,8 +52,6 @@ type job struct {
 	// scheduled is the communicators that have non-blocking collectives under way.
 	scheduled []*Comm
 
-	// greeted counts the peers that have a session, and goodbyes those that have finalised.
-	greeted, goodbyes int
 	// toSelf counts this rank's messages to itself that have yet to arrive.
 	toSelf int
 	// writers counts the goroutines that empty outboxes.
@@ -56,9 +70,12 @@ const (
 	leastWindow, mostWindow = 2 * minPiece, 1 << 20
 )
 
-func newJob(endpoint *srcp.Endpoint, rank, size int) *job {
+func newJob(endpoint *srcp.Endpoint, rank int, wiring rendezvous.Wiring, network *srcp.Config) *job {
+	size := len(wiring.Ranks)
 	j := &job{
-		endpoint: endpoint, rank: rank, peers: make([]peer, size), sessions: make(map[srcp.Session]*peer, size),
+		endpoint: endpoint, rank: rank, peers: make([]peer, size), sessions: map[srcp.Session]*peer{},
+		wiring: wiring, logger: network.Logger, peerTimeout: cmp.Or(network.PeerTimeout, srcp.DefaultPeerTimeout),
+		newcomers: map[srcp.Session]newcomer{}, routes: map[int]netip.Addr{},
 		matcher: matcher{unexpected: index[arrival]{}, posted: index[Request]{}},
 		frame:   make([]byte, minPiece), window: min(max(totalWindow/size, leastWindow), mostWindow),
 	}
@@ -69,8 +86,9 @@ func newJob(endpoint *srcp.Endpoint, rank, size int) *job {
 	j.alarm = time.AfterFunc(time.Hour, j.standIn)
 	j.alarm.Stop()
 	for i := range j.peers {
-		j.peers[i] = peer{job: j, rank: i, outbound: outbound{credit: j.window}}
+		j.peers[i] = peer{job: j, rank: i, host: wiring.Hosts[i], outbound: outbound{credit: j.window, offerLimit: maxOffers}}
 	}
+	j.plantTree()
 	return j
 }
 

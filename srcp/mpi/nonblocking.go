@@ -92,6 +92,7 @@ func (s *schedule) advance(c *Comm) (over bool, err error) {
 		if s.sending == nil {
 			s.sending = c.startSend(c.space+1, next.out, next.to, s.tag)
 			s.receiving = c.startReceive(c.space+1, next.in, next.from, AnyTag)
+			c.calling, s.sending.awaited, s.receiving.awaited = s.tag, 1, 1
 		}
 		if !s.receiving.over() {
 			return false, nil

@@ -3,7 +3,7 @@ package mpi
 const (
 	// keepingCost is the memory that an unexpected message takes beyond its payload.
 	keepingCost = 512
-	// maxOffers bounds the envelopes that one rank can make another keep.
+	// maxOffers bounds the envelopes that one rank can make another keep, unless the job would hang.
 	maxOffers = 16384
 )
 
@@ -11,10 +11,11 @@ const (
 type outbound struct {
 	// credit is the room that the peer has for our unexpected messages.
 	credit int
-	// held is the sends behind maxOffers.
-	held      []*Request
-	offers    map[int64]*Request
-	nextOffer int64
+	// held is the sends behind offerLimit.
+	held       []*Request
+	offerLimit int
+	offers     map[int64]*Request
+	nextOffer  int64
 	// sending is those accepted, and not yet done.
 	sending []*Request
 }
@@ -33,11 +34,20 @@ func (p *peer) announce() {
 	}
 }
 
+// releaseHeld raises the limit on offers, with room to spare, so that no send is held.
+func (p *peer) releaseHeld() {
+	if len(p.held) > 0 {
+		p.offerLimit = 2 * (len(p.offers) + len(p.held))
+		p.announce()
+	}
+}
+
 func (p *peer) startSend(r *Request) {
-	if p.rank == p.job.rank {
+	if p.connect(); p.rank == p.job.rank {
 		p.job.toSelf++
 	}
-	if len(p.held) > 0 || !p.tryAnnounce(r) {
+	// Collectives pass the sends that are held. They run one at a time, so their offers are few.
+	if len(p.held) > 0 && !r.space.collective() || !p.tryAnnounce(r) {
 		p.held = append(p.held, r)
 	}
 }
@@ -50,7 +60,7 @@ func (p *peer) tryAnnounce(r *Request) bool {
 		p.sendFrame(h, r.bytes)
 		r.copiedTo = p
 		r.complete(nil)
-	case len(p.offers) == maxOffers:
+	case len(p.offers) >= p.offerLimit && !r.space.collective():
 		return false
 	default:
 		if p.offers == nil {
@@ -86,6 +96,7 @@ func (p *peer) onAnswer(h *header) error {
 func (p *peer) sendBody(body []byte) {
 	for len(body) >= minPiece {
 		size := min(len(body), maxPiece)
+		p.job.traffic.Sent++
 		p.sendPiece(body[:size])
 		body = body[size:]
 	}

@@ -3,7 +3,6 @@ package mpi
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"slices"
 
 	"github.com/srcp/srcp/srcp"
@@ -13,12 +12,14 @@ import (
 type peer struct {
 	job  *job
 	rank int
-	addr netip.AddrPort
 	// host is the same for ranks on one machine, and never changes.
 	host    int
+	state   linkState
 	session srcp.Session
-	// outbox holds what the session had no room for. While it is not empty, a goroutine is
-	// sending it, so that the reader never waits for a peer that is waiting for the reader.
+	// refusal is why a session that claimed to be this rank's was last turned away.
+	refusal error
+	// outbox holds what the session had no room for, or was not open for. Once it is open, a goroutine
+	// sends it, so that the reader never waits for a peer that is waiting for the reader.
 	outbox [][]byte
 	// broken is set once a send has failed. The session's event says why, in its turn:
 	// the peer may have left because of another, and have said so first.
@@ -36,6 +37,9 @@ func (p *peer) settled() bool {
 
 // sendFrame never waits. It adds the credit that is owed.
 func (p *peer) sendFrame(h header, payload []byte) {
+	if h.kind.counted() {
+		p.job.traffic.Sent++
+	}
 	h.credit, p.owed = uint32(p.owed), 0
 	frame := p.job.frame
 	h.put(frame)
@@ -54,7 +58,7 @@ func (p *peer) sendPiece(piece []byte) {
 
 // trySend reports false if msg must wait for room.
 func (p *peer) trySend(msg []byte) bool {
-	if len(p.outbox) > 0 {
+	if len(p.outbox) > 0 || p.state != linkOpen {
 		return false
 	}
 	err := p.session.TrySend(msg)
@@ -76,7 +80,7 @@ func (p *peer) noteSent(err error) {
 }
 
 func (p *peer) enqueue(msg []byte) {
-	if p.outbox = append(p.outbox, msg); len(p.outbox) == 1 {
+	if p.outbox = append(p.outbox, msg); len(p.outbox) == 1 && p.state == linkOpen {
 		p.job.writers++
 		go p.emptyOutbox()
 	}
@@ -109,10 +113,15 @@ var impatient = func() context.Context {
 
 // awaitSent returns once all that was sent to the peer is on the wire, or the job or ctx is over.
 func (p *peer) awaitSent(ctx context.Context) error {
-	if len(p.outbox) == 0 && !p.broken && p.session.AwaitSent(impatient) == nil {
+	if len(p.outbox) == 0 && p.state == linkOpen && !p.broken && p.session.AwaitSent(impatient) == nil {
 		return nil
 	}
 	j := p.job
+	if p.state != linkOpen {
+		if err := j.awaitContext(ctx, func() bool { return p.state == linkOpen }); err != nil {
+			return err
+		}
+	}
 	limited, cancel := context.WithCancel(j.ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 )
 
 const (
@@ -91,10 +92,13 @@ func (c *Comm) probe(ctx context.Context, from, tag int, block bool) (Status, bo
 	var a *arrival
 	var err error
 	if key := (pattern{c.space, int32(from), int32(tag)}); block {
+		probe := &Request{comm: c, pattern: key, awaited: 1}
+		j.probes = append(j.probes, probe)
 		ended := j.awaitContext(ctx, func() bool {
 			a, err = j.unexpected.oldest(key), c.silence(key.source)
 			return a != nil || err != nil
 		})
+		j.probes = slices.DeleteFunc(j.probes, func(r *Request) bool { return r == probe })
 		err = cmp.Or(ended, err)
 	} else {
 		j.poll(func() bool { return j.unexpected.oldest(key) != nil })
@@ -133,15 +137,20 @@ func (c *Comm) send(s space, data elements, to, tag int) *Request {
 	j := c.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if size := len(data.bytes); to != NoRank && size <= maxPayload {
-		if p := c.peer(to); !p.fits(size) && len(p.offers) == 0 {
-			// A rank that only sends has not read its credit.
-			j.poll(func() bool { return p.fits(size) })
-		}
-	}
+	c.readCredit(len(data.bytes), to)
 	r := c.startSend(s, data, to, tag)
 	j.leave()
 	return r
+}
+
+// readCredit looks for room for a small message, since a rank that only sends has not read its credit.
+func (c *Comm) readCredit(size, to int) {
+	if to == NoRank || size > maxPayload {
+		return
+	}
+	if p := c.peer(to); !p.fits(size) && len(p.offers) == 0 {
+		c.job.poll(func() bool { return p.fits(size) })
+	}
 }
 
 func (c *Comm) startSend(s space, data elements, to, tag int) *Request {

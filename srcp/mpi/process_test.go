@@ -97,9 +97,10 @@ func wantVictimNamed(t *testing.T, errs []error) {
 	}
 }
 
+// Most have no link to it.
 func TestEveryRankNamesTheOneThatWasKilled(t *testing.T) {
 	t.Parallel()
-	wantVictimNamed(t, onLoopback(t, "death", 5))
+	wantVictimNamed(t, onLoopback(t, "death", 8))
 }
 
 // The benchmark does this with 64.

@@ -33,6 +33,9 @@ type progress struct {
 	// waiters counts the calls that wait for the reader. wanted is set by one that could not.
 	waiters int
 	wanted  bool
+	// blocked counts all calls that wait, and probes is those that are probes.
+	blocked int
+	probes  []*Request
 	// outstanding counts the operations under way.
 	outstanding int
 	spare       spareRequests
@@ -45,9 +48,19 @@ type progress struct {
 
 // await returns once done reports true, or with the error that has ended the job. By then
 // nothing uses the caller's buffers.
-func (j *job) await(done func() bool) error {
-	defer j.leave()
-	for !done() {
+func (j *job) await(done func() bool) (err error) {
+	if !done() {
+		j.traffic.Waits++
+		j.blocked++
+		err = j.readUntil(done)
+		j.blocked--
+	}
+	j.leave()
+	return err
+}
+
+func (j *job) readUntil(done func() bool) error {
+	for {
 		switch {
 		case j.err != nil:
 			j.quiesce()
@@ -59,8 +72,10 @@ func (j *job) await(done func() bool) error {
 		default:
 			j.read(true)
 		}
+		if done() {
+			return nil
+		}
 	}
-	return nil
 }
 
 // wake makes every waiting call look again, after a change that no message brought.

@@ -28,6 +28,8 @@ type Request struct {
 	order uint64
 	// copiedTo is set for a send that is over, but may not be on the wire.
 	copiedTo *peer
+	// awaited counts the calls that wait for it.
+	awaited int
 
 	done   bool
 	status Status
@@ -66,8 +68,15 @@ func (r *Request) finish() (Status, error) {
 	j := r.comm.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	return r.finishLocked()
+}
+
+func (r *Request) finishLocked() (Status, error) {
+	if r.comm == nil {
+		return r.status, r.err
+	}
 	status, err := r.wait(context.Background())
-	if j.err == nil {
+	if j := r.comm.job; j.err == nil {
 		j.spare.put(r)
 	}
 	return status, err
@@ -96,7 +105,9 @@ func (s *spareRequests) put(r *Request) {
 }
 
 func (r *Request) wait(ctx context.Context) (Status, error) {
-	if err := r.comm.job.awaitContext(ctx, r.over); err != nil {
+	r.awaited++
+	err := r.comm.job.awaitContext(ctx, r.over)
+	if r.awaited--; err != nil {
 		return noMessage, err
 	}
 	if p := r.copiedTo; p != nil {

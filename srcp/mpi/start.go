@@ -12,8 +12,8 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// Init joins the job, and returns the communicator of all its ranks once there is a channel
-// to each. Ranks may start in any order; if some do not, the error lists them. Once Init has
+// Init joins the job, and returns the communicator of all its ranks once all have
+// joined. Ranks may start in any order; if some do not, the error lists them. Once Init has
 // returned, ctx has no effect.
 //
 // Every rank must call Finalize before it exits.
@@ -54,14 +54,14 @@ func start(ctx context.Context, config *Config) (*Comm, error) {
 			return nil, err
 		}
 	}
-	world := &Comm{job: newJob(endpoint, place.Rank, place.Size), rank: place.Rank, members: make([]int, place.Size)}
+	world := &Comm{job: newJob(endpoint, place.Rank, wiring, &config.Network), rank: place.Rank, members: make([]int, place.Size)}
 	for rank := range world.members {
 		world.members[rank] = rank
 	}
 	if place.Served && place.Size > 1 {
 		world.job.reportAbort = func() { rendezvous.ReportAbort(server, me, config.Network) }
 	}
-	if err := world.job.greet(ctx, wiring); err != nil {
+	if err := world.job.assemble(ctx); err != nil {
 		return nil, err
 	}
 	return world, nil

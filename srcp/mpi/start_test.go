@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -117,7 +116,7 @@ func TestAStrangerWhoStopsInMidMessageHoldsUpNobody(t *testing.T) {
 			return errors.Join(expect(c, noise(1, size), 1, 0), c.Finalize())
 		}
 		peers := c.Stats().Peers
-		other := peers[slices.IndexFunc(peers, func(p srcp.PeerStats) bool { return p.MessagesSent == 1 })].Peer
+		other := peers[0].Peer
 		go func() {
 			defer freeze()
 			_ = errors.Join(stranger.SendTo(noise(0, size), other), stranger.Flush(t.Context()))

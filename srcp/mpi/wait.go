@@ -68,11 +68,20 @@ func WaitAnyContext(ctx context.Context, requests ...*Request) (index int, statu
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	mark := func(change int) {
+		for _, r := range requests {
+			// A collective that can go on in several ways is no proof of a deadlock.
+			if r != nil && !r.space.collective() {
+				r.awaited += change
+			}
+		}
+	}
+	mark(1)
 	err = j.awaitContext(ctx, func() bool {
 		index = slices.IndexFunc(requests, func(r *Request) bool { return r != nil && r.over() })
 		return index >= 0
 	})
-	if !errors.Is(err, errGaveUp) {
+	if mark(-1); !errors.Is(err, errGaveUp) {
 		if err != nil {
 			index = slices.IndexFunc(requests, func(r *Request) bool { return r != nil })
 		}

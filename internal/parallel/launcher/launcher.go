@@ -24,7 +24,7 @@ const (
 )
 
 const (
-	// MaxSize is the most ranks in a job. Each keeps a session with every other.
+	// MaxSize is the most ranks in a job. Each may come to have a session with every other.
 	MaxSize = 4096
 
 	defaultPort = 7100

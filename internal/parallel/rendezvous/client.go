@@ -1,6 +1,7 @@
 package rendezvous
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -90,12 +91,15 @@ type client struct {
 	deadline time.Time
 	family   string
 	abort    bool
-	buf      []byte
+	networks []netip.Prefix
 }
 
 func newClient(server Address, me Member, deadline time.Time, network srcp.Config) *client {
 	network, _ = network.ForServer(server.String()) // An Address is well formed.
-	c := &client{server: server, me: me, deadline: deadline, network: control(network), family: "ip", buf: make([]byte, maxMessage)}
+	c := &client{server: server, me: me, deadline: deadline, network: control(network), family: "ip"}
+	if server.Bind(0) == ":0" {
+		c.networks = localNetworks()
+	}
 	if network.IPVersion != 0 {
 		c.family += strconv.Itoa(network.IPVersion)
 	}
@@ -126,17 +130,21 @@ func (c *client) ask(ctx context.Context, attempt int) (answer reply, err error)
 		return answer, err
 	}
 	order := fmt.Sprintf("%x", binary.NativeEndian.AppendUint16(nil, 1))
-	if err := endpoint.Send(ctx, encode(request{version, c.me, order, time.Until(c.deadline), c.abort}), to); err != nil {
+	addrs := addressesOf(c.networks[:min(len(c.networks), maxAddresses)])
+	if err := endpoint.Send(ctx, encode(request{version, c.me, addrs, order, time.Until(c.deadline), c.abort}), to); err != nil {
 		return answer, err
 	}
 	for {
-		m, err := endpoint.Recv(ctx, c.buf)
-		switch {
-		case err != nil:
+		m, err := endpoint.Borrow(ctx)
+		if err != nil {
 			return answer, err
+		}
+		data := bytes.Clone(m.Data)
+		m.Release()
+		switch {
 		case m.Event == srcp.EventOpened || m.From != to:
 		case m.Event == srcp.EventData:
-			return c.read(m.Data, to.Addr())
+			return c.read(data, to.Addr())
 		default:
 			return answer, errors.New("the server has gone")
 		}
@@ -147,6 +155,7 @@ func (c *client) read(data []byte, server netip.Addr) (answer reply, err error) 
 	if json.Unmarshal(data, &answer) != nil || answer.Refusal == "" && (len(answer.Ranks) != c.me.Size || len(answer.Hosts) != c.me.Size) {
 		return answer, errNoServer
 	}
+	answer.server, answer.networks = server, c.networks
 	for i, rank := range answer.Ranks {
 		// The server saw the ranks of its own host, and its own names for links.
 		if ip := rank.Addr(); ip.IsLoopback() && !server.IsLoopback() {

@@ -15,7 +15,7 @@ import (
 )
 
 // version covers this exchange, and the frames that ranks send afterwards.
-const version = 1
+const version = 2
 
 // Member is what a rank says of itself.
 type Member struct {
@@ -30,15 +30,25 @@ type Member struct {
 // Wiring is what a rank needs to reach the others.
 type Wiring struct {
 	// Token is a random text by which the ranks know each other.
-	Token string           `json:"token"`
+	Token string `json:"token"`
+	// Ranks has the address from which each reached the server, with its Port.
 	Ranks []netip.AddrPort `json:"ranks"`
-	// Hosts has a number for each rank, which is the same for those at one IP address.
+	// Hosts has a number for each rank, which is the same for those on one host.
 	Hosts []int `json:"hosts"`
+	// Addresses has each host's, by its number. ServerHost is the server's number, or -1 if it has no rank.
+	Addresses  map[int][]netip.Addr `json:"addresses"`
+	ServerHost int                  `json:"server_host"`
+
+	// server is where this rank reached the server, and networks is those of its host.
+	server   netip.Addr
+	networks []netip.Prefix
 }
 
 type request struct {
 	Version int `json:"version"`
 	Member
+	// Addresses is those of its host, unless it listens only on loopback.
+	Addresses []netip.Addr `json:"addresses,omitempty"`
 	// ByteOrder matters because elements travel as they lie in memory.
 	ByteOrder string `json:"byte_order"`
 	// Patience is how much longer the rank will wait.
@@ -53,7 +63,7 @@ type reply struct {
 }
 
 // maxMessage holds the Wiring of the largest job.
-const maxMessage = 1 << 20
+const maxMessage = 8 << 20
 
 // control keeps the settings that matter to so short an exchange.
 func control(network srcp.Config) srcp.Config {

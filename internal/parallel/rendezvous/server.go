@@ -106,20 +106,21 @@ func (s *Server) Close() {
 
 func (s *Server) serve() {
 	defer close(s.stopped)
-	for buf := make([]byte, maxMessage); ; {
-		m, err := s.endpoint.Recv(context.Background(), buf)
+	for {
+		m, err := s.endpoint.Borrow(context.Background())
 		if err != nil {
 			return
 		}
 		s.mu.Lock()
 		if m.Event == srcp.EventData {
-			s.admit(m)
+			s.admit(m.Message)
 		} else if rank, ok := s.ranks[m.Session]; ok {
 			// Its launcher may start it again.
 			delete(s.ranks, m.Session)
 			delete(s.waiting, rank)
 		}
 		s.mu.Unlock()
+		m.Release()
 	}
 }
 
@@ -185,14 +186,8 @@ func (s *Server) enrol(g *guest) {
 
 func (s *Server) wire() {
 	s.aborter = nil
-	wiring := Wiring{Token: rand.Text(), Ranks: make([]netip.AddrPort, s.size)}
-	hosts := map[netip.Addr]int{}
-	for rank, g := range s.waiting {
-		wiring.Ranks[rank], hosts[g.from] = netip.AddrPortFrom(g.from, g.Port), rank
-	}
-	for _, addr := range wiring.Ranks {
-		wiring.Hosts = append(wiring.Hosts, hosts[addr.Addr()])
-	}
+	wiring := Wiring{Token: rand.Text()}
+	wiring.locate(s.waiting, addressesOf(localNetworks()))
 	text := encode(reply{Wiring: wiring})
 	for _, g := range s.waiting {
 		g.send(text)

@@ -51,6 +51,16 @@ func (s *Session) VerifyServer() {
 	}
 }
 
+// VerifyServerName suspends a session until the peer has passed the checks for a server of that
+// name, whatever it has passed before. Without TLS it does nothing.
+func (s *Session) VerifyServerName(name string) {
+	if s.engine.config.TLS != nil && s.state == stateOpen {
+		s.trust.serverName = name
+		s.trust.checks[client].handshake.stop()
+		s.demandProof(client)
+	}
+}
+
 // takeCertificate follows a handshake in which we had role r.
 func (s *Session) takeCertificate(now Time, r role, result *HandshakeResult) {
 	e, t := s.engine, s.trust
