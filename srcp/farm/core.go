@@ -7,30 +7,32 @@ import (
 	"time"
 
 	"github.com/srcp/srcp/internal/parallel/schedule"
-	"github.com/srcp/srcp/srcp"
 )
 
 // core is the coordinator's end of one of a worker's streams.
 type core struct {
 	hello
 	link *link
-	// orders has room for all that can be on their way: a chunk, its Drop, and the last one's.
+	// orders has room for all that can be on their way: a chunk, its Trim and Drop, and the last one's.
 	orders chan order
 
 	// The rest belongs to the run's goroutine. Worker is nil until the first status.
 	*schedule.Worker
-	report    *WorkerReport
-	chunk     schedule.Range
-	startedAt time.Duration
-	dropped   bool
+	report            *WorkerReport
+	chunk             schedule.Range
+	startedAt         time.Duration
+	dropped, expelled bool
 }
 
 // event is a core's status, or its departure.
 type event struct {
 	*core
 	status
-	gone bool
-	at   time.Duration
+	payload spool
+	// fault is the coordinator's own failure to keep the payload.
+	fault error
+	gone  bool
+	at    time.Duration
 }
 
 // farewellTime is how long a worker gets to take the news that the job is over.
@@ -47,18 +49,41 @@ func (r *run) accept(door, ctx context.Context) {
 	}
 }
 
+func (r *run) acceptPipes(ctx context.Context) {
+	for {
+		select {
+		case conn := <-r.pipes:
+			r.streams.Go(func() { r.attend(ctx, conn) })
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *run) welcome() welcome {
+	w := welcome{
+		Version: firstVersion, Latest: protocolVersion, Job: r.identity, Thermostat: r.plan.Thermostat,
+		Timeout: r.job.Timeout, KeepGoing: r.job.KeepGoing, WantsTimes: r.job.OnAttempt != nil,
+	}
+	// A worker that knew nothing of these would hang, split an input, or run items again after another's failure.
+	if r.job.Timeout > 0 || r.job.Multiline || r.job.KeepGoing || r.job.Copies == 1 {
+		w.Version = piecesVersion
+	}
+	return w
+}
+
 // attend serves one stream. ctx ends once the run has stopped listening to events.
-func (r *run) attend(ctx context.Context, conn *srcp.Conn) {
+func (r *run) attend(ctx context.Context, conn stream) {
 	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now().Add(farewellTime)) })
 	defer stop()
 	defer func() { _ = conn.Abort("the coordinator has stopped") }()
-	c := &core{link: newLink(conn), orders: make(chan order, 3)}
+	c := &core{link: newLink(conn), orders: make(chan order, 5)}
 	var err error
 	if c.hello, err = receiveGreeting[hello](c.link); err != nil {
 		_ = conn.Abort("this is the coordinator of a task farm, and that was no worker's greeting")
 		return
 	}
-	if send(c.link, welcome{protocolVersion, r.identity, r.plan.Thermostat}) != nil || c.Version != protocolVersion {
+	if w := r.welcome(); send(c.link, w) != nil || c.Version > w.Latest || max(c.Version, c.Latest) < w.Version {
 		awaitHeard(conn)
 		return
 	}
@@ -85,7 +110,7 @@ func (r *run) attend(ctx context.Context, conn *srcp.Conn) {
 	}
 }
 
-func awaitHeard(conn *srcp.Conn) {
+func awaitHeard(conn stream) {
 	ctx, cancel := context.WithTimeout(context.Background(), farewellTime)
 	defer cancel()
 	_ = conn.AwaitReceipt(ctx) // There is nobody left to tell.
@@ -93,11 +118,17 @@ func awaitHeard(conn *srcp.Conn) {
 
 func (r *run) listen(ctx context.Context, c *core) {
 	for gone := false; !gone; {
-		s, err := receive[status](c.link)
+		e := &event{core: c, payload: spool{used: &r.spooled}}
+		var err error
+		if e.status, err = receive[status](c.link); err == nil {
+			err = c.link.receivePayload(&e.status, &e.payload)
+		}
 		gone = err != nil
+		e.gone, e.fault, e.at = gone, e.payload.err, r.now()
 		select {
-		case r.events <- event{c, s, gone, r.now()}:
+		case r.events <- e:
 		case <-ctx.Done():
+			e.payload.close()
 		}
 	}
 }
@@ -111,4 +142,7 @@ func (c *core) tell(o order) {
 	}
 }
 
-func (c *core) expel() { _ = c.link.conn.Abort("the worker broke the farm protocol") }
+func (c *core) expel() {
+	c.expelled = true
+	_ = c.link.conn.Abort("the worker broke the farm protocol")
+}

@@ -51,7 +51,7 @@ func TestChunksCarryTheirInput(t *testing.T) {
 		}
 		return append(result, '|'), nil
 	}))
-	wantEqual(t, "the output", await(t, ended).output, "0:true 1:true 2:true |3:true 4:true |")
+	wantEqual(t, "the output", await(t, ended).output, "0:true 1:true |2:true |3:true |4:true |")
 }
 
 func TestAJobOfNothingStillReleasesItsWorkers(t *testing.T) {

@@ -2,8 +2,7 @@ package farm
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -12,13 +11,19 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// Job describes a loop. Only Items is needed.
+// Job describes a loop. Only Items or Source is needed.
 type Job struct {
 	// Items is how many there are. They are numbered from 0.
 	Items int
 	// Input, if set, gives the bytes that go to the worker with an item. It is called more
 	// than once for each, and must give the same.
 	Input func(item int) []byte
+	// Source, in place of Items and Input, gives each item's input in turn, and then io.EOF. It may wait
+	// for the next one while the job runs, until ctx ends, and must not reuse what it returns. After
+	// any other error, Run finishes the items so far and returns that error.
+	Source func(ctx context.Context) ([]byte, error)
+	// Multiline tells workers that inputs may hold line breaks. See Chunk.
+	Multiline bool
 	// Name tells this job's journal from that of another with the same items.
 	Name string
 
@@ -33,12 +38,25 @@ type Job struct {
 	Quorum int
 	// Attempts is how often an item may fail before the job does, by default 3.
 	Attempts int
+	// KeepGoing finishes the other items after one has used up its attempts.
+	KeepGoing bool
+	// Timeout, if set, is how long a worker's function may run for one item or chunk, not counting
+	// pauses. Its context then ends, and it has failed.
+	Timeout time.Duration
+	// Copies is how many workers may compute a late item at once, by default 2. With 1, an item runs
+	// again only after a failure or the loss of its worker.
+	Copies int
 
 	// Journal names a file in which results are kept. If it has some from an earlier run of
-	// this job, they are delivered again instead of being computed.
+	// this job, they are delivered again instead of being computed. The input of items that have
+	// no result may differ from that run's, and more may follow.
 	Journal string
 	// Progress, if set, is called by Run several times a second.
 	Progress func(Progress)
+	// OnAttempt, if set, is called by Run for each item that has succeeded, or failed by itself.
+	OnAttempt func(Attempt)
+	// OnLate, if set, is called by Run for items that take far longer than the others.
+	OnLate func(Late)
 	// Network holds the key, the path and the like.
 	Network srcp.Config
 }
@@ -48,18 +66,47 @@ type Job struct {
 type Result struct {
 	From, To int
 	Data     []byte
+	// Failure is set, under Job.KeepGoing, for an item that has used up its attempts. Data is then
+	// what its last attempt gave, if anything.
+	Failure *ItemError
+}
+
+// Attempt is one try at an item. For an item that was computed with its chunk, the times are the chunk's.
+type Attempt struct {
+	Item   Item
+	Worker string
+	Start  time.Time
+	Took   time.Duration
+	// Failure is empty after a success. ExitCode is from an error that has one, such as *exec.ExitError.
+	Failure  string
+	ExitCode int
+	// Final is set for the failure that used up the item's attempts.
+	Final bool
+}
+
+// Late says that a worker has been busy for long with the items from From up to, but not including, To.
+type Late struct {
+	From, To int
+	// Input is that of the first.
+	Input  []byte
+	Worker string
+	Waited time.Duration
 }
 
 // Progress is the state of a job.
 type Progress struct {
 	// Done counts the items that have a result, and Cores the workers' that are connected.
 	Done, Cores int
+	// Items counts those that are known so far, and Failed those that have used up their attempts.
+	Items, Failed int
 }
 
 // Report says who did what.
 type Report struct {
 	// Resumed counts the items whose results came from the journal.
 	Resumed int
+	// Items and Failed are as in the last Progress.
+	Items, Failed int
 	// Workers is in order of arrival.
 	Workers []WorkerReport
 }
@@ -89,59 +136,25 @@ func (e *ItemError) Error() string {
 	return fmt.Sprintf("farm: item %d failed (attempt %d, on %s): %s", e.Item, e.Attempts, e.Worker, e.Reason)
 }
 
-const defaultAttempts = 3
+// ErrItemsFailed means that a job with KeepGoing has ended, and some of its Results had a Failure.
+var ErrItemsFailed = errors.New("some items have failed")
+
+const defaultAttempts, defaultCopies = 3, 2
 
 func (j *Job) plan() (schedule.Schedule, error) {
 	switch {
 	case j.Items < 0 || j.Items > schedule.MaxItems:
 		return schedule.Schedule{}, fmt.Errorf("the job has %d items: it may have from 0 to %d", j.Items, schedule.MaxItems)
-	case j.Chunk < 0 || j.Quorum < 0 || j.Attempts < 0:
-		return schedule.Schedule{}, errors.New("Job.Chunk, Quorum and Attempts must not be negative")
+	case j.Chunk < 0 || j.Quorum < 0 || j.Attempts < 0 || j.Copies < 0 || j.Timeout < 0:
+		return schedule.Schedule{}, errors.New("Job.Chunk, Quorum, Attempts, Copies and Timeout must not be negative")
+	case j.Source != nil && (j.Items != 0 || j.Input != nil):
+		return schedule.Schedule{}, errors.New("a Job has either a Source, or Items and Input")
 	case j.Chunk > maxChunk:
 		return schedule.Schedule{}, fmt.Errorf("a chunk of %d items is asked for: the most is %d", j.Chunk, maxChunk)
 	}
 	j.Chunk, j.Attempts = cmp.Or(j.Chunk, 1), cmp.Or(j.Attempts, defaultAttempts)
+	j.Copies = cmp.Or(j.Copies, defaultCopies)
 	return schedule.Named(cmp.Or(j.Schedule, schedule.All[0].Name))
 }
 
-// identity is a digest of what decides a job's results, as far as the coordinator knows it.
-type identity [sha256.Size]byte
-
-func (j *Job) identify() (id identity, err error) {
-	digest := sha256.New()
-	length := make([]byte, 8)
-	add := func(n int, data []byte) {
-		binary.LittleEndian.PutUint64(length, uint64(n))
-		digest.Write(length)
-		digest.Write(data)
-	}
-	add(j.Items, nil)
-	add(len(j.Name), []byte(j.Name))
-	for item := 0; item < j.Items && j.Input != nil; item++ {
-		input := j.Input(item)
-		if len(input) > MaxInput {
-			return id, fmt.Errorf("item %d has %d bytes of input: the most is %d", item, len(input), MaxInput)
-		}
-		add(len(input), input)
-	}
-	return identity(digest.Sum(nil)), nil
-}
-
-// fit returns how many items of a range one order can hold.
-func (j *Job) fit(r schedule.Range) int {
-	count := min(r.Len(), maxChunk/j.Chunk*j.Chunk)
-	for i, size := 0, 0; i < count && j.Input != nil; i++ {
-		if size += len(j.Input(r.From + i)); size > MaxInput {
-			return max(i, 1)
-		}
-	}
-	return count
-}
-
-func (j *Job) chunk(r schedule.Range) *Chunk {
-	c := &Chunk{From: r.From, To: r.To}
-	for item := r.From; item < r.To && j.Input != nil; item++ {
-		c.Inputs = append(c.Inputs, j.Input(item))
-	}
-	return c
-}
+func (j *Job) hasInput() bool { return j.Input != nil || j.Source != nil }

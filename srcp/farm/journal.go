@@ -2,42 +2,72 @@ package farm
 
 import (
 	"bufio"
-	"encoding/hex"
+	"cmp"
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
+
+	"github.com/srcp/srcp/internal/parallel/schedule"
 )
 
-// A journal starts with one line: this, the version, and the job's identity in hexadecimal.
+// A journal starts with one line: journalMagic, the version, and a label in hexadecimal. In version 1 the
+// label covers the job's whole input. In version 2 each record covers its own, so other items may change,
+// and the line ends with a random id.
 const (
 	journalMagic   = "srcpfarm journal "
-	journalVersion = "1"
+	journalVersion = 2
+	journalIDSize  = 16
 )
 
 // journal keeps results in a file, in the order in which they came.
 type journal struct {
-	file *os.File
-	// start is where the records begin.
-	start int64
+	file    *os.File
+	version int
+	// id tells this journal from an earlier one of the same name.
+	id string
+	// The records lie from start to end.
+	start, end int64
 	// dirty is set if some may not be on the disk.
 	dirty bool
 }
 
-// openJournal makes a journal, or checks that one is this job's. It changes no other file.
-func openJournal(name string, job identity) (*journal, error) {
+// storedRecord says where in the journal some results are.
+type storedRecord struct {
+	schedule.Range
+	body   extent
+	digest inputDigest
+}
+
+// openJournal opens and locks a file, which it makes if need be. claim must follow.
+func openJournal(name string) (*journal, error) {
 	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("journal: %w", err)
 	}
-	j := &journal{file: file}
-	if err := j.claim(journalMagic + journalVersion + " " + hex.EncodeToString(job[:]) + "\n"); err != nil {
+	j := &journal{file: file, version: journalVersion}
+	if info, statErr := file.Stat(); statErr != nil || !info.Mode().IsRegular() {
+		err = errors.Join(statErr, errors.New("it is not a regular file"))
+	} else {
+		err = lock(file)
+	}
+	if err != nil {
 		_ = file.Close()
 		return nil, j.wrap(err)
 	}
+	const first = journalMagic + "1"
+	// claim reports a failure to read.
+	if found, _ := io.ReadAll(io.NewSectionReader(file, 0, int64(len(first)))); string(found) == first {
+		j.version = 1
+	}
 	return j, nil
 }
+
+func (j *journal) hasDigests() bool { return j.version > 1 }
 
 func (j *journal) wrap(err error) error {
 	if err == nil {
@@ -46,63 +76,84 @@ func (j *journal) wrap(err error) error {
 	return fmt.Errorf("journal %q: %w", j.file.Name(), err)
 }
 
-func (j *journal) claim(heading string) error {
-	if info, err := j.file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return errors.Join(err, errors.New("it is not a regular file"))
+// claim starts a journal, or checks that one has this label. It changes no other file.
+func (j *journal) claim(label identity) error {
+	heading, id := fmt.Sprintf("%s%d %x", journalMagic, j.version, label), "\n"
+	if j.hasDigests() {
+		id = " " + rand.Text()[:journalIDSize] + id
 	}
-	if err := lock(j.file); err != nil {
-		return err
-	}
-	j.start = int64(len(heading))
+	j.start = int64(len(heading) + len(id))
 	found, err := io.ReadAll(io.NewSectionReader(j.file, 0, j.start))
 	switch text := string(found); {
-	case err != nil || text == heading:
+	case err != nil:
 		return err
-	case strings.HasPrefix(heading, text):
+	case strings.HasPrefix(text, heading) && len(found) == int(j.start):
+		j.id = text[len(heading):]
+		return nil
+	case strings.HasPrefix(heading, text) || strings.HasPrefix(text, heading):
 		// It is new, or its first write was torn.
-		_, err = j.file.WriteAt([]byte(heading), 0)
-		j.dirty = true
-		return err
+		if _, err = j.file.WriteAt([]byte(heading+id), 0); err != nil {
+			return err
+		}
+		j.id, j.dirty = id, true
+		return syncFolder(j.file.Name())
 	case !strings.HasPrefix(text, journalMagic):
 		return errors.New("it is not a journal: name a new file")
-	case !strings.HasPrefix(text, journalMagic+journalVersion+" "):
+	case !strings.HasPrefix(text, heading[:len(journalMagic)+2]):
 		return errors.New("it is of a newer version than this program")
 	}
 	return errors.New("it belongs to another job, with other items, input or name: name a new file, or remove it to start afresh")
 }
 
-// replay passes on each record, and cuts off a torn last one. It must come before any append.
-func (j *journal) replay(each func(outcome) error) error {
+var errOverlap = errors.New("it holds results that overlap")
+
+// index returns the records in order of item, and cuts off a torn last one. It must come before any append.
+func (j *journal) index(ctx context.Context) ([]storedRecord, error) {
+	records, err := j.scan(ctx)
+	slices.SortFunc(records, func(a, b storedRecord) int { return cmp.Compare(a.From, b.From) })
+	for i := 1; i < len(records) && err == nil; i++ {
+		if records[i].From < records[i-1].To {
+			err = errOverlap
+		}
+	}
+	return records, j.wrap(err)
+}
+
+func (j *journal) scan(ctx context.Context) (records []storedRecord, err error) {
 	end, err := j.file.Seek(0, io.SeekEnd)
 	if err != nil {
-		return j.wrap(err)
+		return nil, err
 	}
-	for at, r := j.start, bufio.NewReader(io.NewSectionReader(j.file, j.start, end)); at < end; {
+	j.end = j.start
+	for r := bufio.NewReader(io.NewSectionReader(j.file, j.start, end)); j.end < end && ctx.Err() == nil; {
 		header, err := r.Peek(recordHeaderSize)
 		if err != nil && !errors.Is(err, io.EOF) {
-			return j.wrap(err)
+			return nil, err
 		}
 		size, intact := bodySize(header)
-		next := at + recordHeaderSize + int64(size)
+		next := j.end + recordHeaderSize + int64(size)
 		if !intact {
-			return j.wrap(j.cut(at, at+1, end))
+			return records, j.cut(j.end, j.end+1, end)
 		} else if next > end {
-			return j.wrap(j.cut(at, end, end))
+			return records, j.cut(j.end, end, end)
 		}
-		record := make([]byte, next-at)
+		record := allocate(recordHeaderSize + size)
 		if _, err := io.ReadFull(r, record); err != nil {
-			return j.wrap(err)
+			return nil, err
 		}
-		o, ok := parseRecord(record)
+		var s storedRecord
+		body := recordBody(record)
+		if j.hasDigests() {
+			body = body[:len(body)-copy(s.digest[:], body[max(len(body)-len(s.digest), 0):])]
+		}
+		o, ok := parseBody(body)
 		if !ok {
-			return j.wrap(j.cut(at, next, end))
+			return records, j.cut(j.end, next, end)
 		}
-		if err := each(o); err != nil {
-			return err
-		}
-		at = next
+		s.Range, s.body = o.Range, extent{j.file, j.end + recordHeaderSize, len(body)}
+		records, j.end = append(records, s), next
 	}
-	return nil
+	return records, nil
 }
 
 // cut removes all from the bad record at bad, unless another starts at or after from. Then the
@@ -126,11 +177,19 @@ func (j *journal) cut(bad, from, end int64) error {
 	return err
 }
 
-// append outlives the process once it returns, and the machine once sync has.
-func (j *journal) append(record []byte) error {
-	j.dirty = true
-	_, err := j.file.Write(record)
-	return j.wrap(err)
+// append outlives the process once it returns, and the machine once sync has. It returns where the body is.
+func (j *journal) append(body []byte, digest inputDigest) (extent, error) {
+	var suffix []byte
+	if j.hasDigests() {
+		suffix = digest[:]
+	}
+	stored := extent{j.file, j.end + recordHeaderSize, len(body)}
+	j.dirty, j.end = true, stored.offset+int64(len(body)+len(suffix))
+	w := bufio.NewWriter(j.file)
+	for _, b := range [][]byte{recordHeader(body, suffix), body, suffix} {
+		_, _ = w.Write(b) // Flush returns the error.
+	}
+	return stored, j.wrap(w.Flush())
 }
 
 func (j *journal) sync() error {

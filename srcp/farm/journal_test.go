@@ -94,7 +94,7 @@ func TestAJournalCutAnywhereKeepsItsWholeRecords(t *testing.T) {
 			e, after := reopen(t, stored, content)
 			must(t, e.err)
 			wantEqual(t, "the output", e.output, squares(e.Resumed))
-			wantEqual(t, "whether the journal is a start of the whole", bytes.HasPrefix(whole, after), true)
+			wantEqual(t, "whether the journal is a start of the whole", bytes.HasPrefix(whole, after), len(content) >= len("srcpfarm journal 1"))
 			resumed[e.Resumed/10].Add(1)
 		})
 	}
@@ -127,7 +127,7 @@ func TestOtherFilesAreRefusedAndLeftAlone(t *testing.T) {
 		{farm.Job{Items: 30}, whole, "another job"},
 		{farm.Job{Items: 30, Name: "squares", Input: func(int) []byte { return nil }}, whole, "another job"},
 		{stored, []byte("my thesis\n"), "not a journal"},
-		{stored, bytes.Replace(whole, []byte("journal 1"), []byte("journal 2"), 1), "newer version"},
+		{stored, bytes.Replace(whole, []byte("journal 1"), []byte("journal 3"), 1), "newer version"},
 		{stored, damaged(84 + 51), "damaged at byte 135"},
 		{stored, damaged(84 + 20), "damaged at byte 84"},
 		{stored, slices.Concat(whole, whole[84:][:51]), "overlap"},

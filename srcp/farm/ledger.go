@@ -2,41 +2,81 @@ package farm
 
 import (
 	"errors"
-	"maps"
-	"slices"
+	"fmt"
 
 	"github.com/srcp/srcp/internal/parallel/schedule"
 )
 
-// outcome is the results of a chunk: a part for each item, or one for all.
-type outcome struct {
+const (
+	// ledgerMemory is how many bytes of results wait for their turn in memory. The rest wait in a file.
+	ledgerMemory = 32 << 20
+	// maxSpill is the size of that file at which no later items are handed out, unless it is the journal.
+	maxSpill = 4 << 30
+)
+
+// entry is a record's body that waits for its turn, in memory or in a file.
+type entry struct {
 	schedule.Range
-	parts [][]byte
+	body   []byte
+	stored extent
+	// failure is set for an item that has failed for good.
+	failure *ItemError
 }
 
-func (o *outcome) wellFormed() bool {
-	return o.Len() > 0 && (len(o.parts) == 1 || len(o.parts) == o.Len())
-}
-
-// ledger puts outcomes in order.
+// ledger puts results in order.
 type ledger struct {
-	// next is the first item not yet delivered, and early holds the outcomes past it, by their first item.
+	// next is the first item not yet delivered, and early holds the entries past it, by their first item.
 	next  int
-	early map[int]outcome
-	done  int
+	early map[int]entry
+	// highest is the first item of the last entry, and held the bytes in memory.
+	highest, held int
+
+	// spill has spillSize bytes, and spilled entries that are still needed.
+	spill     *scratchFile
+	spillSize int64
+	spilled   int
 }
 
-func (l *ledger) add(o outcome) {
-	l.early[o.From] = o
-	l.done += o.Len()
+func (l *ledger) add(e entry) {
+	if e.From != l.next && l.held+len(e.body) > ledgerMemory && e.body != nil && (e.stored.file != nil || l.store(&e)) {
+		e.body = nil
+	}
+	l.early[e.From], l.highest, l.held = e, max(l.highest, e.From), l.held+len(e.body)
+}
+
+// store writes an entry to the spill file. If it cannot, the entry stays in memory and horizon pushes back.
+func (l *ledger) store(e *entry) (ok bool) {
+	var err error
+	if l.spill == nil {
+		l.spill, err = newScratchFile()
+	}
+	if err == nil {
+		_, err = l.spill.WriteAt(e.body, l.spillSize)
+	}
+	if err == nil {
+		e.stored = extent{l.spill, l.spillSize, len(e.body)}
+		l.spillSize, l.spilled = l.spillSize+int64(len(e.body)), l.spilled+1
+	}
+	return err == nil
+}
+
+// horizon returns the item from which none should be handed out for want of room, or zero.
+func (l *ledger) horizon() int {
+	if l.held > ledgerMemory || l.spillSize > maxSpill {
+		return l.highest
+	}
+	return 0
 }
 
 // deliver passes on all that is in order.
 func (l *ledger) deliver(receive func(Result) error) error {
-	for o, ok := l.early[l.next]; ok; o, ok = l.early[l.next] {
-		delete(l.early, l.next)
+	for e, ok := l.early[l.next]; ok; e, ok = l.early[l.next] {
+		o, err := l.remove(e)
+		if err != nil {
+			return fmt.Errorf("farm: cannot read back the result of item %d: %w", e.From, err)
+		}
 		for _, part := range o.parts {
-			r := Result{l.next, l.next + o.Len()/len(o.parts), part}
+			r := Result{From: l.next, To: l.next + o.Len()/len(o.parts), Data: part, Failure: e.failure}
 			if err := receive(r); err != nil {
 				return err
 			}
@@ -46,21 +86,22 @@ func (l *ledger) deliver(receive func(Result) error) error {
 	return nil
 }
 
-var errOverlap = errors.New("it holds results that overlap, or lie outside the job")
-
-// gaps returns the items that have no outcome.
-func (l *ledger) gaps(items int) (gaps []schedule.Range, err error) {
-	at := l.next
-	for _, from := range slices.Sorted(maps.Keys(l.early)) {
-		if from < at {
-			return nil, errOverlap
-		} else if from > at {
-			gaps = append(gaps, schedule.Range{From: at, To: from})
+func (l *ledger) remove(e entry) (o outcome, err error) {
+	delete(l.early, e.From)
+	if l.held -= len(e.body); e.body == nil {
+		if e.body, err = e.stored.read(); err != nil {
+			return o, err
 		}
-		at = l.early[from].To
 	}
-	if at < items {
-		gaps = append(gaps, schedule.Range{From: at, To: items})
+	if e.stored.file == l.spill {
+		if l.spilled--; l.spilled == 0 {
+			l.spill.discard()
+			l.spill, l.spillSize = nil, 0
+		}
 	}
-	return gaps, nil
+	o, ok := parseBody(e.body)
+	if !ok || o.Range != e.Range {
+		return o, errors.New("its file has been changed")
+	}
+	return o, nil
 }

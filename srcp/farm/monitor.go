@@ -107,6 +107,25 @@ func (m *monitor) status() (status, <-chan struct{}) {
 	return m.current, m.changed
 }
 
+// timeoutStep is the most that is counted against a timeout at once. Time during which the whole
+// process was stopped so counts for no more than this.
+const timeoutStep = 100 * time.Millisecond
+
+// withTimeout is context.WithTimeout for a clock that stands still while the worker is paused.
+func (m *monitor) withTimeout(ctx context.Context, limit time.Duration) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		for left := limit; left > 0 && m.awaitLeave(ctx) == nil; left -= timeoutStep {
+			select {
+			case <-time.After(min(left, timeoutStep)):
+			case <-ctx.Done():
+			}
+		}
+		cancel(fmt.Errorf("timed out after %v", limit))
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
 // awaitLeave returns once the worker is not paused, or ctx ends.
 func (m *monitor) awaitLeave(ctx context.Context) error {
 	for s, changed := m.status(); s.Condition.Paused && ctx.Err() == nil; s, changed = m.status() {

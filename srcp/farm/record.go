@@ -11,24 +11,41 @@ import (
 // A journal's record has a header of three little-endian 32-bit numbers: the body's length, the
 // body's CRC-32C, and that of the first two. The body is unsigned varints: the first item,
 // the number of items and the number of parts, and then each part's length and its bytes.
+// In version 2 of the journal, the body ends with an inputDigest.
 const recordHeaderSize = 12
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func appendRecord(b []byte, o outcome) []byte {
-	start := len(b)
-	b = append(b, make([]byte, recordHeaderSize)...)
-	for _, n := range []int{o.From, o.Len(), len(o.parts)} {
+// outcome is the results of some items: a part for each, or one for all.
+type outcome struct {
+	schedule.Range
+	parts [][]byte
+}
+
+func (o *outcome) wellFormed() bool {
+	return o.Len() > 0 && (len(o.parts) == 1 || len(o.parts) == o.Len())
+}
+
+func appendBodyStart(b []byte, items schedule.Range, parts int) []byte {
+	for _, n := range []int{items.From, items.Len(), parts} {
 		b = binary.AppendUvarint(b, uint64(n))
 	}
+	return b
+}
+
+func appendBody(b []byte, o outcome) []byte {
+	b = appendBodyStart(b, o.Range, len(o.parts))
 	for _, part := range o.parts {
 		b = append(binary.AppendUvarint(b, uint64(len(part))), part...)
 	}
-	header, body := b[start:], b[start+recordHeaderSize:]
-	binary.LittleEndian.PutUint32(header, uint32(len(body)))
-	binary.LittleEndian.PutUint32(header[4:], crc32.Checksum(body, castagnoli))
-	binary.LittleEndian.PutUint32(header[8:], crc32.Checksum(header[:8], castagnoli))
 	return b
+}
+
+// recordHeader is that of a body with a suffix.
+func recordHeader(body, suffix []byte) []byte {
+	header := binary.LittleEndian.AppendUint32(nil, uint32(len(body)+len(suffix)))
+	header = binary.LittleEndian.AppendUint32(header, crc32.Update(crc32.Checksum(body, castagnoli), castagnoli, suffix))
+	return binary.LittleEndian.AppendUint32(header, crc32.Checksum(header, castagnoli))
 }
 
 // bodySize returns the length that an intact header at the start of b gives.
@@ -40,13 +57,18 @@ func bodySize(b []byte) (size int, ok bool) {
 	return int(claimed), claimed <= maxMessage
 }
 
-// parseRecord returns the record that fills b, whose parts point into it.
-func parseRecord(b []byte) (o outcome, ok bool) {
+// recordBody returns the body of the record that fills b, or nil if that is damaged.
+func recordBody(b []byte) []byte {
 	size, ok := bodySize(b)
 	if !ok || len(b) != recordHeaderSize+size || binary.LittleEndian.Uint32(b[4:]) != crc32.Checksum(b[recordHeaderSize:], castagnoli) {
-		return o, false
+		return nil
 	}
-	b = b[recordHeaderSize:]
+	return b[recordHeaderSize:]
+}
+
+// parseBody returns the outcome that fills b, whose parts point into it.
+func parseBody(b []byte) (o outcome, ok bool) {
+	ok = true
 	number := func(most int) int {
 		n, used := binary.Uvarint(b)
 		if ok = ok && used > 0 && n <= uint64(most); !ok {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/srcp/srcp/internal/parallel/schedule"
@@ -20,6 +21,8 @@ const (
 	// leastStay outlasts a waiting worker's pause between tries. After a shorter job, some
 	// would never learn that it was over.
 	leastStay = 1500 * time.Millisecond
+	// timeoutMargin is how many times slower than expected a chunk may be, and still end within the timeout.
+	timeoutMargin = 4
 )
 
 // run is a Coordinator at work. One goroutine makes all decisions.
@@ -27,35 +30,44 @@ type run struct {
 	*Coordinator
 	receive func(Result) error
 	began   time.Time
-	events  chan event
+	events  chan *event
+	// spooled counts the bytes of events' payloads that are in memory.
+	spooled atomic.Int64
 	streams sync.WaitGroup
 	// farewell is set before the streams' context ends.
 	farewell order
 
 	ledger
-	resumed int
-	farm    *schedule.Farm
-	cores   []*core
-	// workers is by process, and arrivals in order.
-	workers  map[string]*WorkerReport
-	arrivals []*WorkerReport
+	intake
+	done, failed, resumed int
+	// itemBytes is an estimate of the size of an item's result.
+	itemBytes int
+	farm      *schedule.Farm
+	cores     []*core
+	// workers is by process, and joined in order.
+	workers map[string]*WorkerReport
+	joined  []*WorkerReport
 }
 
 func newRun(c *Coordinator, receive func(Result) error) *run {
 	return &run{
-		Coordinator: c, receive: receive, began: time.Now(), events: make(chan event),
-		ledger: ledger{early: map[int]outcome{}}, workers: map[string]*WorkerReport{},
+		Coordinator: c, receive: receive, began: time.Now(), events: make(chan *event),
+		ledger: ledger{early: map[int]entry{}}, workers: map[string]*WorkerReport{},
+		intake: intake{known: c.job.Items, ended: c.job.Source == nil, arrivals: newQueue[arrival](), inputs: map[int][]byte{}},
 	}
 }
 
 func (r *run) now() time.Duration { return time.Since(r.began) }
 
 func (r *run) run(ctx context.Context) error {
-	todo, err := r.resume(ctx)
-	if err != nil {
+	defer func() { r.spill.discard() }()
+	r.farm = schedule.New(schedule.Config{
+		Rule: r.plan.Rule, Unit: r.job.Chunk, Attempts: r.job.Attempts, Quorum: r.job.Quorum, Fit: r.fit,
+		Copies: r.job.Copies, KeepGoing: r.job.KeepGoing, Longest: r.job.Timeout / timeoutMargin,
+	}, nil)
+	if err := r.resume(ctx); err != nil {
 		return err
 	}
-	r.farm = schedule.New(schedule.Config{Rule: r.plan.Rule, Unit: r.job.Chunk, Attempts: r.job.Attempts, Quorum: r.job.Quorum, Fit: r.job.fit}, todo)
 
 	// Workers are let in for a moment after the streams have been told to end.
 	door, closeDoor := context.WithCancel(context.Background())
@@ -63,8 +75,15 @@ func (r *run) run(ctx context.Context) error {
 	defer r.streams.Wait()
 	defer closeDoor()
 	defer closeStreams()
-	r.streams.Go(func() { r.accept(door, open) })
-	err = r.direct(ctx)
+	r.streams.Go(func() { r.acceptPipes(open) })
+	if r.listener != nil {
+		r.streams.Go(func() { r.accept(door, open) })
+	}
+	if !r.ended {
+		// Nothing waits for it, since a read of standard input cannot be interrupted.
+		go r.job.feed(open, r.arrivals)
+	}
+	err := r.direct(ctx)
 	for len(r.cores) > 0 {
 		r.leave(r.cores[0], r.now())
 	}
@@ -72,45 +91,45 @@ func (r *run) run(ctx context.Context) error {
 		return err
 	}
 	r.farewell.End = true
-	if f := r.farm.Failure(); f != nil {
+	switch f := r.farm.Failure(); {
+	case f != nil:
 		err = &ItemError{Item: f.Item, Attempts: r.job.Attempts, Worker: r.workers[f.Machine].Name, Reason: f.Reason}
 		r.farewell.Failure = fmt.Sprintf("item %d kept failing", f.Item)
+	case r.sourceErr != nil:
+		err, r.farewell.Failure = fmt.Errorf("farm: %w", r.sourceErr), "its input could not be read"
+	case r.failed > 0:
+		r.farewell.Failure = fmt.Sprintf("%d of %d", r.failed, r.known)
+		err = fmt.Errorf("farm: %w: %s", ErrItemsFailed, r.farewell.Failure)
+		r.farewell.Failure += " items failed"
 	}
-	closeStreams()
-	select {
-	case <-time.After(leastStay - r.now()):
-	case <-ctx.Done():
+	if closeStreams(); r.listener != nil {
+		select {
+		case <-time.After(leastStay - r.now()):
+		case <-ctx.Done():
+		}
 	}
 	return err
 }
 
-// resume delivers what the journal holds, and returns the rest.
-func (r *run) resume(ctx context.Context) ([]schedule.Range, error) {
-	if r.journal == nil {
-		return r.gaps(r.job.Items)
+// resume takes in the items that are known from the start, and delivers what the journal holds of them.
+func (r *run) resume(ctx context.Context) (err error) {
+	if r.journal != nil {
+		r.stored, err = r.journal.index(ctx)
 	}
-	var stopped error
-	err := r.journal.replay(func(o outcome) error {
-		if _, twice := r.early[o.From]; twice || o.From < r.next || o.To > r.job.Items {
-			return r.journal.wrap(errOverlap)
-		}
-		if r.add(o); ctx.Err() != nil {
-			stopped = context.Cause(ctx)
-		} else {
-			stopped = r.deliver(r.receive)
-		}
-		return stopped
-	})
-	if r.resumed = r.done; stopped != nil {
-		return nil, stopped
-	} else if err != nil {
-		return nil, fmt.Errorf("farm: %w", err)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err == nil {
+		err = r.admit()
 	}
-	todo, err := r.gaps(r.job.Items)
 	if err != nil {
-		return nil, fmt.Errorf("farm: %w", r.journal.wrap(err))
+		return fmt.Errorf("farm: %w", err)
 	}
-	return todo, nil
+	return r.deliver(func(result Result) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return r.receive(result)
+	})
 }
 
 func (r *run) direct(ctx context.Context) (err error) {
@@ -118,13 +137,16 @@ func (r *run) direct(ctx context.Context) (err error) {
 	defer tick.Stop()
 	defer sync.Stop()
 	defer r.tellProgress()
-	for !r.farm.Done() {
+	for !r.farm.Done() || !r.ended && r.farm.Failure() == nil {
 		ticked := false
 		select {
 		case e := <-r.events:
-			err = r.handle(&e)
+			err = r.handle(e)
+		case <-r.arrived():
+			err = r.takeArrivals()
 		case <-tick.C:
 			ticked = true
+			r.tellLate(r.now())
 			r.tellProgress()
 		case <-sync.C:
 			if r.journal != nil {
@@ -140,61 +162,31 @@ func (r *run) direct(ctx context.Context) (err error) {
 		if err := r.deliver(r.receive); err != nil {
 			return err
 		}
+		if r.farm.HoldBack(r.horizon()); r.farm.Pending() {
+			// Delivering may have made room.
+			r.giveOrders(false)
+		}
 	}
 	return nil
 }
 
 func (r *run) tellProgress() {
 	if r.job.Progress != nil {
-		r.job.Progress(Progress{Done: r.done, Cores: len(r.cores)})
+		r.job.Progress(Progress{Done: r.done, Cores: len(r.cores), Items: r.known, Failed: r.failed})
 	}
-}
-
-func (r *run) handle(e *event) error {
-	c := e.core
-	if e.gone {
-		r.leave(c, e.at)
-		return nil
-	} else if c.Worker == nil {
-		r.join(c)
-	}
-	if c.Condition = e.Condition; c.HasSensor {
-		c.report.Hottest = higher(c.report.Hottest, e.Celsius)
-	}
-	if !e.Finished {
-		return nil
-	}
-	o, intact := parseRecord(e.Record)
-	if !c.Busy() || e.Failure == "" && (!intact || o.Range != c.chunk) {
-		c.expel()
-		return nil
-	}
-	c.report.Busy += e.at - c.startedAt
-	switch {
-	case e.Failure != "" && r.farm.Fail(e.at, c.Worker, brief(e.Failure)):
-		c.report.Failed++
-	case e.Failure == "" && r.farm.Complete(e.at, c.Worker):
-		c.report.Items += o.Len()
-		c.report.Chunks++
-		if r.add(o); r.journal != nil {
-			return r.journal.append(e.Record)
-		}
-	default:
-		c.report.Lost++
-	}
-	return nil
 }
 
 func (r *run) join(c *core) {
 	if c.report = r.workers[c.Process]; c.report == nil {
 		c.report = &WorkerReport{Name: brief(c.Name), Hottest: math.NaN()}
-		r.workers[c.Process], r.arrivals = c.report, append(r.arrivals, c.report)
+		r.workers[c.Process], r.joined = c.report, append(r.joined, c.report)
 	}
 	speed := c.hello.Speed
 	if !validSpeed(speed) {
 		speed = 1
 	}
 	c.Worker, r.cores = r.farm.Join(c.Process, speed), append(r.cores, c)
+	c.Itemwise = c.EachItem
 }
 
 func (r *run) leave(c *core, at time.Duration) {
@@ -220,14 +212,20 @@ func (r *run) giveOrders(ticked bool) {
 			continue
 		} else if chunk, ok := r.farm.Assign(now, c.Worker); ok {
 			c.chunk, c.startedAt, c.dropped = chunk, now, false
-			c.tell(order{Chunk: r.job.chunk(chunk)})
+			c.tell(order{Chunk: r.chunk(chunk)})
+		}
+	}
+	anyIdle := ticked && slices.ContainsFunc(r.cores, func(c *core) bool { return !c.Busy() && !c.Paused })
+	for i := 0; i < len(r.cores) && (anyIdle || r.farm.Failure() != nil); i++ {
+		if c := r.cores[i]; r.farm.ShouldTrim(now, c.Worker, anyIdle) {
+			c.tell(order{Trim: true})
 		}
 	}
 }
 
 func (r *run) report() Report {
-	report := Report{Resumed: r.resumed}
-	for _, w := range r.arrivals {
+	report := Report{Resumed: r.resumed, Items: r.known, Failed: r.failed}
+	for _, w := range r.joined {
 		report.Workers = append(report.Workers, *w)
 	}
 	return report

@@ -35,9 +35,7 @@ func (s sysfs) read() reading {
 	}
 	for _, chip := range s.glob("class/hwmon/hwmon*") {
 		if processorSensor.MatchString(s.text(chip, "name")) {
-			for _, input := range s.glob(chip + "/temp*_input") {
-				r.cpu = higher(r.cpu, plausible(s.number(path.Split(input))/1000))
-			}
+			r.cpu = higher(r.cpu, s.hottest(chip))
 		}
 	}
 	for _, supply := range s.glob("class/power_supply/*") {
@@ -52,6 +50,25 @@ func (s sysfs) read() reading {
 		}
 	}
 	return r
+}
+
+// hottest leaves out Tctl if the chip also gives Tdie. On some AMD processors Tctl is a value for
+// controlling fans, up to 27 °C above the real temperature.
+func (s sysfs) hottest(chip string) float64 {
+	celsius, control, hasDie := math.NaN(), math.NaN(), false
+	for _, input := range s.glob(chip + "/temp*_input") {
+		value := plausible(s.number(path.Split(input)) / 1000)
+		label := s.text(path.Split(strings.TrimSuffix(input, "input") + "label"))
+		if label == "Tctl" {
+			control = higher(control, value)
+		} else {
+			celsius, hasDie = higher(celsius, value), hasDie || label == "Tdie" && !math.IsNaN(value)
+		}
+	}
+	if hasDie {
+		return celsius
+	}
+	return higher(celsius, control)
 }
 
 func (s sysfs) glob(pattern string) []string {

@@ -41,6 +41,8 @@ func TestWhatPausesAWorker(t *testing.T) {
 		{sysfs(battery + "scope=Device status=Discharging capacity=1"), "", "NaN"},
 		{sysfs(battery+"temp=401", zone+"type=cpu0 temp=70000"), "the battery is at 40.1 °C, and its limit is 40", ""},
 		{sysfs("hwmon/hwmon2 name=k10temp temp1_input=60000 temp3_input=90500"), "the processor is at 90.5 °C, and its limit is 90", ""},
+		{sysfs("hwmon/hwmon2 name=k10temp temp1_label=Tctl temp1_input=97000 temp2_label=Tdie temp2_input=70000"), "", "70"},
+		{sysfs("hwmon/hwmon2 name=k10temp temp1_label=Tctl temp1_input=80000 temp3_label=Tccd1 temp3_input=70000"), "", "80"},
 		{sysfs(battery + "status=Discharging capacity=19"), "the battery is at 19%, and its limit is 20", ""},
 		{sysfs(battery + "health=Overheat"), "the battery says that it is overheated", ""},
 	}, func(t *testing.T, s sensed) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"sync"
 	"time"
@@ -17,6 +18,8 @@ const (
 	retryPause = 250 * time.Millisecond
 	// A try gets firstTry, and twice as long after each silent one, up to longestTry.
 	firstTry, longestTry = time.Second, 8 * time.Second
+	// batchTime is how long a result waits for others to share its message.
+	batchTime = 10 * time.Millisecond
 )
 
 // absence is a failure after which the coordinator may come back.
@@ -68,7 +71,10 @@ func (c *crew) noteTrouble(err error) {
 	c.troubled = err != nil
 }
 
-func (c *crew) dial(ctx context.Context, limit time.Duration) (*srcp.Conn, error) {
+func (c *crew) dial(ctx context.Context, limit time.Duration) (stream, error) {
+	if c.local != nil {
+		return c.local.connect(ctx)
+	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	conn, err := srcp.Dial(ctx, c.address, network(c.Network))
@@ -87,7 +93,7 @@ func (c *crew) dial(ctx context.Context, limit time.Duration) (*srcp.Conn, error
 }
 
 // attend works through one stream, and always returns an error.
-func (c *crew) attend(ctx context.Context, conn *srcp.Conn) (welcomed bool, err error) {
+func (c *crew) attend(ctx context.Context, conn stream) (welcomed bool, err error) {
 	leave := func() { _ = conn.Abort("the worker has left") }
 	defer leave()
 	defer context.AfterFunc(ctx, leave)()
@@ -99,8 +105,8 @@ func (c *crew) attend(ctx context.Context, conn *srcp.Conn) (welcomed bool, err 
 	switch {
 	case err != nil:
 		return false, absence{err}
-	case w.Version != protocolVersion:
-		return false, versionError(w.Version)
+	case w.Version > protocolVersion || max(w.Version, w.Latest) < c.hello.Version:
+		return false, versionError(w.Version, protocolVersion)
 	case !c.job.CompareAndSwap(nil, &w.Job) && *c.job.Load() != w.Job:
 		// Its items may need another function.
 		return false, fmt.Errorf("the coordinator at %s now runs another job", c.address)
@@ -108,8 +114,9 @@ func (c *crew) attend(ctx context.Context, conn *srcp.Conn) (welcomed bool, err 
 	c.noteTrouble(nil)
 	c.monitor.useThermostat(w.Thermostat)
 
-	s := shift{crew: c, link: l, orders: make(chan order), outcomes: make(chan finish, 1)}
+	s := shift{crew: c, link: l, orders: make(chan order), welcome: w, timeout: cmp.Or(min(w.Timeout, c.Timeout), max(w.Timeout, c.Timeout))}
 	ctx, end := context.WithCancelCause(ctx)
+	defer s.discardAll()
 	defer s.helpers.Wait()
 	defer leave()
 	defer end(nil)
@@ -120,15 +127,22 @@ func (c *crew) attend(ctx context.Context, conn *srcp.Conn) (welcomed bool, err 
 // shift is one core's time with one coordinator.
 type shift struct {
 	*crew
-	link     *link
-	orders   chan order
-	outcomes chan finish
-	helpers  sync.WaitGroup
+	link    *link
+	welcome welcome
+	timeout time.Duration
+	orders  chan order
+	helpers sync.WaitGroup
+
+	// These belong to obey. assignment is nil while the core is idle.
+	assignment *assignment
+	unsent     []*result
 }
 
-type finish struct {
-	outcome
-	err error
+func (s *shift) discardAll() {
+	if s.assignment != nil {
+		s.unsent = append(s.unsent, s.assignment.results.take()...)
+	}
+	s.discardUnsent()
 }
 
 func (s *shift) listen(ctx context.Context) error {
@@ -151,41 +165,64 @@ func (s *shift) listen(ctx context.Context) error {
 }
 
 func (s *shift) obey(ctx context.Context) error {
-	drop, busy := func() {}, false
 	now, changed := s.monitor.status()
-	for tell := true; ; {
-		if tell && send(s.link, now) != nil {
+	var due <-chan time.Time
+	for err := send(s.link, now); ; {
+		if errors.Is(err, ErrUnfit) || errors.Is(err, errProtocol) {
+			return err
+		} else if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+			return scratchError{err}
+		} else if err != nil {
 			return s.awaitVerdict(ctx)
 		}
+		var ready, full, last <-chan struct{}
+		if a := s.assignment; a != nil {
+			ready, full, last = a.results.ready, a.results.full, a.last
+		}
+		flush := false
 		select {
 		case o := <-s.orders:
-			if tell = false; o.Chunk == nil {
-				drop()
-			} else if busy || !o.Chunk.wellFormed() {
-				return errors.New("the coordinator broke the farm protocol")
-			} else {
-				drop, busy = s.start(ctx, *o.Chunk), true
-			}
-		case f := <-s.outcomes:
-			if errors.Is(f.err, ErrUnfit) {
-				return f.err
-			}
-			now, changed = s.monitor.status()
-			if tell, busy, now.Finished = true, false, true; f.err != nil {
-				now.Failure = cmp.Or(brief(f.err.Error()), "an error with no text")
-			} else {
-				now.Record = appendRecord(nil, f.outcome)
-			}
+			err = s.follow(ctx, o)
+		case <-ready:
+			due = time.After(batchTime)
+		case <-due:
+			flush = s.assignment != nil
+		case <-full:
+			flush = true
+		case <-last:
+			flush = true
 		case <-changed:
 			now, changed = s.monitor.status()
-			tell = true
+			err = send(s.link, now)
 		case <-ctx.Done():
 		}
 		// A chunk that was cut short has not failed.
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
+		} else if flush {
+			err = s.sendResults()
 		}
 	}
+}
+
+var errProtocol = errors.New("the coordinator broke the farm protocol")
+
+func (s *shift) follow(ctx context.Context, o order) error {
+	switch {
+	case o.Chunk != nil && (s.assignment != nil || !o.Chunk.wellFormed()):
+		return errProtocol
+	case o.Chunk != nil:
+		s.assignment = s.start(ctx, *o.Chunk)
+	case s.assignment == nil:
+		// The chunk ended while the order was on its way.
+	case o.Trim && s.eachItem:
+		now, _ := s.monitor.status()
+		now.End = s.assignment.trim()
+		return send(s.link, now)
+	case o.Drop:
+		s.assignment.drop()
+	}
+	return nil
 }
 
 // awaitVerdict lets the listener read on after a failed send, since it may yet find that the job is over.
@@ -201,29 +238,4 @@ func (s *shift) awaitVerdict(ctx context.Context) error {
 
 func (c *Chunk) wellFormed() bool {
 	return c.From >= 0 && c.From < c.To && c.To-c.From <= maxChunk && (len(c.Inputs) == 0 || len(c.Inputs) == c.To-c.From)
-}
-
-// start computes a chunk in the background, and returns what cuts that short.
-func (s *shift) start(ctx context.Context, chunk Chunk) (drop func()) {
-	ctx, drop = context.WithCancel(ctx)
-	s.helpers.Go(func() {
-		f := finish{err: errors.New("the function ended its goroutine")}
-		defer func() {
-			if cause := recover(); cause != nil {
-				f.err = fmt.Errorf("panic: %v", cause)
-			}
-			drop()
-			s.outcomes <- f
-		}()
-		f.From, f.To = chunk.From, chunk.To
-		f.parts, f.err = s.compute(ctx, chunk, s.monitor)
-		size := 0
-		for _, part := range f.parts {
-			size += len(part)
-		}
-		if f.err == nil && size > MaxResult {
-			f.err = fmt.Errorf("the result has more than %d MiB", MaxResult>>20)
-		}
-	})
-	return drop
 }

@@ -41,7 +41,7 @@ func TestAWorkerNoticesALossWhileItSendsWithAnOrderUnread(t *testing.T) {
 	l := newLink(conn)
 	_, err = receiveGreeting[hello](l)
 	check(err)
-	check(send(l, welcome{Version: protocolVersion}))
+	check(send(l, welcome{Version: firstVersion, Latest: protocolVersion}))
 	_, err = receive[status](l)
 	check(err)
 	check(send(l, order{Chunk: &Chunk{To: 1}}))

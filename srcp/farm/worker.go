@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -27,6 +28,10 @@ type Worker struct {
 	// Patience is how long to keep trying for a coordinator that is not there, at the start or
 	// after losing it. The default is five minutes, and a negative time means for ever.
 	Patience time.Duration
+	// Timeout is as in Job. If both are set, the shorter holds.
+	Timeout time.Duration
+	// EachItem has WorkStreams call its function for one item at a time, as Work does.
+	EachItem bool
 
 	// The worker pauses while its battery or its processor is hotter than these, in °C, by
 	// default 40 and 90. It goes on once that has cooled by two degrees.
@@ -58,6 +63,8 @@ type Chunk struct {
 	From, To int
 	// Inputs has one for each item, or none if the job has no input.
 	Inputs [][]byte
+	// Multiline is set if they may hold line breaks, and so cannot be passed on as lines.
+	Multiline bool
 }
 
 var (
@@ -69,28 +76,23 @@ var (
 )
 
 // Work calls f for items from the coordinator at "host:port", until the job is done or ctx
-// ends. It keeps each result until its chunk is over, so f must not reuse one. An error or a panic
-// is the item's failure. f's context ends when its result is no longer wanted, and Work waits for it.
+// ends. It keeps each result until it is sent, so f must not reuse one. An error or a panic
+// is the failure of that item alone.
+// f's context ends when its result is no longer wanted, and Work waits for it.
 func Work(ctx context.Context, address string, config Worker, f func(context.Context, Item) ([]byte, error)) error {
 	if f == nil {
 		return errNoFunction
 	}
-	return work(ctx, address, &config, func(ctx context.Context, c Chunk, m *monitor) (parts [][]byte, err error) {
-		for item, size := (Item{Index: c.From}), 0; item.Index < c.To && size <= MaxResult; item.Index++ {
-			if len(c.Inputs) > 0 {
-				item.Input = c.Inputs[item.Index-c.From]
-			}
-			if err := m.awaitLeave(ctx); err != nil {
-				return nil, err
-			}
-			part, err := f(ctx, item)
-			if err != nil {
-				return nil, err
-			}
-			parts, size = append(parts, part), size+len(part)
+	c := &crew{Worker: &config, address: address, eachItem: true, compute: func(ctx context.Context, c Chunk, output *spool) error {
+		item := Item{Index: c.From}
+		if len(c.Inputs) > 0 {
+			item.Input = c.Inputs[0]
 		}
-		return parts, nil
-	})
+		data, err := f(ctx, item)
+		output.adopt(data)
+		return err
+	}}
+	return c.work(ctx)
 }
 
 // WorkChunks is Work with one call, and one result, for a whole chunk. Chunks vary from run to
@@ -99,10 +101,32 @@ func WorkChunks(ctx context.Context, address string, config Worker, f func(conte
 	if f == nil {
 		return errNoFunction
 	}
-	return work(ctx, address, &config, func(ctx context.Context, c Chunk, _ *monitor) ([][]byte, error) {
-		result, err := f(ctx, c)
-		return [][]byte{result}, err
-	})
+	c := &crew{Worker: &config, address: address, compute: func(ctx context.Context, c Chunk, output *spool) error {
+		data, err := f(ctx, c)
+		output.adopt(data)
+		return err
+	}}
+	return c.work(ctx)
+}
+
+// WorkStreams is WorkChunks for a function that writes its result. Large ones wait in temporary
+// files, so the worker's memory does not grow with them. f must stop writing before it returns.
+func WorkStreams(ctx context.Context, address string, config Worker, f func(context.Context, Chunk, io.Writer) error) error {
+	c := streamingCrew(&config, f)
+	c.address = address
+	return c.work(ctx)
+}
+
+func streamingCrew(config *Worker, f func(context.Context, Chunk, io.Writer) error) *crew {
+	c := &crew{Worker: config, eachItem: config.EachItem}
+	if f != nil {
+		c.compute = func(ctx context.Context, chunk Chunk, output *spool) error { return f(ctx, chunk, output) }
+	}
+	if config.EachItem {
+		// An earlier coordinator would run items again after the failure of another.
+		c.hello.Version = piecesVersion
+	}
+	return c
 }
 
 var errNoFunction = errors.New("farm: a worker needs a function")
@@ -112,7 +136,7 @@ const maxJobs = 1024
 
 func validSpeed(speed float64) bool { return speed >= 1e-9 && speed <= 1e9 }
 
-func (c *Worker) fill(address string) error {
+func (c *Worker) fill() error {
 	host, _ := os.Hostname()
 	c.Name = cmp.Or(c.Name, fmt.Sprintf("%s/%d", host, os.Getpid()))
 	c.Jobs, c.Speed, c.Patience = cmp.Or(c.Jobs, 1), cmp.Or(c.Speed, 1), cmp.Or(c.Patience, 5*time.Minute)
@@ -120,9 +144,9 @@ func (c *Worker) fill(address string) error {
 	if c.Sysfs == nil {
 		c.Sysfs = os.DirFS("/sys")
 	}
-	switch _, port, err := net.SplitHostPort(address); {
-	case err != nil || port == "":
-		return fmt.Errorf("the coordinator's address is %q: it must be HOST:PORT", address)
+	switch {
+	case c.Timeout < 0:
+		return errors.New("the timeout must not be negative")
 	case c.Jobs < 0 || c.Jobs > maxJobs:
 		return fmt.Errorf("%d jobs are asked for: a worker runs from 1 to %d", c.Jobs, maxJobs)
 	case !validSpeed(c.Speed):
@@ -138,7 +162,12 @@ type crew struct {
 	*Worker
 	address string
 	hello   hello
-	compute func(context.Context, Chunk, *monitor) ([][]byte, error)
+	// local is the coordinator, if that is in this process.
+	local    *Coordinator
+	compute  func(context.Context, Chunk, *spool) error
+	eachItem bool
+	// spooled counts the bytes of results that are in memory.
+	spooled atomic.Int64
 	monitor *monitor
 	// job is the first that any core was welcomed to.
 	job atomic.Pointer[identity]
@@ -151,12 +180,21 @@ type crew struct {
 // errDone is how the cores end after a job that succeeded.
 var errDone = errors.New("the job is done")
 
-func work(ctx context.Context, address string, config *Worker, compute func(context.Context, Chunk, *monitor) ([][]byte, error)) error {
-	if err := config.fill(address); err != nil {
+func (c *crew) work(ctx context.Context) error {
+	if c.compute == nil {
+		return errNoFunction
+	}
+	if _, port, err := net.SplitHostPort(c.address); c.local == nil && (err != nil || port == "") {
+		return fmt.Errorf("farm: the coordinator's address is %q: it must be HOST:PORT", c.address)
+	}
+	if err := c.fill(); err != nil {
 		return fmt.Errorf("farm: %w", err)
 	}
-	c := &crew{Worker: config, address: address, compute: compute, monitor: newMonitor(config)}
-	c.hello = hello{Version: protocolVersion, Name: brief(c.Name), Process: rand.Text(), Speed: c.Speed}
+	c.monitor = newMonitor(c.Worker)
+	c.hello = hello{
+		Version: max(c.hello.Version, firstVersion), Latest: protocolVersion,
+		Name: brief(c.Name), Process: rand.Text(), Speed: c.Speed, EachItem: c.eachItem,
+	}
 	shared, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	var all sync.WaitGroup

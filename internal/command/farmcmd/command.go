@@ -1,69 +1,146 @@
 package farmcmd
 
 import (
-	"bytes"
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"os/exec"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/srcp/srcp/srcp/farm"
 )
 
-// pipeGrace is how long a command's children may keep its pipes open after it has ended.
-const pipeGrace = 2 * time.Second
+const (
+	// lingerNotice is how long a command's children may keep its output open before the user is told.
+	lingerNotice = 5 * time.Second
+	// killGrace is how long a command gets to clean up between SIGTERM and SIGKILL.
+	killGrace = time.Second
+)
 
-// command is what a worker runs for each chunk.
+// command is what a worker runs for each item or chunk.
 type command struct {
-	program   string
-	args      []string
-	maxResult int
-	groups    groups
+	// path is where the program of that name was found.
+	name, path string
+	template
+	groups groups
 	// warning is about children that are left behind.
 	warning sync.Once
 }
 
-func newCommand(words []string) (*command, error) {
-	if _, err := exec.LookPath(words[0]); err != nil {
+func newCommand(words []string, eachItem bool) (*command, error) {
+	path, err := exec.LookPath(words[0])
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w; no shell is involved, so name a program, or use sh -c", farm.ErrUnfit, err)
 	}
-	return &command{program: words[0], args: words[1:], maxResult: farm.MaxResult}, nil
+	return &command{name: words[0], path: path, template: newTemplate(words, eachItem)}, nil
 }
 
-func (c *command) run(ctx context.Context, chunk farm.Chunk) ([]byte, error) {
+// run returns once the command has ended, and all that share its output have closed that.
+func (c *command) run(ctx context.Context, chunk farm.Chunk, out io.Writer) error {
+	args, environment := c.fill(chunk)
+	cmd := &exec.Cmd{Path: c.path, Args: append([]string{c.name}, args...)}
+	if environment != nil {
+		cmd.Env = append(os.Environ(), environment...)
+	}
+	if err := checkArguments(args, environment); err != nil {
+		return err
+	}
+	child, err := c.groups.start(cmd, !c.eachItem && len(chunk.Inputs) > 0)
+	if err != nil {
+		return c.explainStart(err)
+	}
+	defer child.release()
+
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	stdout, stderr := &result{limit: c.maxResult, overflow: stop}, &complaints{}
-	cmd := exec.CommandContext(ctx, c.program, c.argsFor(chunk)...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, pipeGrace
-	if len(chunk.Inputs) > 0 {
-		cmd.Stdin = bytes.NewReader(append(bytes.Join(chunk.Inputs, []byte("\n")), '\n'))
+	if child.stdin != nil {
+		go writeInputs(child.stdin, chunk)
 	}
-	switch err := c.groups.run(cmd); {
+	var stderr complaints
+	var stdoutOpen, outputOpen sync.WaitGroup
+	stdoutOpen.Go(func() {
+		if err := pump(out, child.stdout); err != nil {
+			stop(err)
+		}
+	})
+	outputOpen.Go(func() { _ = pump(&stderr, child.stderr) }) // It never refuses.
+	ended := make(chan error, 1)
+	go func() {
+		err := cmd.Wait()
+		notice := time.AfterFunc(lingerNotice, c.warnOfChildren)
+		stdoutOpen.Wait()
+		outputOpen.Wait()
+		notice.Stop()
+		ended <- err
+	}()
+
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		terminateGroup(cmd.Process)
+		select {
+		case <-ended:
+		case <-time.After(killGrace):
+			// A child that has left the group may still hold the pipe.
+			_ = child.stdout.Close()
+			stdoutOpen.Wait()
+		}
+	}
+	switch {
 	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case cmd.Process == nil:
-		return nil, fmt.Errorf("%w: %w", farm.ErrUnfit, err)
-	case errors.Is(err, exec.ErrWaitDelay):
-		c.warning.Do(func() {
-			say("%s has ended before its children, whose further output is lost: make it wait for them", c.program)
-		})
+		return context.Cause(ctx)
 	case err != nil && stderr.lastLine() != "":
-		return nil, fmt.Errorf("%w: %s", err, stderr.lastLine())
-	case err != nil:
-		return nil, err
+		return fmt.Errorf("%w: %s", err, stderr.lastLine())
 	}
-	return stdout.data, nil
+	return err
 }
 
-func (c *command) argsFor(chunk farm.Chunk) (args []string) {
-	bounds := strings.NewReplacer("{from}", strconv.Itoa(chunk.From), "{to}", strconv.Itoa(chunk.To))
-	for _, arg := range c.args {
-		args = append(args, bounds.Replace(arg))
+func (c *command) warnOfChildren() {
+	c.warning.Do(func() {
+		say("%s has ended, but its children keep its output open: waiting for them; redirect their output if it is no part of the result", c.name)
+	})
+}
+
+// explainStart tells the item's fault from the worker's.
+func (c *command) explainStart(err error) error {
+	switch {
+	case errors.Is(err, syscall.E2BIG) && c.eachItem:
+		return errors.New("the item is too long for an argument: use a command without {}, which reads items on standard input")
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+		err = fmt.Errorf("%w; lower --jobs, or raise ulimit -n", err)
+	case errors.Is(err, syscall.EAGAIN):
+		err = fmt.Errorf("%w; lower --jobs, or raise ulimit -u", err)
 	}
-	return args
+	return fmt.Errorf("%w: %w", farm.ErrUnfit, err)
+}
+
+func checkArguments(args, environment []string) error {
+	for _, arg := range slices.Concat(args, environment) {
+		if strings.ContainsRune(arg, 0) {
+			return errors.New("the item holds a NUL byte, which no argument can: if those end the items, give -0")
+		}
+	}
+	return nil
+}
+
+// writeInputs ignores errors, since a command need not read its input.
+func writeInputs(stdin io.WriteCloser, chunk farm.Chunk) {
+	defer stdin.Close()
+	terminator := byte('\n')
+	if chunk.Multiline {
+		terminator = 0
+	}
+	w := bufio.NewWriter(stdin)
+	for _, input := range chunk.Inputs {
+		_, _ = w.Write(input)
+		_ = w.WriteByte(terminator)
+	}
+	_ = w.Flush()
 }

@@ -23,8 +23,13 @@ const patience = time.Minute
 var programs = map[string]func(args []string) int{"srcpfarm": Main, "countprimes": countPrimes}
 
 func TestMain(m *testing.M) {
-	os.Exit(testlan.Main(programs, func(string) int {
+	os.Exit(testlan.Main(programs, func(dir string) int {
 		_ = os.Unsetenv("SRCP_PATH") // On Linux it cannot fail.
+		// The default key is there from the start, so that what a coordinator says does not depend on the order of tests.
+		if err := errors.Join(os.Setenv("XDG_CONFIG_HOME", dir), createKeyFile(filepath.Join(dir, "srcp", "farm.key"))); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
 		return m.Run()
 	}))
 }

@@ -4,14 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
-	"github.com/srcp/srcp/internal/command/security"
 	"github.com/srcp/srcp/internal/parallel/schedule"
-	"github.com/srcp/srcp/srcp"
 )
 
 const (
@@ -32,14 +32,18 @@ func newFlagSet() *flagSet {
 	return &flagSet{flags}
 }
 
-// integer is always decimal: pflag's own would take 010 for eight.
 func (f *flagSet) integer(value *int, name string, least, most int) {
-	f.Func(name, "", func(text string) (err error) {
+	f.Func(name, "", parseInteger(value, least, most))
+}
+
+// parseInteger is always decimal: pflag's own would take 010 for eight.
+func parseInteger(value *int, least, most int) func(string) error {
+	return func(text string) (err error) {
 		if *value, err = strconv.Atoi(text); err != nil || *value < least || *value > most {
 			return fmt.Errorf("it must be a whole number from %d to %d", least, most)
 		}
 		return nil
-	})
+	}
 }
 
 func (f *flagSet) number(value *float64, name string, least, most float64) {
@@ -66,6 +70,23 @@ func (f *flagSet) filename(value *string, name string) {
 	})
 }
 
+func (f *flagSet) jobs(value *int) { f.FuncP("jobs", "j", "", parseInteger(value, 0, maxJobs)) }
+
+func allCores() int { return min(runtime.GOMAXPROCS(0), maxJobs) }
+
+// timeout takes a bare number as seconds.
+func (f *flagSet) timeout(value *time.Duration) {
+	f.Func("timeout", "", func(text string) (err error) {
+		if strings.Trim(text, "0123456789.") == "" {
+			text += "s"
+		}
+		if *value, err = time.ParseDuration(text); err != nil || *value < 0 {
+			return errors.New("it must be a time such as 30s or 5m")
+		}
+		return nil
+	})
+}
+
 func (f *flagSet) schedule(value *schedule.Schedule) {
 	*value = schedule.All[0]
 	f.Func("schedule", "", func(text string) (err error) {
@@ -76,26 +97,9 @@ func (f *flagSet) schedule(value *schedule.Schedule) {
 
 func (f *flagSet) refuseArguments() error {
 	if f.NArg() > 0 {
-		return fmt.Errorf("%q is not a flag, and only work takes arguments", f.Arg(0))
+		return fmt.Errorf("%q is not a flag, and only work and run take arguments", f.Arg(0))
 	}
 	return nil
-}
-
-// network is the flags that serve and work share.
-type network struct{ settings srcp.Config }
-
-func (n *network) declare(flags *flagSet) {
-	security.Declare(flags.FlagSet, &n.settings)
-	flags.Func("path", "", func(text string) (err error) {
-		n.settings.Path, err = srcp.ParsePath(text)
-		return err
-	})
-}
-
-func (n *network) config() (srcp.Config, error) {
-	n.settings.Logger = security.Warnings(func(line string) { say("%s", line) })
-	_, err := security.Check(&n.settings)
-	return n.settings, err
 }
 
 func isPort(text string) bool {

@@ -3,6 +3,7 @@
 package farmcmd
 
 import (
+	"math"
 	"os"
 	"os/exec"
 )
@@ -14,3 +15,9 @@ func leadGroup(*exec.Cmd) {}
 func killGroup(leader *os.Process) error { return leader.Kill() }
 
 func pauseGroup(*os.Process, bool) {}
+
+func terminateGroup(leader *os.Process) { _ = leader.Kill() }
+
+func followSuspension(*groups) {}
+
+func openFileLimit() int { return math.MaxInt32 }

@@ -1,55 +1,107 @@
 package farmcmd
 
 import (
+	"bufio"
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/srcp/srcp/srcp/farm"
 )
 
-// maxInputFile stops a wrong name, such as /dev/zero, from filling the memory.
-const maxInputFile = 256 << 20
+// maxWholeFile is the largest file that is read before the job starts, so that its items can be counted.
+// Larger ones, and pipes, are read as the job goes.
+const maxWholeFile = 16 << 20
 
-// lines is the items of an input file.
-type lines struct {
-	text []byte
-	// starts has one entry more than there are lines. A slice for each would take six times the room.
-	starts []uint32
+// itemReader splits a file into items.
+type itemReader struct {
+	file *os.File
+	// null is set if items end with NUL bytes, and are taken exactly as they are.
+	null    bool
+	maxItem int
+	// reader is nil until the first read, which may wait.
+	reader *bufio.Reader
+	count  int
 }
 
-// readLines takes "-" for standard input.
-func readLines(name string, maxFile int64, maxLine int) (l *lines, err error) {
-	file := os.Stdin
+// openItems takes "-" for standard input.
+func openItems(name string, null bool) (r *itemReader, err error) {
+	r = &itemReader{file: os.Stdin, null: null, maxItem: farm.MaxInput}
 	if name != "-" {
-		if file, err = os.Open(name); err != nil {
-			return nil, err
-		}
-		defer file.Close()
+		r.file, err = os.Open(name)
 	}
-	limited := &io.LimitedReader{R: file, N: maxFile + 1}
-	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-	if err != nil {
-		return nil, err
-	} else if limited.N == 0 {
-		return nil, fmt.Errorf("%s has more than %d MiB: split it, or list the names of files instead of their contents", file.Name(), maxFile>>20)
-	}
-	l = &lines{text: text, starts: make([]uint32, 1, bytes.Count(text, []byte("\n"))+2)}
-	for line := range bytes.Lines(text) {
-		l.starts = append(l.starts, l.starts[l.count()]+uint32(len(line)))
-		if len(l.item(l.count()-1)) > maxLine {
-			return nil, fmt.Errorf("line %d of %s has more than %d MiB: give one item a line", l.count(), file.Name(), maxLine>>20)
-		}
-	}
-	return l, nil
+	return r, err
 }
 
-func (l *lines) count() int { return len(l.starts) - 1 }
+// attach makes them the job's items.
+func (r *itemReader) attach(job *farm.Job) error {
+	job.Multiline = r.null
+	if info, err := r.file.Stat(); err != nil || !info.IsDir() && (!info.Mode().IsRegular() || info.Size() > maxWholeFile) {
+		job.Source = func(context.Context) ([]byte, error) { return r.next() }
+		return err
+	}
+	// A slice for each item would take six times the room.
+	var text []byte
+	starts := []uint32{0}
+	for {
+		item, err := r.next()
+		if errors.Is(err, io.EOF) {
+			job.Items, job.Input = r.count, func(index int) []byte { return text[starts[index]:starts[index+1]] }
+			return nil
+		} else if err != nil {
+			return err
+		}
+		text = append(text, item...)
+		starts = append(starts, uint32(len(text)))
+	}
+}
 
-// item is a line without its ending.
-func (l *lines) item(index int) []byte {
-	line := l.text[l.starts[index]:l.starts[index+1]]
-	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+// decode follows a byte order mark. It looks no further than the first byte if there is none, since a
+// pipe may have no more for now.
+func (r *itemReader) decode() *bufio.Reader {
+	raw := bufio.NewReader(r.file)
+	if first, _ := raw.Peek(1); r.null || len(first) == 0 || !bytes.Contains([]byte{0xef, 0xfe, 0xff}, first) {
+		return raw
+	}
+	return bufio.NewReader(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))
+}
+
+// next returns an item without its ending, or io.EOF.
+func (r *itemReader) next() ([]byte, error) {
+	if r.reader == nil {
+		r.reader = r.decode()
+	}
+	terminator := byte('\n')
+	if r.null {
+		terminator = 0
+	}
+	// Appending to one slice would copy a long item many times over.
+	var pieces [][]byte
+	size, err := 0, bufio.ErrBufferFull
+	for errors.Is(err, bufio.ErrBufferFull) && size <= r.maxItem+len("\r\n") {
+		var piece []byte
+		piece, err = r.reader.ReadSlice(terminator)
+		pieces, size = append(pieces, bytes.Clone(piece)), size+len(piece)
+	}
+	item := bytes.TrimSuffix(bytes.Join(pieces, nil), []byte{terminator})
+	if !r.null {
+		item = bytes.TrimSuffix(item, []byte("\r"))
+	}
+	switch {
+	case len(item) > r.maxItem:
+		return nil, fmt.Errorf("line %d of %s has more than %d MiB: give one item a line", r.count+1, r.file.Name(), r.maxItem>>20)
+	case errors.Is(err, io.EOF) && size > 0:
+		// A terminal would wait for more after its end of file.
+		r.reader.Reset(bytes.NewReader(nil))
+	case err != nil:
+		return nil, err
+	}
+	r.count++
+	return item, nil
 }

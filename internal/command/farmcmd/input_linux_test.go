@@ -1,6 +1,7 @@
 package farmcmd
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -24,11 +25,13 @@ func TestLines(t *testing.T) {
 		"":                                  nil,
 	} {
 		f.write("input", text)
-		input, err := readLines(filepath.Join(f.path, "input"), maxInputFile, farm.MaxInput)
+		input, err := openItems(filepath.Join(f.path, "input"), false)
 		must(t, err)
+		var job farm.Job
+		must(t, errors.Join(input.attach(&job), input.file.Close()))
 		var got []string
-		for i := range input.count() {
-			got = append(got, string(input.item(i)))
+		for i := range job.Items {
+			got = append(got, string(job.Input(i)))
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%q gives %q, want %q", text, got, want)
@@ -38,11 +41,17 @@ func TestLines(t *testing.T) {
 
 func TestInputLimits(t *testing.T) {
 	f := newFolder(t)
-	const maxFile, maxLine = 3 << 20, 1 << 20
+	const maxLine = 1 << 20
 	longest := strings.Repeat("x", maxLine)
 	f.write("long", longest+"\r\n"+longest+"x")
-	for name, want := range map[string]string{"/dev/zero": "more than 3 MiB", filepath.Join(f.path, "long"): "line 2 of"} {
-		if _, err := readLines(name, maxFile, maxLine); !strings.Contains(fmt.Sprint(err), want) {
+	for name, want := range map[string]string{"/dev/zero": "line 1 of", filepath.Join(f.path, "long"): "line 2 of"} {
+		input, err := openItems(name, false)
+		must(t, err)
+		for input.maxItem = maxLine; err == nil; {
+			_, err = input.next()
+		}
+		must(t, input.file.Close())
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gives %v, want %q", name, err, want)
 		}
 	}

@@ -5,15 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/srcp/srcp/internal/command/cli"
 	"github.com/srcp/srcp/internal/protocol/printable"
 )
 
-// A subcommand is the settings of serve, work or plan.
+// A subcommand is the settings of run, serve, work or plan.
 type subcommand interface {
 	declare(*flagSet)
 	// check follows parsing. Its error is a wrong call.
@@ -28,6 +26,7 @@ func Main(args []string) int {
 		say("%v; see srcpfarm --help", err)
 		return cli.ExitUsage
 	}
+	limitMemory()
 	if err := run(); err != nil {
 		say("%s", strings.TrimPrefix(err.Error(), "farm: "))
 		return cli.ExitFailure
@@ -40,8 +39,8 @@ func parse(args []string) (run func() error, err error) {
 	help, version := flags.BoolP("help", "h", false, ""), flags.Bool("version", false, "")
 	var chosen subcommand
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-		if chosen = map[string]subcommand{"serve": &server{}, "work": &worker{}, "plan": &planner{}}[args[0]]; chosen == nil {
-			return nil, fmt.Errorf("%q is not serve, work or plan", args[0])
+		if chosen = map[string]subcommand{"run": &runner{}, "serve": &server{}, "work": &worker{}, "plan": &planner{}}[args[0]]; chosen == nil {
+			return nil, fmt.Errorf("%q is not run, serve, work or plan", args[0])
 		}
 		chosen.declare(flags)
 		args = args[1:]
@@ -52,7 +51,7 @@ func parse(args []string) (run func() error, err error) {
 	case err == nil && *version:
 		return printer("srcpfarm " + cli.Version()), nil
 	case chosen == nil:
-		return nil, errors.New("start with serve, work or plan")
+		return nil, errors.New("start with run, serve, work or plan")
 	case err != nil:
 		return nil, err
 	}
@@ -69,6 +68,3 @@ func printer(text string) func() error {
 func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "srcpfarm:", printable.Line(fmt.Sprintf(format, args...)))
 }
-
-// surviveBrokenPipes makes them errors of the write. signal.Ignore would pass on to the commands.
-func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

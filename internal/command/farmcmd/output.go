@@ -2,30 +2,49 @@ package farmcmd
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"sync"
 )
 
-// result collects a command's standard output.
-type result struct {
-	data  []byte
-	limit int
-	// overflow ends the command.
-	overflow func(error)
+var errOutput = errors.New("cannot write the results")
+
+// writeResult does not let a reader that has stalled hold up a signal.
+func writeResult(ctx context.Context, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	written := make(chan error, 1)
+	go func() {
+		_, err := os.Stdout.Write(data)
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		if err != nil {
+			return fmt.Errorf("%w: %w", errOutput, err)
+		}
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
-func (r *result) Write(b []byte) (int, error) {
-	size := len(r.data) + len(b)
-	if size > r.limit {
-		err := fmt.Errorf("the command wrote more than %d MiB", r.limit>>20)
-		r.overflow(err)
-		return 0, err
-	} else if size > cap(r.data) {
-		// append alone grows by quarters, and would copy a large result five times over.
-		r.data = append(make([]byte, 0, min(2*size, r.limit)), r.data...)
-	}
-	r.data = append(r.data, b...)
-	return len(b), nil
+// pumpBuffer is as large as io.Copy's own.
+type pumpBuffer [32 << 10]byte
+
+var pumpBuffers = sync.Pool{New: func() any { return new(pumpBuffer) }}
+
+// pump is io.Copy without a new buffer for every command.
+func pump(to io.Writer, from io.Reader) error {
+	buffer := pumpBuffers.Get().(*pumpBuffer)
+	defer pumpBuffers.Put(buffer)
+	// Hiding the file's WriteTo makes the copy use the buffer.
+	_, err := io.CopyBuffer(to, struct{ io.Reader }{from}, buffer[:])
+	return err
 }
 
 // maxTail is about as much of a reason as the coordinator keeps.

@@ -22,7 +22,8 @@ const (
 
 // progress shows a job's state on standard error. Only the coordinator's goroutine uses it.
 type progress struct {
-	items int
+	// logs is set if plain lines take the place of a missing bar.
+	logs bool
 	// logged is what the last plain line said, at loggedAt.
 	logged   farm.Progress
 	loggedAt time.Time
@@ -35,11 +36,11 @@ type progress struct {
 	sharesTerminal, midLine bool
 }
 
-func newProgress(items int) *progress {
-	p := &progress{items: items, loggedAt: time.Now()}
-	if items > 0 && term.IsTerminal(int(os.Stderr.Fd())) {
+func newProgress(draws, logs bool) *progress {
+	p := &progress{logs: logs, loggedAt: time.Now()}
+	if draws && term.IsTerminal(int(os.Stderr.Fd())) {
 		p.sharesTerminal = term.IsTerminal(int(os.Stdout.Fd()))
-		p.bar = progressbar.NewOptions(items,
+		p.bar = progressbar.NewOptions(1,
 			progressbar.OptionSetWriter(io.Discard),
 			progressbar.OptionSetWidth(barWidth),
 			progressbar.OptionShowCount(),
@@ -54,10 +55,15 @@ func newProgress(items int) *progress {
 func (p *progress) show(now farm.Progress) {
 	cores := english.Plural(now.Cores, "core", "")
 	switch {
-	case p.bar == nil && now != p.logged && time.Since(p.loggedAt) >= logInterval:
+	case p.bar == nil && p.logs && now != p.logged && time.Since(p.loggedAt) >= logInterval:
 		p.logged, p.loggedAt = now, time.Now()
-		say("%d of %d items done, %s connected", now.Done, p.items, cores)
-	case p.bar != nil && !p.midLine:
+		say("%d of %d items done, %s connected", now.Done, now.Items, cores)
+	case p.bar != nil && !p.midLine && now.Items > 0:
+		// A bar that has been full draws no more, but a pipe may bring further items.
+		if p.bar.IsFinished() {
+			p.bar.Reset()
+		}
+		p.bar.ChangeMax(now.Items)
 		_ = p.bar.Set(now.Done) // It writes nowhere.
 		p.draw(strings.TrimSpace(p.bar.String()) + " " + cores)
 	}

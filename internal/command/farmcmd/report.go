@@ -11,7 +11,8 @@ import (
 )
 
 // printReport writes the closing table. Shares are of all the job's items.
-func printReport(out io.Writer, report farm.Report, items int) {
+func printReport(out io.Writer, report farm.Report) {
+	items := report.Items
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	if len(report.Workers) > 0 {
 		fmt.Fprintln(table, "worker\titems\tshare\tchunks\tfailed\tlost\tbusy\thottest")

@@ -29,7 +29,7 @@ func TestWrongCalls(t *testing.T) {
 	const serve = "serve --listen 127.0.0.1:0 "
 	f.write("empty", "")
 	for call, want := range map[string]string{
-		"":                                        "start with serve, work or plan",
+		"":                                        "start with run, serve, work or plan",
 		"sow":                                     `"sow" is not`,
 		"plan --workers 2":                        "--items",
 		"plan --items 9":                          "--workers",
@@ -45,11 +45,18 @@ func TestWrongCalls(t *testing.T) {
 		serve + "--items 1 --listen 7200":         ":PORT",
 		serve + "--items 1 extra":                 `"extra"`,
 		serve + "--input empty --journal ./empty": "names the input",
-		"work 127.0.0.1 true":                     "then --",
-		"work 127.0.0.1 --":                       "then --",
-		"work 127.0.0.1:http -- true":             "HOST:PORT",
-		"work 127.0.0.1 --wait -1s -- true":       "negative",
-		"work 127.0.0.1 --path air -- true":       "udp",
+		"run":                                      "the command to run",
+		"run --items 1 -0 -- true":                 "-0 is for input",
+		"run --timeout soon -- true":               "such as 30s",
+		"run --jobs 1 --workers 2 -- true":         "--listen",
+		"run --joblog j --journal ./j -- true":     "names the journal",
+		"run --input empty --joblog empty -- true": "names the input",
+		serve + "--items 1 --no-key --key-file k":  "contradicts",
+		"work 127.0.0.1 true":                      "then --",
+		"work 127.0.0.1 --":                        "then --",
+		"work 127.0.0.1:http -- true":              "HOST:PORT",
+		"work 127.0.0.1 --wait -1s -- true":        "negative",
+		"work 127.0.0.1 --path air -- true":        "udp",
 	} {
 		p := f.srcpfarm(call).exits(2)
 		p.says(regexp.QuoteMeta(want))
@@ -70,7 +77,7 @@ func TestJournalIsNotTheOutput(t *testing.T) {
 
 func TestHelpNamesEveryFlag(t *testing.T) {
 	f := newFolder(t)
-	for name, command := range map[string]subcommand{"serve": &server{}, "work": &worker{}, "plan": &planner{}} {
+	for name, command := range map[string]subcommand{"run": &runner{}, "serve": &server{}, "work": &worker{}, "plan": &planner{}} {
 		help, flags := f.srcpfarm(name+" --help").exits(0).stdout.String(), newFlagSet()
 		command.declare(flags)
 		flags.VisitAll(func(flag *pflag.Flag) {

@@ -1,16 +1,16 @@
 package farmcmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
-	"runtime"
 	"strings"
 	"time"
 
-	"github.com/srcp/srcp/internal/command/cli"
+	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/farm"
 )
 
@@ -23,10 +23,13 @@ type worker struct {
 	network        network
 	address, sysfs string
 	command        []string
+	chunks         bool
 }
 
 func (w *worker) declare(flags *flagSet) {
-	flags.integer(&w.config.Jobs, "jobs", 0, maxJobs)
+	flags.jobs(&w.config.Jobs)
+	flags.timeout(&w.config.Timeout)
+	flags.BoolVar(&w.chunks, "chunks", false, "")
 	flags.StringVar(&w.config.Name, "name", "", "")
 	flags.number(&w.config.Speed, "speed", minSpeed, maxSpeed)
 	flags.DurationVar(&w.config.Patience, "wait", 5*time.Minute, "")
@@ -53,11 +56,12 @@ func (w *worker) check(flags *flagSet) (err error) {
 		c.MinCharge = -1
 	}
 	if c.Jobs == 0 && flags.Changed("jobs") {
-		c.Jobs = min(runtime.GOMAXPROCS(0), maxJobs)
+		c.Jobs = allCores()
 	}
 	w.command = flags.Args()[1:]
+	c.EachItem = !w.chunks && wantsItems(w.command)
 	w.address, err = coordinatorAddress(flags.Arg(0))
-	return err
+	return cmp.Or(err, w.network.check())
 }
 
 // coordinatorAddress gives a bare host the default port.
@@ -70,14 +74,13 @@ func coordinatorAddress(text string) (string, error) {
 	}
 	if host, port, err := net.SplitHostPort(address); err != nil || host == "" || isPort(host) || !isPort(port) || port == "0" {
 		return "", fmt.Errorf("the coordinator is given as %q: it must be HOST or HOST:PORT", text)
+	} else if _, err := netip.ParseAddr(host); err != nil && !resolvesNames && host != "localhost" {
+		return "", fmt.Errorf("this build cannot look up %q: give an IP address, or build with CGO_ENABLED=1", host)
 	}
 	return address, nil
 }
 
-func (w *worker) run() (err error) {
-	if w.config.Network, err = w.network.config(); err != nil {
-		return err
-	}
+func (w *worker) run() error {
 	if w.sysfs != "" {
 		// A mistyped name would lift the owner's limits unnoticed.
 		if _, err := os.ReadDir(w.sysfs); err != nil {
@@ -85,7 +88,7 @@ func (w *worker) run() (err error) {
 		}
 		w.config.Sysfs = os.DirFS(w.sysfs)
 	}
-	command, err := newCommand(w.command)
+	command, err := newCommand(w.command, w.config.EachItem)
 	if err != nil {
 		return err
 	}
@@ -101,6 +104,11 @@ func (w *worker) run() (err error) {
 			say("connected to %s", w.address)
 		}
 	}
-	surviveBrokenPipes()
-	return farm.WorkChunks(cli.Interruptible(), w.address, w.config, command.run)
+	w.config.Jobs = fitJobs(w.config.Jobs)
+	followSuspension(&command.groups)
+	ctx := interruptible()
+	return w.network.asWorker(ctx, func(config srcp.Config) error {
+		w.config.Network = config
+		return farm.WorkStreams(ctx, w.address, w.config, command.run)
+	})
 }

@@ -2,12 +2,15 @@ package farmcmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp/farm"
 )
 
@@ -65,7 +68,7 @@ func TestHeatStopsCommands(t *testing.T) {
 
 // script is a command that runs in the folder.
 func (f folder) script(text string) *command {
-	c, err := newCommand([]string{"sh", "-c", `cd "$0"; ` + text, f.path})
+	c, err := newCommand([]string{"sh", "-c", `cd "$0"; ` + text, f.path}, false)
 	must(f.t, err)
 	return c
 }
@@ -77,10 +80,7 @@ func TestChunkStartsPausedAndIsDropped(t *testing.T) {
 	ctx, drop := context.WithCancel(t.Context())
 	defer drop()
 	ended := make(chan error, 1)
-	go func() {
-		_, err := c.run(ctx, farm.Chunk{To: 1})
-		ended <- err
-	}()
+	go func() { ended <- c.run(ctx, farm.Chunk{To: 1}, io.Discard) }()
 	var leader []int
 	await(t, "the command", func() bool {
 		c.groups.mu.Lock()
@@ -98,25 +98,49 @@ func TestChunkStartsPausedAndIsDropped(t *testing.T) {
 	awaitState(t, pids, dead)
 }
 
-func TestChildThatHoldsThePipes(t *testing.T) {
+func TestChildThatHoldsOnlyTheInput(t *testing.T) {
 	f := newFolder(t)
+	var got strings.Builder
 	unread := farm.Chunk{To: 1, Inputs: [][]byte{make([]byte, 1<<20)}}
-	got, err := f.script(`exec 4<&0; sleep 600 <&4 & echo $! >pids; echo done`).run(t.Context(), unread)
-	must(t, err)
-	equal(t, string(got), "done\n")
+	must(t, f.script(`exec 4<&0; sleep 600 <&4 >/dev/null 2>&1 & echo $! >pids; echo done`).run(t.Context(), unread, &got))
+	equal(t, got.String(), "done\n")
 	awaitState(t, f.pids(), dead)
 }
 
-func TestUnreadInput(t *testing.T) {
-	got, err := newFolder(t).script("echo done").run(t.Context(), farm.Chunk{To: 1, Inputs: [][]byte{make([]byte, 1<<20)}})
-	must(t, err)
-	equal(t, string(got), "done\n")
+func TestLateOutputIsAwaitedAndItsItemNamed(t *testing.T) {
+	f := newFolder(t)
+	server := f.serve("--items 2 --schedule fcfs")
+	worker := f.work(server, "--name ann", `[ $1 = 0 ] && exit; (until [ -e go ]; do sleep 0.1; done; echo late) & echo early`)
+	worker.says("children keep its output open")
+	server.says("item 1 is late.* on ann; --timeout")
+	f.write("go", "")
+	equal(t, server.exits(0).stdout.String(), "early\nlate\n")
 }
 
 func TestEndlessOutput(t *testing.T) {
-	c := newFolder(t).script("cat /dev/zero; sleep 600")
-	equal(t, c.maxResult, farm.MaxResult)
-	c.maxResult = 1 << 20
-	_, err := c.run(t.Context(), farm.Chunk{To: 1})
-	equal(t, fmt.Sprint(err), "the command wrote more than 1 MiB")
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	must(t, err)
+	defer full.Close()
+	err = newFolder(t).script("cat /dev/zero; sleep 600").run(t.Context(), farm.Chunk{To: 1}, full)
+	equal(t, errors.Is(err, syscall.ENOSPC), true)
+}
+
+func TestJobsFitTheLimitOnOpenFiles(t *testing.T) {
+	f := newFolder(t)
+	server := f.serve("--items 60")
+	worker := f.command("sh", "-c", `ulimit -n 128; exec srcpfarm work $0 --path udp --sysfs . --jobs 60 -- echo {}`, server.address())
+	worker.exits(0).says("running 4 jobs at once, not 60.*--jobs.*ulimit -n")
+	equal(t, server.exits(0).stdout.String(), numbers(60))
+}
+
+func TestWorkerTriesEveryAddressOfAName(t *testing.T) {
+	f := newFolder(t)
+	head, node := testlan.Pair(t)
+	f.write("hosts", fmt.Sprintf("::1 head\n127.0.0.1 head\n10.77.0.99 head\n%s head\n", head.IP4))
+	server := f.srcpfarm("serve --items 3 --path udp")
+	head.Start(server.Cmd)
+	worker := f.command("unshare", "--mount", "sh", "-c", "mount --bind hosts /etc/hosts && exec srcpfarm work head --path udp --sysfs . -- echo {}")
+	node.Start(worker.Cmd)
+	worker.exits(0)
+	equal(t, server.exits(0).stdout.String(), numbers(3))
 }

@@ -22,23 +22,37 @@ type Failure struct {
 	Machine, Reason string
 }
 
-// Failure returns the lowest item that has failed for good, or nil.
+// Failure returns the item that ends the job, the lowest that has failed for good, or nil.
 func (f *Farm) Failure() *Failure { return f.failure }
 
-// Fail takes a busy worker's failure, and reports whether the chunk was still wanted. A chunk
+func (f *Farm) pastFailure(t *task) bool { return f.failure != nil && t.From > f.failure.Item }
+
+// Verdict is what a failure means for its chunk.
+type Verdict int
+
+const (
+	// Ignored means that the chunk was no longer wanted.
+	Ignored Verdict = iota
+	// Retried means that its items get another try.
+	Retried
+	// Final means that its one item has used up its attempts.
+	Final
+)
+
+// Fail takes a busy worker's failure, and says what follows from it. A chunk
 // goes back in halves, and a single item as it is until its attempts are used up.
-func (f *Farm) Fail(now time.Duration, w *Worker, reason string) (wanted bool) {
+func (f *Farm) Fail(now time.Duration, w *Worker, reason string) Verdict {
 	t := w.release()
 	if t.closed {
 		// It was slower than this, or it would have won.
-		w.Speed = min(w.Speed, float64(t.Len())/max(now-w.startedAt, time.Microsecond).Seconds())
-		return false
+		w.Speed = min(w.Speed, float64(w.advanced+t.Len())/max(now-w.startedAt, time.Microsecond).Seconds())
+		return Ignored
 	}
 	w.failures++
 	// A copy that was raced out of turn says nothing new about the items.
 	outOfTurn := len(t.holders) > 0 && !f.mayTry(now, w, t)
 	if w.failedAt, t.failedAt = now, now; outOfTurn {
-		return true
+		return Retried
 	}
 	if t.Len() == 1 {
 		t.failedOn = append(t.failedOn, w.Machine)
@@ -46,7 +60,7 @@ func (f *Farm) Fail(now time.Duration, w *Worker, reason string) (wanted bool) {
 	if len(t.holders) > 0 && len(t.failedOn) < f.config.Attempts {
 		// The other copy may yet succeed.
 		t.barred = append(t.barred, w)
-		return true
+		return Retried
 	}
 	f.close(t)
 	switch middle := t.From + t.Len()/2; {
@@ -56,9 +70,12 @@ func (f *Farm) Fail(now time.Duration, w *Worker, reason string) (wanted bool) {
 	case len(t.failedOn) < f.config.Attempts:
 		f.put(&task{Range: t.Range, failedOn: t.failedOn, failedAt: now})
 	default:
-		f.giveUp(&Failure{t.From, w.Machine, reason})
+		if !f.config.KeepGoing && !f.pastFailure(t) {
+			f.giveUp(&Failure{t.From, w.Machine, reason})
+		}
+		return Final
 	}
-	return true
+	return Retried
 }
 
 // giveUp drops all past the item, so that the job ends as a serial loop would.
@@ -70,7 +87,8 @@ func (f *Farm) giveUp(failure *Failure) {
 		f.pending = f.pending[:last]
 	}
 	for _, w := range f.state.Workers {
-		if t := w.task; t != nil && !t.closed && t.From > failure.Item {
+		// Items that must not run twice have effects, so those that have started may finish.
+		if t := w.task; t != nil && !t.closed && f.pastFailure(t) && (f.config.Copies != 1 || !w.Itemwise) {
 			f.close(t)
 		}
 	}

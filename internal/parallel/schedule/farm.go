@@ -18,6 +18,12 @@ type Config struct {
 	Quorum int
 	// Fit, if set, returns how many items of a range can go out together, at least 1.
 	Fit func(Range) int
+	// Copies, if set, is how many workers may compute an item at once.
+	Copies int
+	// Longest, if set, is how long a chunk should take at most, unless its worker is Itemwise.
+	Longest time.Duration
+	// KeepGoing lets the job go on past an item that has failed for good.
+	KeepGoing bool
 }
 
 // Farm hands out items, and sees that each is counted once.
@@ -29,6 +35,8 @@ type Farm struct {
 	// running counts the tasks that are handed out and still wanted.
 	running int
 	failure *Failure
+	// horizon is the first item that is held back, or zero.
+	horizon int
 }
 
 type task struct {
@@ -39,10 +47,13 @@ type task struct {
 	barred []*Worker
 	// closed is set once no result for it is wanted.
 	closed bool
+	// fresh is set for added items that have never been handed out, which later ones may join.
+	fresh bool
 	// failedOn has a machine for each time that this single item has failed.
 	failedOn []string
 	// failedAt is when it, or a copy, last failed.
-	failedAt time.Duration
+	failedAt     time.Duration
+	reportedLate bool
 }
 
 // New returns a Farm of the items in todo, which is in ascending order.
@@ -54,6 +65,20 @@ func New(config Config, todo []Range) *Farm {
 	f.state.Items = f.state.Remaining
 	return f
 }
+
+// Add appends items, which lie past all others.
+func (f *Farm) Add(r Range) {
+	f.state.Items += r.Len()
+	if last := len(f.pending) - 1; last >= 0 && f.pending[last].To == r.From && f.pending[last].fresh {
+		f.pending[last].To = r.To
+		f.state.Remaining += r.Len()
+		return
+	}
+	f.put(&task{Range: r, fresh: true})
+}
+
+// HoldBack hands out no chunk that starts at or past an item. Zero lifts the limit.
+func (f *Farm) HoldBack(item int) { f.horizon = item }
 
 // Done reports whether every item has been counted, or every one before the Failure.
 func (f *Farm) Done() bool { return len(f.pending) == 0 && f.running == 0 }
@@ -85,13 +110,14 @@ func (f *Farm) Assign(now time.Duration, w *Worker) (Range, bool) {
 		return Range{}, false
 	}
 	var t *task
-	if i := slices.IndexFunc(f.pending, func(t *task) bool { return f.mayTry(now, w, t) }); i >= 0 {
+	if i := slices.IndexFunc(f.pending, func(t *task) bool { return f.mayTry(now, w, t) }); i >= 0 && (f.horizon == 0 || f.pending[i].From < f.horizon) {
 		t = f.cut(i, w)
 	} else if t = f.late(now, w); t == nil {
 		return Range{}, false
 	}
 	t.holders = append(t.holders, w)
 	w.task, w.startedAt, w.startHeadroom, w.patience = t, now, w.Headroom, patience(t, w)
+	w.advanced, w.progressAt, w.trimAsked = 0, now, false
 	w.Chunks++
 	return t.Range, true
 }
@@ -100,6 +126,9 @@ func (f *Farm) Assign(now time.Duration, w *Worker) (Range, bool) {
 func (f *Farm) cut(i int, w *Worker) *task {
 	s, t := &f.state, f.pending[i]
 	size, batch := f.config.Rule(s, w)
+	if f.config.Longest > 0 && !w.Itemwise {
+		size = int(min(float64(size), w.Speed*f.config.Longest.Seconds()))
+	}
 	if size = min(max(size, s.Unit), t.Len()); f.config.Fit != nil {
 		size = f.config.Fit(Range{t.From, t.From + size})
 	}
@@ -119,7 +148,7 @@ func (f *Farm) cut(i int, w *Worker) *task {
 // Complete takes a busy worker's success, and reports whether its result counts.
 func (f *Farm) Complete(now time.Duration, w *Worker) (counts bool) {
 	t := w.release()
-	w.measure(now, t.Len())
+	w.measure(now, w.advanced+t.Len())
 	w.failures = 0
 	if counts = !t.closed; counts {
 		f.close(t)
@@ -145,6 +174,9 @@ func (f *Farm) close(t *task) {
 }
 
 func (f *Farm) put(t *task) {
+	if f.pastFailure(t) {
+		return
+	}
 	i, _ := slices.BinarySearchFunc(f.pending, t.From, func(t *task, from int) int { return t.From - from })
 	f.pending = slices.Insert(f.pending, i, t)
 	f.state.Remaining += t.Len()

@@ -39,12 +39,12 @@ func TestEveryItemCountsOnceWhateverWorkersDo(t *testing.T) {
 			case !w.Busy():
 				chunks[w], _ = f.Assign(now, w)
 			case w.Unwanted() && event < 80:
-				hung[w] = f.Fail(now, w, "dropped")
+				hung[w] = f.Fail(now, w, "dropped") != schedule.Ignored
 			case hung[w]:
 			case w.Machine == "broken":
 				f.Fail(now, w, "broken")
 			case slices.ContainsFunc(bad, func(item int) bool { return chunk.From <= item && item < chunk.To }):
-				if f.Fail(now, w, "bad") && chunk.Len() == 1 {
+				if f.Fail(now, w, "bad") != schedule.Ignored && chunk.Len() == 1 {
 					attempts[chunk.From]++
 				}
 			case f.Complete(now, w):

@@ -8,8 +8,13 @@ type history struct {
 	task          *task
 	startedAt     time.Duration
 	startHeadroom float64
-	// patience is how long it may take.
-	patience time.Duration
+	// advanced counts the items of the chunk that it has reported, the last at progressAt.
+	advanced   int
+	progressAt time.Duration
+	// patience is how long it may take from then.
+	patience    time.Duration
+	trimAsked   bool
+	trimAskedAt time.Duration
 
 	finished                    float64
 	weightedItems, weightedTime float64

@@ -1,6 +1,9 @@
 package schedule
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A chunk is late after lateness times what its worker's speed promised, plus grace. Each
 // further copy gets twice as long, since the items may simply be dear.
@@ -9,6 +12,8 @@ const (
 	grace    = time.Second
 	// blindPatience applies while no speed is known.
 	blindPatience = time.Minute
+	// noticeAfter keeps the user from hearing of every item that is a little dearer than the last.
+	noticeAfter = 5 * time.Second
 	// forever keeps a time from overflowing.
 	forever = 10 * 365 * 24 * time.Hour
 )
@@ -21,11 +26,48 @@ func patience(t *task, w *Worker) time.Duration {
 	return grace + time.Duration(min(lateness*float64(t.Len())/w.Speed, forever.Seconds())*float64(time.Second))
 }
 
+// mayCopy bounds the copies of a chunk, so that an item that hangs everywhere leaves most workers free.
+func (f *Farm) mayCopy(now time.Duration, t *task, idle *Worker) bool {
+	active := 0
+	for _, w := range t.holders {
+		// Trimming is cheaper, if the worker answers. Two commands for one item could write one file.
+		if w.Itemwise && (w.Machine == idle.Machine || t.Len() > 1 && (!w.trimAsked || now-w.trimAskedAt < grace)) {
+			return false
+		}
+		if !w.Paused {
+			active++
+		}
+	}
+	return f.config.Copies == 0 || f.config.Copies > 1 && active < f.config.Copies
+}
+
+// Overdue reports, once, that a worker's chunk is late enough to tell the user. It returns the items
+// that may be the cause, and the time since the last result.
+func (f *Farm) Overdue(now time.Duration, w *Worker) (items Range, waited time.Duration, overdue bool) {
+	t, waited := w.task, now-w.progressAt
+	if t == nil || t.closed || t.reportedLate || w.Paused || waited < noticeAfter {
+		return Range{}, 0, false
+	}
+	judged := *t
+	if w.Itemwise {
+		judged.To = t.From + 1
+	}
+	allowed := patience(&judged, w)
+	for i := 0; allowed == 0 && i < len(f.state.Workers); i++ {
+		allowed = patience(&judged, f.state.Workers[i])
+	}
+	t.reportedLate = waited > cmp.Or(allowed, blindPatience)
+	return judged.Range, waited, t.reportedLate
+}
+
 // late returns the lowest chunk that is overdue, for an idle worker to race its holders.
 func (f *Farm) late(now time.Duration, idle *Worker) (lowest *task) {
 	for _, w := range f.state.Workers {
 		t := w.task
 		if t == nil || t.closed || w != t.holders[len(t.holders)-1] {
+			continue
+		}
+		if !f.mayCopy(now, t, idle) {
 			continue
 		}
 		// The holder may be hung, so one whose copy failed must try again in the end.
@@ -39,7 +81,7 @@ func (f *Farm) late(now time.Duration, idle *Worker) (lowest *task) {
 		if allowed == 0 {
 			allowed = blindPatience
 		}
-		if (now-w.startedAt)>>(len(t.holders)-1) > allowed && (lowest == nil || t.From < lowest.From) {
+		if (now-w.progressAt)>>(len(t.holders)-1) > allowed && (lowest == nil || t.From < lowest.From) {
 			lowest = t
 		}
 	}

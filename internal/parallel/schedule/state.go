@@ -25,6 +25,8 @@ type Worker struct {
 	Machine string
 	// Declared is its speed as its owner gave it, in any unit.
 	Declared float64
+	// Itemwise is set if it reports items as it finishes them, and can give back those it has not started.
+	Itemwise bool
 
 	// Chunks counts those that it has been given, and Last is the size of the last that it finished.
 	Chunks, Last int

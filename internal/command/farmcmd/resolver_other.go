@@ -1,0 +1,5 @@
+//go:build !android || cgo
+
+package farmcmd
+
+const resolvesNames = true
