@@ -63,10 +63,10 @@ func aheadOfClassics(work string) (targets []target) {
 	return targets
 }
 
-// farmSuite runs real farms, with each process in a namespace of its own.
-func farmSuite(r *run) { runFarms(r, 100_000, 1_000_000, 10_000_000) }
+// farmSuite runs real farms, with each process in a namespace of its own, and srcpfarm run beside GNU parallel.
+func farmSuite(r *run) { runFarms(r, 10_000, 100_000, 1_000_000, 10_000_000) }
 
-func runFarms(r *run, sizes ...int) {
+func runFarms(r *run, commands int, sizes ...int) {
 	const mostWorkers = 16
 	hosts := testlan.Bridged(r, 1+mostWorkers).Hosts
 	for seed := range r.repeats {
@@ -83,7 +83,7 @@ func runFarms(r *run, sizes ...int) {
 			}
 		}
 	}
-	r.report(aheadOfClassics(slowedWork)...)
+	r.report(append(aheadOfClassics(slowedWork), compareRunners(r, commands))...)
 }
 
 // farmOnce has the coordinator on the first host, and returns its figures.

@@ -42,7 +42,7 @@ func fileSuite(r *run) {
 	at := r.onePair()
 	programs := map[string]string{netcat: netcatProgram.name}
 	if slices.Contains(cats, srcpcat) {
-		programs[srcpcat] = r.buildSrcpcat()
+		programs[srcpcat] = r.buildCommand(srcpcat)
 	}
 	r.check(checkRoom(2 * size))
 	input := r.memoryFile()
@@ -57,24 +57,24 @@ func fileSuite(r *run) {
 	r.report(versus(name, secondsFigure, srcpcat, netcat).max(1))
 }
 
-// buildSrcpcat returns a path to the real command, which lasts only as long as we do.
-func (r *run) buildSrcpcat() string {
+// buildCommand returns a path to a real command, which lasts only as long as we do.
+func (r *run) buildCommand(name string) string {
 	// An interrupt must wait for the folder to be removed.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/srcp/srcp").Output()
 	if err != nil {
-		r.Fatalf("the file suite builds srcpcat, so it needs Go and must be run in the source tree: %v", err)
+		r.Fatalf("this suite builds %s, so it needs Go and must be run in the source tree: %v", name, err)
 	}
 	folder, err := os.MkdirTemp("", "srcp")
 	r.check(err)
 	r.Cleanup(func() { _ = os.RemoveAll(folder) })
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", folder, "./cmd/srcpcat")
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", folder, "./cmd/"+name)
 	build.Dir = strings.TrimSpace(string(root))
 	if output, err := build.CombinedOutput(); err != nil {
-		r.Fatalf("building srcpcat: %v\n%s", err, output)
+		r.Fatalf("building %s: %v\n%s", name, err, output)
 	}
-	built, err := os.Open(filepath.Join(folder, srcpcat))
+	built, err := os.Open(filepath.Join(folder, name))
 	r.check(err)
 	r.Cleanup(func() { _ = built.Close() })
 	r.check(errors.Join(os.RemoveAll(folder), context.Cause(ctx)))

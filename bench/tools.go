@@ -48,6 +48,8 @@ func installed(contender string) error {
 		return t.installed()
 	}
 	switch contender {
+	case gnuParallel:
+		return parallelProgram.installed()
 	case netcat:
 		return netcatProgram.installed()
 	case openMPI, openMPIShared:

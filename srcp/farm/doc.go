@@ -10,6 +10,8 @@
 //
 //	err := farm.Work(ctx, "host:7200", farm.Worker{}, func(ctx context.Context, item farm.Item) ([]byte, error) { … })
 //
+// Items may also arrive while the job runs (Job.Source), and a job can stay within one process (New).
+//
 // The items of a worker that dies or is late go to another. So the function may run more
 // than once for an item, but only one result counts.
 package farm

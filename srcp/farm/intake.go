@@ -24,9 +24,7 @@ type intake struct {
 	stored []storedRecord
 
 	arrivals *queue[arrival]
-	// inputs has those of a Source's unfinished items, which take up inputBytes.
-	inputs     map[int][]byte
-	inputBytes int
+	inputs   inputStore
 }
 
 type arrival struct {
@@ -57,7 +55,7 @@ func (j *Job) feed(ctx context.Context, arrivals *queue[arrival]) {
 
 // arrived is nil while no more input is wanted.
 func (r *run) arrived() <-chan struct{} {
-	if r.ended || r.inputBytes > readAhead && r.farm.Pending() {
+	if r.ended || r.inputs.bytes > readAhead && r.farm.Pending() {
 		return nil
 	}
 	return r.arrivals.ready
@@ -66,8 +64,8 @@ func (r *run) arrived() <-chan struct{} {
 func (r *run) takeArrivals() error {
 	for _, a := range r.arrivals.take() {
 		if r.ended = a.err != nil; !r.ended {
-			r.inputs[r.known] = a.input
-			r.known, r.inputBytes = r.known+1, r.inputBytes+len(a.input)+entryOverhead
+			r.inputs.add(r.known, a.input)
+			r.known++
 		} else if !errors.Is(a.err, io.EOF) {
 			r.sourceErr = a.err
 		}
@@ -80,13 +78,12 @@ func (r *run) input(item int) []byte {
 	if r.job.Input != nil {
 		return r.job.Input(item)
 	}
-	return r.inputs[item]
+	return r.inputs.get(item)
 }
 
 func (r *run) forgetInputs(items schedule.Range) {
 	for item := items.From; item < items.To && r.job.Source != nil; item++ {
-		r.inputBytes -= len(r.inputs[item]) + entryOverhead
-		delete(r.inputs, item)
+		r.inputs.forget(item)
 	}
 }
 

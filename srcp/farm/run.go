@@ -53,7 +53,7 @@ func newRun(c *Coordinator, receive func(Result) error) *run {
 	return &run{
 		Coordinator: c, receive: receive, began: time.Now(), events: make(chan *event),
 		ledger: ledger{early: map[int]entry{}}, workers: map[string]*WorkerReport{},
-		intake: intake{known: c.job.Items, ended: c.job.Source == nil, arrivals: newQueue[arrival](), inputs: map[int][]byte{}},
+		intake: intake{known: c.job.Items, ended: c.job.Source == nil, arrivals: newQueue[arrival]()},
 	}
 }
 

@@ -83,13 +83,18 @@ func (r *itemReader) next() ([]byte, error) {
 	}
 	// Appending to one slice would copy a long item many times over.
 	var pieces [][]byte
-	size, err := 0, bufio.ErrBufferFull
+	last, err := r.reader.ReadSlice(terminator)
+	size := len(last)
 	for errors.Is(err, bufio.ErrBufferFull) && size <= r.maxItem+len("\r\n") {
-		var piece []byte
-		piece, err = r.reader.ReadSlice(terminator)
-		pieces, size = append(pieces, bytes.Clone(piece)), size+len(piece)
+		pieces = append(pieces, bytes.Clone(last))
+		last, err = r.reader.ReadSlice(terminator)
+		size += len(last)
 	}
-	item := bytes.TrimSuffix(bytes.Join(pieces, nil), []byte{terminator})
+	item := make([]byte, 0, size)
+	for _, piece := range pieces {
+		item = append(item, piece...)
+	}
+	item = bytes.TrimSuffix(append(item, last...), []byte{terminator})
 	if !r.null {
 		item = bytes.TrimSuffix(item, []byte("\r"))
 	}

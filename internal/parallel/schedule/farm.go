@@ -37,6 +37,8 @@ type Farm struct {
 	failure *Failure
 	// horizon is the first item that is held back, or zero.
 	horizon int
+	// reportedBlind is set once a chunk has been called overdue while no speed was known.
+	reportedBlind bool
 }
 
 type task struct {

@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"cmp"
 	"time"
 )
 
@@ -56,7 +55,14 @@ func (f *Farm) Overdue(now time.Duration, w *Worker) (items Range, waited time.D
 	for i := 0; allowed == 0 && i < len(f.state.Workers); i++ {
 		allowed = patience(&judged, f.state.Workers[i])
 	}
-	t.reportedLate = waited > cmp.Or(allowed, blindPatience)
+	if allowed == 0 {
+		// All items may be this slow, so one notice is enough until some have finished.
+		if f.reportedBlind || waited < 2*noticeAfter {
+			return Range{}, 0, false
+		}
+		f.reportedBlind = true
+	}
+	t.reportedLate = waited > allowed
 	return judged.Range, waited, t.reportedLate
 }
 
