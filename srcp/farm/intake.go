@@ -55,7 +55,7 @@ func (j *Job) feed(ctx context.Context, arrivals *queue[arrival]) {
 
 // arrived is nil while no more input is wanted.
 func (r *run) arrived() <-chan struct{} {
-	if r.ended || r.inputs.bytes > readAhead && r.farm.Pending() {
+	if r.ended || r.farm.Failure() != nil || r.inputs.bytes > readAhead && r.farm.Pending() {
 		return nil
 	}
 	return r.arrivals.ready

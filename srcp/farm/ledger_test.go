@@ -16,7 +16,7 @@ func TestEarlyResultsSpillOrPushBack(t *testing.T) {
 		l := ledger{early: map[int]entry{}}
 		add := func(item int) {
 			r := schedule.Range{From: item, To: item + 1}
-			l.add(entry{Range: r, body: appendBody(nil, outcome{r, [][]byte{bytes.Repeat([]byte{byte(item)}, size)}})})
+			l.add(entry{Range: r, body: encodeBody(outcome{r, [][]byte{bytes.Repeat([]byte{byte(item)}, size)}})})
 		}
 		for item := 1; item < items; item++ {
 			add(item)

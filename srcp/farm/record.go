@@ -26,15 +26,15 @@ func (o *outcome) wellFormed() bool {
 	return o.Len() > 0 && (len(o.parts) == 1 || len(o.parts) == o.Len())
 }
 
-func appendBodyStart(b []byte, items schedule.Range, parts int) []byte {
+func encodeBodyStart(items schedule.Range, parts int) (b []byte) {
 	for _, n := range []int{items.From, items.Len(), parts} {
 		b = binary.AppendUvarint(b, uint64(n))
 	}
 	return b
 }
 
-func appendBody(b []byte, o outcome) []byte {
-	b = appendBodyStart(b, o.Range, len(o.parts))
+func encodeBody(o outcome) []byte {
+	b := encodeBodyStart(o.Range, len(o.parts))
 	for _, part := range o.parts {
 		b = append(binary.AppendUvarint(b, uint64(len(part))), part...)
 	}

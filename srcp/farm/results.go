@@ -112,7 +112,7 @@ func (r *run) takeFailure(e *event, body []byte) {
 	}
 	if r.failed++; r.job.KeepGoing {
 		if _, intact := parseBody(body); !intact {
-			body = appendBody(nil, outcome{items, [][]byte{nil}})
+			body = encodeBody(outcome{items, [][]byte{nil}})
 		}
 		failure := &ItemError{Item: items.From, Attempts: r.job.Attempts, Worker: e.report.Name, Reason: e.Failure}
 		r.add(entry{Range: items, body: body, failure: failure})

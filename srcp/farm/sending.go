@@ -122,7 +122,7 @@ func totalSize(results []*result) (size int) {
 }
 
 func bodyStart(results []*result) []byte {
-	return appendBodyStart(nil, schedule.Range{From: results[0].From, To: results[len(results)-1].To}, len(results))
+	return encodeBodyStart(schedule.Range{From: results[0].From, To: results[len(results)-1].To}, len(results))
 }
 
 func writeBody(w io.Writer, results []*result) error {

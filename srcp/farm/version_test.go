@@ -41,7 +41,7 @@ func TestAWorkerOfTheFirstVersion(t *testing.T) {
 		} else if want == firstVersion {
 			checked(0, send(l, status{}))(t)
 			checked(receive[order](l))(t)
-			body := appendBody(nil, outcome{schedule.Range{To: 1}, [][]byte{[]byte("whole")}})
+			body := encodeBody(outcome{schedule.Range{To: 1}, [][]byte{[]byte("whole")}})
 			checked(0, send(l, status{Finished: true, Record: append(recordHeader(body, nil), body...)}))(t)
 			if got := <-results; got != "whole" {
 				t.Errorf("the result is %q", got)

@@ -29,6 +29,7 @@ type command struct {
 	// path is where the program of that name was found.
 	name, path string
 	template
+	stderr io.Writer
 	groups groups
 	// warning is about children that are left behind.
 	warning sync.Once
@@ -39,7 +40,7 @@ func newCommand(words []string, eachItem bool) (*command, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w; no shell is involved, so name a program, or use sh -c", farm.ErrUnfit, err)
 	}
-	return &command{name: words[0], path: path, template: newTemplate(words, eachItem)}, nil
+	return &command{name: words[0], path: path, template: newTemplate(words, eachItem), stderr: os.Stderr}, nil
 }
 
 // run returns once the command has ended, and all that share its output have closed that.
@@ -63,7 +64,7 @@ func (c *command) run(ctx context.Context, chunk farm.Chunk, out io.Writer) erro
 	if child.stdin != nil {
 		go writeInputs(child.stdin, chunk)
 	}
-	var stderr complaints
+	stderr := complaints{to: c.stderr}
 	var stdoutOpen, outputOpen sync.WaitGroup
 	stdoutOpen.Go(func() {
 		if err := pump(out, child.stdout); err != nil {
@@ -86,7 +87,7 @@ func (c *command) run(ctx context.Context, chunk farm.Chunk, out io.Writer) erro
 	case <-ctx.Done():
 		terminateGroup(cmd.Process)
 		select {
-		case <-ended:
+		case err = <-ended:
 		case <-time.After(killGrace):
 			// A child that has left the group may still hold the pipe.
 			_ = child.stdout.Close()

@@ -32,9 +32,6 @@ func terminateGroup(leader *os.Process) {
 
 // followSuspension stops the commands with this process at Ctrl-Z, which the terminal does not send them.
 func followSuspension(g *groups) {
-	if signal.Ignored(syscall.SIGTSTP) {
-		return
-	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
 	go func() {

@@ -66,7 +66,7 @@ func (r *itemReader) attach(job *farm.Job) error {
 // pipe may have no more for now.
 func (r *itemReader) decode() *bufio.Reader {
 	raw := bufio.NewReader(r.file)
-	if first, _ := raw.Peek(1); r.null || len(first) == 0 || !bytes.Contains([]byte{0xef, 0xfe, 0xff}, first) {
+	if first, _ := raw.Peek(1); r.null || len(first) == 0 || first[0] != 0xef && first[0] < 0xfe {
 		return raw
 	}
 	return bufio.NewReader(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -103,7 +104,7 @@ type coordination struct {
 }
 
 // coordinate runs the job. alongside, if set, runs beside it, and ends the job if it fails.
-func (s *jobSettings) coordinate(alongside func(context.Context, *farm.Coordinator) error) (err error) {
+func (s *jobSettings) coordinate(alongside func(ctx context.Context, c *farm.Coordinator, stderr io.Writer) error) (err error) {
 	c := &coordination{jobSettings: s}
 	coordinator, err := c.open()
 	if err != nil {
@@ -114,7 +115,7 @@ func (s *jobSettings) coordinate(alongside func(context.Context, *farm.Coordinat
 	var beside sync.WaitGroup
 	if alongside != nil {
 		beside.Go(func() {
-			if err := alongside(ctx, coordinator); err != nil && !errors.Is(err, farm.ErrJobFailed) {
+			if err := alongside(ctx, coordinator, c.progress); err != nil && !errors.Is(err, farm.ErrJobFailed) {
 				stop(err)
 			}
 		})

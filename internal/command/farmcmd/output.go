@@ -51,10 +51,13 @@ func pump(to io.Writer, from io.Reader) error {
 const maxTail = 900
 
 // complaints passes on a command's standard error, and remembers the end of it.
-type complaints struct{ tail []byte }
+type complaints struct {
+	to   io.Writer
+	tail []byte
+}
 
 func (c *complaints) Write(b []byte) (int, error) {
-	_, _ = os.Stderr.Write(b) // A lost log is not the chunk's failure.
+	_, _ = c.to.Write(b) // A lost log is not the chunk's failure.
 	c.tail = append(c.tail, b...)
 	c.tail = c.tail[max(0, len(c.tail)-maxTail):]
 	return len(b), nil

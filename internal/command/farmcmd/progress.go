@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -20,7 +21,7 @@ const (
 	barWidth    = 20
 )
 
-// progress shows a job's state on standard error. Only the coordinator's goroutine uses it.
+// progress shows a job's state on standard error. Only Write may be called from other goroutines than the coordinator's.
 type progress struct {
 	// logs is set if plain lines take the place of a missing bar.
 	logs bool
@@ -30,6 +31,8 @@ type progress struct {
 
 	// bar is nil without a terminal. It only renders: the results decide when it may be drawn.
 	bar *progressbar.ProgressBar
+
+	mu sync.Mutex
 	// drawn is the columns that the bar takes up now.
 	drawn int
 	// sharesTerminal is set if results go there too, and midLine while the last has left a line open.
@@ -53,6 +56,8 @@ func newProgress(draws, logs bool) *progress {
 }
 
 func (p *progress) show(now farm.Progress) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	cores := english.Plural(now.Cores, "core", "")
 	switch {
 	case p.bar == nil && p.logs && now != p.logged && time.Since(p.loggedAt) >= logInterval:
@@ -80,6 +85,12 @@ func (p *progress) draw(text string) {
 }
 
 func (p *progress) erase() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.eraseLocked()
+}
+
+func (p *progress) eraseLocked() {
 	if p.drawn > 0 {
 		fmt.Fprintf(os.Stderr, "\r%*s\r", p.drawn, "")
 		p.drawn = 0
@@ -88,15 +99,35 @@ func (p *progress) erase() {
 
 // makeWay comes before a result is written.
 func (p *progress) makeWay(result []byte) {
-	if p.sharesTerminal && len(result) > 0 {
-		p.erase()
-		p.midLine = result[len(result)-1] != '\n'
+	if p.sharesTerminal {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.makeWayLocked(result)
 	}
+}
+
+func (p *progress) makeWayLocked(text []byte) {
+	if len(text) > 0 {
+		p.eraseLocked()
+		p.midLine = text[len(text)-1] != '\n'
+	}
+}
+
+// Write passes a command's standard error on, without mixing it with the bar.
+func (p *progress) Write(text []byte) (int, error) {
+	if p.bar != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.makeWayLocked(text)
+	}
+	return os.Stderr.Write(text)
 }
 
 // finish leaves the cursor at the start of an empty line.
 func (p *progress) finish() {
-	if p.erase(); p.midLine {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.eraseLocked(); p.midLine {
 		fmt.Fprintln(os.Stderr)
 	}
 }

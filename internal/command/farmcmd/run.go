@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"slices"
 
@@ -55,7 +56,10 @@ func (r *runner) run() error {
 	}
 	config := farm.Worker{Jobs: fitJobs(r.jobs), EachItem: r.eachItem, Sysfs: noSensors{}}
 	followSuspension(&command.groups)
-	return r.coordinate(func(ctx context.Context, c *farm.Coordinator) error { return c.Work(ctx, config, command.run) })
+	return r.coordinate(func(ctx context.Context, c *farm.Coordinator, stderr io.Writer) error {
+		command.stderr = stderr
+		return c.Work(ctx, config, command.run)
+	})
 }
 
 // noSensors keeps a job that the user is waiting for from pausing.

@@ -150,6 +150,23 @@ func TestCommandThatOpensTheTerminalFails(t *testing.T) {
 	p.exits(1).says("item 0 failed.*/dev/tty")
 }
 
+func TestBarLeavesComplaintsWhole(t *testing.T) {
+	f := newFolder(t)
+	master, terminal, err := pty.Open()
+	must(t, err)
+	defer master.Close()
+	p := f.run("--items 1", `until [ -e go ]; do sleep 0.05; done; echo warning >&2`)
+	p.Stderr = terminal
+	p.start()
+	must(t, terminal.Close())
+	go func() { _, _ = io.Copy(&p.stderr, master) }() // It ends with EIO.
+	p.says("0/1")
+	f.write("go", "")
+	p.says(`warning\r\n`)
+	first, _, _ := strings.Cut(screen(p.exits(0).stderr.String()), "\n")
+	equal(t, first, "warning")
+}
+
 func TestSignalsReachCommands(t *testing.T) {
 	f := newFolder(t)
 	p := f.run("--items 1", withChild).start()
