@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/srcp/srcp/internal/test/testjob"
 	"github.com/srcp/srcp/internal/test/testlan"
@@ -85,4 +86,33 @@ func TestAHigherRankMustPassTheChecksForAServer(t *testing.T) {
 			must(t, errors.Join(equal("whether a rank joined", joined.Load(), false), fails(errs[1], mpi.ErrDied, "certificate must bear")))
 		})
 	}
+}
+
+func init() {
+	roles["late link"] = func(c *mpi.Comm) error {
+		// Ranks 1 and 3 have no link in the tree.
+		if c.Rank()%2 == 0 {
+			return nil
+		}
+		return onlyError(mpi.Sendrecv(c, []int{1}, 4-c.Rank(), 0, []int{0}, 4-c.Rank(), 0))
+	}
+}
+
+func TestAddressesThatWereSilentAreTriedAgain(t *testing.T) {
+	t.Parallel()
+	lan := testlan.Bridged(t, 4)
+	from, to := lan.Hosts[3], lan.Hosts[1]
+	lan.Fault(fmt.Sprintf("ip saddr %v ip daddr %v drop", from.IP4, to.IP4))
+	lan.Fault(fmt.Sprintf("ip6 saddr %v ip6 daddr %v counter drop", from.IP6, to.IP6))
+	must(t, runProcesses(t, "late link", 4, lan.Hosts[0].IP4.String(), func(rank int, cmd *exec.Cmd) {
+		if lan.Hosts[rank].Start(cmd); rank == 3 {
+			// Once the second address is being tried, the first has been given up.
+			for start := time.Now(); lan.Affected() == 0 && time.Since(start) < time.Minute; {
+				time.Sleep(100 * time.Millisecond)
+			}
+			must(t, equal("whether IPv6 was tried", lan.Affected() > 0, true))
+			to.Run("ip", "-6", "addr", "flush", "dev", "eth0")
+			lan.Heal()
+		}
+	})...)
 }

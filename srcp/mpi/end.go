@@ -13,6 +13,9 @@ import (
 // noticeTime is how long a rank of a failed job stays to see that the others have heard.
 const noticeTime = time.Second
 
+// confirmTime allows for several losses, and is well within the second that srcprun gives ranks for their errors.
+const confirmTime = 250 * time.Millisecond
+
 // Finalize ends this rank's part in the job, whichever of its communicators it is called on.
 // It completes the operations under way, and waits until every rank has called it. Later calls
 // fail with ErrFinalized, and so do other ranks' calls that could only wait for this one.
@@ -131,7 +134,21 @@ func (p *peer) onEnded(cause error) {
 	if cause != nil {
 		detail = cause.Error()
 	}
-	p.job.fail(&RankError{p.rank, ErrDied, detail})
+	if failure := (&RankError{p.rank, ErrDied, detail}); p.job.isNeighbour(p) {
+		p.job.fail(failure)
+	} else {
+		go p.job.failAfter(2*confirmTime, failure)
+	}
+}
+
+// failAfter blames a rank unless other news comes first. The rank may have left because of
+// another, and have made sure of telling only its neighbours in the tree. It takes the lock.
+func (j *job) failAfter(delay time.Duration, failure *RankError) {
+	if j.sleep(delay) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.fail(failure)
+	}
 }
 
 // fail ends the job. It tells every rank that it has a link to, even if told by one: this process may exit next,
@@ -158,11 +175,31 @@ func (j *job) fail(failure *RankError) {
 		}
 	}
 	for _, p := range j.links {
-		if p.state == linkOpen && errors.Is(p.session.TrySend(frame), srcp.ErrWouldBlock) {
-			// The link may be that rank's only one. Closing the endpoint ends the wait.
+		if p.state != linkOpen {
+			continue
+		}
+		if errors.Is(p.session.TrySend(frame), srcp.ErrWouldBlock) {
+			// Closing the endpoint ends the wait.
 			go func() { _ = p.session.Send(context.Background(), frame) }()
 		}
+		if j.isNeighbour(p) && p.rank != failure.Rank {
+			j.writers++
+			go p.confirmNotice()
+		}
 	}
+}
+
+// confirmNotice holds the waiting calls back until a neighbour has the news, which it may get in no
+// other way. A program that exited at once would not repeat a lost packet. It takes the lock.
+func (p *peer) confirmNotice() {
+	ctx, cancel := context.WithTimeout(context.Background(), confirmTime)
+	defer cancel()
+	_ = p.session.Flush(ctx) // One that misses it learns that this rank has gone.
+	j := p.job
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.writers--
+	j.changed.Broadcast()
 }
 
 func (j *job) stop(err error) {

@@ -30,7 +30,8 @@ func (p *peer) greet(session srcp.Session) error {
 	j, outcome := p.job, make(chan error, 1)
 	j.mu.Lock()
 	err := fmt.Errorf("%v: %w", session.Peer(), errWrongRank)
-	if j.sessions[session] == nil && j.newcomers[session].outcome == nil {
+	// After a failure, a hello would open a link by which the news never comes.
+	if j.err == nil && j.sessions[session] == nil && j.newcomers[session].outcome == nil {
 		if err = session.TrySend(j.greeting(frameHello, j.rank, p.rank)); err == nil {
 			j.newcomers[session] = newcomer{p, outcome}
 		}

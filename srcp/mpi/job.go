@@ -54,7 +54,7 @@ type job struct {
 
 	// toSelf counts this rank's messages to itself that have yet to arrive.
 	toSelf int
-	// writers counts the goroutines that empty outboxes.
+	// writers counts the goroutines that empty outboxes or confirm bad news.
 	writers int
 	// finalising is set by Finalize, and err once the job is over for any reason.
 	finalising bool

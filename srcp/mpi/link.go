@@ -74,18 +74,17 @@ func (p *peer) open(session srcp.Session) {
 func (p *peer) dial() {
 	j := p.job
 	j.mu.Lock()
-	candidates, started := j.wiring.Candidates(j.rank, p.rank), j.stage >= stageStarted
+	candidates, delay := j.wiring.Candidates(j.rank, p.rank), blameDelay
+	if j.stage < stageStarted {
+		delay = 0
+	}
 	if i := slices.IndexFunc(candidates, func(c netip.AddrPort) bool { return c.Addr() == j.routes[p.host] }); i > 0 {
 		candidates[0], candidates[i] = candidates[i], candidates[0]
 	}
 	j.mu.Unlock()
-	err := p.tryEach(candidates)
-	if err == nil || started && !j.sleep(blameDelay) {
-		return
+	if err := p.tryEach(candidates); err != nil {
+		j.failAfter(delay, &RankError{p.rank, ErrDied, err.Error()})
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.fail(&RankError{p.rank, ErrDied, err.Error()})
 }
 
 // tryEach tries one address at a time: two sessions from one source would replace each other.
