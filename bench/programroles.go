@@ -79,22 +79,24 @@ func newNode(j *job) *node {
 }
 
 func (n *node) listenStream(address netip.AddrPort) (net.Listener, error) {
-	if n.Contender == overUnix {
+	switch {
+	case n.Contender == overUnix:
 		return net.Listen("unix", unixName(address.String()))
-	} else if n.Contender == overTLS {
+	case n.Contender == overTLS:
 		return tls.Listen("tcp", address.String(), mutualTLS())
-	} else if n.config == nil {
+	case n.config == nil:
 		return net.Listen("tcp", address.String())
 	}
 	return srcp.ListenStream(address.String(), *n.config)
 }
 
 func (n *node) dialStream(ctx context.Context, address string) (net.Conn, error) {
-	if n.Contender == overUnix {
+	switch {
+	case n.Contender == overUnix:
 		return new(net.Dialer).DialContext(ctx, "unix", unixName(address))
-	} else if n.Contender == overTLS {
+	case n.Contender == overTLS:
 		return (&tls.Dialer{Config: mutualTLS()}).DialContext(ctx, "tcp", address)
-	} else if n.config == nil {
+	case n.config == nil:
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}
 	conn, err := srcp.Dial(ctx, address, *n.config)
