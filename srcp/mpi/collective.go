@@ -97,11 +97,11 @@ func (k *collective[T]) swap(data []T, to int, buf []T, from int) {
 	defer j.mu.Unlock()
 	k.readCredit(len(out.bytes), to)
 	sending := k.startSend(k.space+1, out, to, k.tag)
-	status, err := k.startReceive(k.space+1, in, from, AnyTag).finishLocked()
+	status, err := k.startReceive(k.space+1, in, from, AnyTag).finish()
 	if status.Source != NoRank {
 		k.err = k.compare(k.tag, status, len(buf), errors.Is(err, ErrType))
 	}
-	_, sendErr := sending.finishLocked()
+	_, sendErr := sending.finish()
 	k.err = cmp.Or(k.err, err, sendErr)
 }
 

@@ -23,7 +23,14 @@ const (
 // Send sends data to a rank, which may be this one. When it returns, data may be reused and
 // the message is on the wire. It may wait until the matching receive has started.
 func Send[T any](c *Comm, data []T, to, tag int) error {
-	_, err := Isend(c, data, to, tag).finish()
+	e, err := elementsOf(data)
+	if err = cmp.Or(err, c.checkSend(to, tag)); err != nil {
+		return err
+	}
+	c.job.mu.Lock()
+	defer c.job.mu.Unlock()
+	c.readCredit(len(e.bytes), to)
+	_, err = c.startSend(c.space, e, to, tag).finish()
 	return err
 }
 
@@ -31,7 +38,13 @@ func Send[T any](c *Comm, data []T, to, tag int) error {
 // another type is consumed, with ErrTruncated or ErrType: buf is then untouched, and the
 // Status still describes the message.
 func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
-	return Irecv(c, buf, from, tag).finish()
+	e, err := elementsOf(buf)
+	if err = cmp.Or(err, c.checkReceive(from, tag)); err != nil {
+		return noMessage, err
+	}
+	c.job.mu.Lock()
+	defer c.job.mu.Unlock()
+	return c.startReceive(c.space, e, from, tag).finish()
 }
 
 // Isend starts a Send, and never waits. The Request reports any error.
@@ -186,8 +199,11 @@ func (c *Comm) startReceive(s space, buf elements, from, tag int) *Request {
 
 // exchange sends first, since that is what the other rank is waiting for.
 func (c *Comm) exchange(s space, data elements, to, sendTag int, buf elements, from, recvTag int) (Status, error) {
-	sending := c.send(s, data, to, sendTag)
-	status, err := c.receive(s, buf, from, recvTag).finish()
+	c.job.mu.Lock()
+	defer c.job.mu.Unlock()
+	c.readCredit(len(data.bytes), to)
+	sending := c.startSend(s, data, to, sendTag)
+	status, err := c.startReceive(s, buf, from, recvTag).finish()
 	_, sendErr := sending.finish()
 	return status, cmp.Or(err, sendErr)
 }

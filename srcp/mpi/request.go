@@ -61,17 +61,8 @@ func (r *Request) over() bool {
 func (r *Request) Wait() (Status, error) { return r.WaitContext(context.Background()) }
 
 // finish is Wait for a request that the program has never seen, and that can so be used again.
+// It needs the lock.
 func (r *Request) finish() (Status, error) {
-	if r.comm == nil {
-		return r.status, r.err
-	}
-	j := r.comm.job
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return r.finishLocked()
-}
-
-func (r *Request) finishLocked() (Status, error) {
 	if r.comm == nil {
 		return r.status, r.err
 	}
