@@ -12,6 +12,9 @@ import (
 // Alltoallv forwards, and with 1200, runs of them lie on both sides of what one frame holds.
 var units = []int{0, 1, 16, 1200}
 
+// reducedUnits are smaller, since they are tried with each operation, and choose no algorithm.
+var reducedUnits = []int{0, 1, 40}
+
 // lengths returns the length of a block for each rank, and their sum.
 func lengths(size, unit int, ends func(rank int) (from, to int)) (counts []int, total int) {
 	for rank := range size {
@@ -54,7 +57,7 @@ func (t *transcript) varyingMovements(world *mpi.Comm) (err error) {
 // reduceInParts covers the reductions that give each rank a result of its own.
 func reduceInParts[T element](t *transcript, world *mpi.Comm, name string, input func(rank, n int) []T, op mpi.Op[T]) (err error) {
 	me := world.Rank()
-	for _, unit := range units {
+	for _, unit := range reducedUnits {
 		data, scanned, before := input(me, unit), make([]T, unit), make([]T, unit)
 		err = errors.Join(err, mpi.Scan(world, data, scanned, op), mpi.Exscan(world, data, before, op))
 		t.add("Scan %s of %d:%s", name, unit, exactly(scanned))

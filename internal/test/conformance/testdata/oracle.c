@@ -16,7 +16,7 @@ enum kind { INTEGERS, FLOATS, MAPS };
 
 static const int vectors[] = {0, 1, 7, 2047, 2048, 2049, LONGEST};
 static const int blocks[] = {1, 31, 32, 33, 2500};
-static const int units[] = {0, 1, 16, 1200};
+static const int units[] = {0, 1, 16, 1200}, reduced_units[] = {0, 1, 40};
 
 static int rank, size;
 static FILE *out;
@@ -103,7 +103,7 @@ static void reductions(const char *name, enum kind kind, MPI_Op op) {
 			if (rank == root) record(result, n, "Reduce %s of %d", name, n);
 		}
 	}
-	for (int u = 0; u < COUNT(units); u++) reduce_in_parts(name, kind, type, op, units[u]);
+	for (int u = 0; u < COUNT(reduced_units); u++) reduce_in_parts(name, kind, type, op, reduced_units[u]);
 }
 
 static void movements(int n) {
