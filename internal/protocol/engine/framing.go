@@ -94,7 +94,11 @@ func (o *sender) markLost(s span) {
 // noteUnasked counts a packet that the peer need not acknowledge at once.
 func (o *sender) noteUnasked(size int) { o.unasked += size }
 
-// clearUnasked follows a request for an acknowledgement, or the last one that was due.
+// limitUnasked forgets the bytes that were acknowledged without being asked for. When both
+// sides send at once, that is all of them, though the flight is never empty.
+func (o *sender) limitUnasked(inFlight int) { o.unasked = min(o.unasked, inFlight) }
+
+// clearUnasked follows a request for an acknowledgement.
 func (o *sender) clearUnasked() { o.unasked = 0 }
 
 // requestAck has the queue's last packet ask for an acknowledgement.

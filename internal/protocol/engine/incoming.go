@@ -152,8 +152,8 @@ func (s *Session) settleFlight(now Time, sample bool, delay time.Duration) {
 	if outcome.measured {
 		e.health.RoundTrip = p.rtt.smoothed
 	}
+	s.out.limitUnasked(p.flight.bytes)
 	if p.flight.empty() {
-		s.out.clearUnasked()
 		s.life.nothingOutstanding()
 	}
 }

@@ -13,7 +13,12 @@ func (s *Session) sendRun(now Time, lane packet.Lane, end position, limit int, u
 	o, p, k, size := &s.out, &s.path, &s.packer, s.path.mtu.size
 	payload := size - k.overhead() - wire.DataSize
 	limit = min(limit, int(min(end, o.limit, o.end-1)-o.next)/payload, (p.congestion.window-p.flight.bytes)/size)
-	if limit <= 0 || o.smallWindow(p) || s.in.hasHoles() || !p.mayBatch(now) {
+	if o.smallWindow(p) {
+		// The packets that use half of it, or fill it, may have to ask for an acknowledgement.
+		window := o.window(p)
+		limit = min(limit, (window/2-o.unasked-1)/size, (window-p.flight.bytes)/size-1)
+	}
+	if limit <= 0 || s.in.hasHoles() || !p.mayBatch(now) {
 		return 0
 	}
 	var head wire.DataHead
