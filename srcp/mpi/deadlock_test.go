@@ -108,7 +108,7 @@ func TestNothingWaitsForEverBehindUnmatchedSends(t *testing.T) {
 		}
 		return errors.Join(c.Barrier(), collectives(c, 3, []int{0}), c.Barrier(), mpi.Send(c, noise(0, small), 1, 2), mpi.WaitAll(requests...))
 	}, func(c *mpi.Comm) error {
-		// Testing is no wait, so the sends stay held: the barrier must pass them.
+		// No receive is open, so the sends stay held: the barrier must pass them.
 		var done bool
 		var err error
 		for barrier := c.Ibarrier(); !done; time.Sleep(time.Millisecond) {

@@ -48,6 +48,8 @@ const (
 	frameDone
 	// frameCredit carries nothing but what every frame does.
 	frameCredit
+	// frameLimit raises the limit on unanswered offers to size.
+	frameLimit
 	// frameGoodbye says that its sender will start no more sends or receives.
 	frameGoodbye
 	// These end the job. Their source is the rank to blame, and their payload the detail.

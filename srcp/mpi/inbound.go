@@ -11,8 +11,8 @@ import (
 // inbound is what a peer is sending.
 type inbound struct {
 	// owed is credit that the peer has yet to hear of.
-	owed       int
-	offersSeen int64
+	owed int
+	backlog
 	// receiving is the receives that have accepted an offer. The first is being filled.
 	receiving []*Request
 }
@@ -49,8 +49,10 @@ func (p *peer) onData(data []byte) error {
 	case frameMessage:
 		p.job.arrive(arrival{envelope: h.envelope, from: p, payload: payload})
 	case frameOffer:
-		p.offersSeen++
-		p.job.arrive(arrival{envelope: h.envelope, from: p, offered: true, offer: p.offersSeen - 1})
+		p.onOffer(h.envelope)
+	case frameLimit:
+		p.offerLimit = h.size
+		p.announce()
 	case frameAccept, frameSkip, frameDecline:
 		return p.onAnswer(&h)
 	case frameRest:
@@ -138,6 +140,9 @@ func (a *arrival) deliver(r *Request) {
 }
 
 func (a *arrival) answer(kind frameKind) {
+	if a.from.offersAnswered++; !a.space.collective() {
+		a.from.taken++
+	}
 	a.from.sendFrame(header{kind: kind, envelope: envelope{size: a.offer}}, nil)
 }
 

@@ -87,6 +87,7 @@ func newJob(endpoint *srcp.Endpoint, rank int, wiring rendezvous.Wiring, network
 	j.alarm.Stop()
 	for i := range j.peers {
 		j.peers[i] = peer{job: j, rank: i, host: wiring.Hosts[i], outbound: outbound{credit: j.window, offerLimit: maxOffers}}
+		j.peers[i].offersAllowed = maxOffers
 	}
 	j.plantTree()
 	return j

@@ -3,7 +3,7 @@ package mpi
 const (
 	// keepingCost is the memory that an unexpected message takes beyond its payload.
 	keepingCost = 512
-	// maxOffers bounds the envelopes that one rank can make another keep, unless the job would hang.
+	// maxOffers bounds the envelopes that one rank can make another keep, unless that one looks for a later message.
 	maxOffers = 16384
 )
 
@@ -13,7 +13,7 @@ type outbound struct {
 	credit int
 	// held is the sends behind offerLimit.
 	held       []*Request
-	offerLimit int
+	offerLimit int64
 	offers     map[int64]*Request
 	nextOffer  int64
 	// sending is those accepted, and not yet done.
@@ -31,14 +31,6 @@ func (p *peer) announce() {
 	if len(p.held) == 0 && p.job.finalising && !p.saidGoodbye {
 		p.saidGoodbye = true
 		p.sendFrame(header{kind: frameGoodbye}, nil)
-	}
-}
-
-// releaseHeld raises the limit on offers, with room to spare, so that no send is held.
-func (p *peer) releaseHeld() {
-	if len(p.held) > 0 {
-		p.offerLimit = 2 * (len(p.offers) + len(p.held))
-		p.announce()
 	}
 }
 
@@ -60,7 +52,7 @@ func (p *peer) tryAnnounce(r *Request) bool {
 		p.sendFrame(h, r.bytes)
 		r.copiedTo = p
 		r.complete(nil)
-	case len(p.offers) >= p.offerLimit && !r.space.collective():
+	case int64(len(p.offers)) >= p.offerLimit && !r.space.collective():
 		return false
 	default:
 		if p.offers == nil {

@@ -118,6 +118,7 @@ func (c *Comm) probe(ctx context.Context, from, tag int, block bool) (Status, bo
 		a, err = j.unexpected.oldest(key), j.err
 	}
 	if a == nil {
+		j.failedProbes++
 		return noMessage, false, err
 	}
 	return a.status(), true, nil

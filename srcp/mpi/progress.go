@@ -36,6 +36,8 @@ type progress struct {
 	// blocked counts all calls that wait, and probes is those that are probes.
 	blocked int
 	probes  []*Request
+	// failedProbes counts the probes that ended without a message.
+	failedProbes uint64
 	// outstanding counts the operations under way.
 	outstanding int
 	spare       spareRequests

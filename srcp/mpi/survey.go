@@ -23,8 +23,6 @@ const (
 	askTally question = iota
 	// askWaits has each rank say what it waits for.
 	askWaits
-	// askRelease has each rank offer the sends that it holds back, which a receive may be waiting for.
-	askRelease
 )
 
 // traffic counts a rank's frames and pieces, apart from those of surveys, and its waits.
@@ -35,8 +33,6 @@ type tally struct {
 	traffic
 	// Busy is set if a rank is not waiting, or is opening a link. The rest then means nothing.
 	Busy bool
-	// Holding is set if a rank holds sends back.
-	Holding bool
 }
 
 // survey is the one under way.
@@ -58,12 +54,9 @@ func (j *job) watchForDeadlock() {
 	for j.sleep(surveyInterval) {
 		j.mu.Lock()
 		if s := &j.survey; j.traffic == before && s.missing == 0 && j.stage == stageStarted && j.err == nil {
-			switch {
-			case s.repeats > 0 && s.last.Holding:
-				j.startSurvey(askRelease)
-			case s.repeats+1 == endAfter || s.repeats+1 == warnAfter:
+			if s.repeats+1 == endAfter || s.repeats+1 == warnAfter {
 				j.startSurvey(askWaits)
-			default:
+			} else {
 				j.startSurvey(askTally)
 			}
 		}
@@ -75,11 +68,6 @@ func (j *job) watchForDeadlock() {
 func (j *job) startSurvey(q question) {
 	s := &j.survey
 	s.question, s.waits, s.sum = q, nil, tally{traffic: j.traffic, Busy: j.blocked == 0 || j.opening > 0}
-	for _, p := range j.links {
-		if s.sum.Holding = s.sum.Holding || len(p.held) > 0; q == askRelease {
-			p.releaseHeld()
-		}
-	}
 	if !s.sum.Busy {
 		if q == askWaits {
 			j.passWaits(j.describeWaits())
@@ -98,7 +86,7 @@ func (j *job) onTally(payload []byte) error {
 	if json.Unmarshal(payload, &t) != nil || s.missing == 0 {
 		return errBadFrame
 	}
-	s.sum = tally{traffic{s.sum.Sent + t.Sent, s.sum.Received + t.Received, s.sum.Waits + t.Waits}, s.sum.Busy || t.Busy, s.sum.Holding || t.Holding}
+	s.sum = tally{traffic{s.sum.Sent + t.Sent, s.sum.Received + t.Received, s.sum.Waits + t.Waits}, s.sum.Busy || t.Busy}
 	s.missing--
 	j.finishSurvey()
 	return nil
