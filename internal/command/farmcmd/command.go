@@ -2,13 +2,13 @@ package farmcmd
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -45,14 +45,11 @@ func newCommand(words []string, eachItem bool) (*command, error) {
 
 // run returns once the command has ended, and all that share its output have closed that.
 func (c *command) run(ctx context.Context, chunk farm.Chunk, out io.Writer) error {
-	args, environment := c.fill(chunk)
-	cmd := &exec.Cmd{Path: c.path, Args: append([]string{c.name}, args...)}
-	if environment != nil {
-		cmd.Env = append(os.Environ(), environment...)
-	}
-	if err := checkArguments(args, environment); err != nil {
+	args, err := c.fill(chunk)
+	if err := cmp.Or(err, checkArguments(args)); err != nil {
 		return err
 	}
+	cmd := &exec.Cmd{Path: c.path, Args: append([]string{c.name}, args...)}
 	child, err := c.groups.start(cmd, !c.eachItem && len(chunk.Inputs) > 0)
 	if err != nil {
 		return c.explainStart(err)
@@ -116,14 +113,16 @@ func (c *command) explainStart(err error) error {
 		return errors.New("the item is too long for an argument: use a command without {}, which reads items on standard input")
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 		err = fmt.Errorf("%w; lower --jobs, or raise ulimit -n", err)
+	case errors.Is(err, syscall.ENOEXEC):
+		err = fmt.Errorf("%w; a script needs a first line such as #!/bin/sh", err)
 	case errors.Is(err, syscall.EAGAIN):
 		err = fmt.Errorf("%w; lower --jobs, or raise ulimit -u", err)
 	}
 	return fmt.Errorf("%w: %w", farm.ErrUnfit, err)
 }
 
-func checkArguments(args, environment []string) error {
-	for _, arg := range slices.Concat(args, environment) {
+func checkArguments(args []string) error {
+	for _, arg := range args {
 		if strings.ContainsRune(arg, 0) {
 			return errors.New("the item holds a NUL byte, which no argument can: if those end the items, give -0")
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
 
 	"github.com/srcp/srcp/srcp/farm"
@@ -30,6 +31,11 @@ func (r *runner) declare(flags *flagSet) {
 func (r *runner) check(flags *flagSet) error {
 	if r.command = flags.Args(); flags.Arg(0) == "" {
 		return errors.New("give --, then the command to run, with {} where the item goes")
+	}
+	// Those are GNU parallel's, and would have the job wait for input in silence, or do nothing.
+	listsItems := func(word string) bool { return word == ":::" || word == "::::" }
+	if slices.ContainsFunc(r.command, listsItems) && filepath.Base(r.command[0]) != "parallel" {
+		return errors.New(`items do not follow ":::": give them on standard input, one a line, or with --input`)
 	}
 	if !flags.Changed("items") {
 		r.input = cmp.Or(r.input, "-")

@@ -61,6 +61,46 @@ func TestItemsStayTextInAShellsScript(t *testing.T) {
 	equal(t, missing(f.path+"/ran"), true)
 }
 
+func TestItemsStayTextHoweverTheShellIsStarted(t *testing.T) {
+	f := newFolder(t)
+	input := strings.Join([]string{"a b", "it's;touch ran", "$(touch ran)"}, "\n") + "\n"
+	// Like sudo and docker, env -i passes no variable on.
+	for _, shell := range []string{"env -i /bin/sh -c", "bash --rcfile /dev/null -c", "rbash -c", "env SHELL=/bin/sh flock -w 600 lock -c"} {
+		equal(t, f.srcpfarm("run -- "+shell, `printf '%s\n' {}`).reading(input).exits(0).stdout.String(), input)
+	}
+	equal(t, missing(f.path+"/ran"), true)
+	equal(t, scriptIndex(strings.Fields("flock lock wc -c {}")), 0)
+}
+
+func TestItemsStayTextAnywhereInAScript(t *testing.T) {
+	f := newFolder(t)
+	const script = `x=pre; echo $x{} $((1 << 2))
+		echo {}>out{#}; cat out{#}
+		cat <<-END # it's a comment
+		it's "{}" $(printf %s. {})
+		END
+		printf '%s.\n' {}`
+	p := f.srcpfarm("run -- sh -c", script).reading("2\na  b\n").exits(0)
+	equal(t, p.stdout.String(), "pre2 4\n2\nit's \"2\" 2.\n2.\nprea  b 4\na  b\nit's \"a  b\" a  b.\na  b.\n")
+
+	p = f.srcpfarm("run -- sh -c", "cat <<'END'\n{}\nEND").reading("plain\na b\n").exits(1)
+	p.says("delimiter is quoted")
+	equal(t, p.stdout.String(), "plain\n")
+}
+
+func TestItemsMayBeScripts(t *testing.T) {
+	p := newFolder(t).srcpfarm("run -- sh -c {}").reading("echo a | tr a b\necho c; echo d\n")
+	equal(t, p.exits(0).stdout.String(), "b\nc\nd\n")
+}
+
+func TestHabitsFromGNUParallelAreExplained(t *testing.T) {
+	f := newFolder(t)
+	f.srcpfarm("run echo ::: a b").exits(2).says("give them on standard input")
+	f.write("bare", "echo a\n")
+	must(t, os.Chmod(f.path+"/bare", 0o700))
+	f.srcpfarm("run --items 1 ./bare").exits(1).says("#!/bin/sh")
+}
+
 func TestWhichCommandsRunForEachItem(t *testing.T) {
 	for command, want := range map[string]bool{
 		"gzip {}": true, "cc -I{} x.c": true, "echo {#}": true, "sh -c ${#}": false, "seq {from} {to}": false, "xargs -I{} gzip {}": false, "{}": false,

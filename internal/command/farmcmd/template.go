@@ -83,11 +83,16 @@ type template struct {
 }
 
 func newTemplate(words []string, eachItem bool) template {
-	return template{args: words[1:], eachItem: eachItem, script: scriptIndex(words) - 1}
+	script := scriptIndex(words)
+	if words[script] == "{}" {
+		// The items are the scripts.
+		script = 0
+	}
+	return template{args: words[1:], eachItem: eachItem, script: script - 1}
 }
 
-// fill returns the arguments for a chunk, and the variables that they refer to. Filled-in text is never searched again.
-func (t *template) fill(chunk farm.Chunk) (args, environment []string) {
+// fill returns the arguments for a chunk. Filled-in text is never searched again.
+func (t *template) fill(chunk farm.Chunk) (args []string, err error) {
 	bounds := strings.NewReplacer("{from}", strconv.Itoa(chunk.From), "{to}", strconv.Itoa(chunk.To))
 	item := strconv.Itoa(chunk.From)
 	if t.eachItem && len(chunk.Inputs) > 0 {
@@ -96,6 +101,7 @@ func (t *template) fill(chunk farm.Chunk) (args, environment []string) {
 	for i, arg := range t.args {
 		arg = bounds.Replace(arg)
 		var filled strings.Builder
+		assignments := ""
 		for at := 0; at < len(arg); {
 			p := placeholderAt(arg, at)
 			if p == nil || !t.eachItem {
@@ -104,14 +110,18 @@ func (t *template) fill(chunk farm.Chunk) (args, environment []string) {
 				continue
 			}
 			value := p.value(item, chunk.From)
-			if i == t.script && !plainWord.MatchString(value) {
-				environment = append(environment, p.variable+"="+value)
-				value = reference(p.variable, arg[:at])
+			if i == t.script && !canPaste(value, arg[:at], arg[at+len(p.text):]) {
+				if set := assignment(p.variable, value); !strings.Contains(assignments, set) {
+					assignments += set
+				}
+				if value, err = reference(p.variable, arg[:at]); err != nil {
+					return nil, err
+				}
 			}
 			filled.WriteString(value)
 			at += len(p.text)
 		}
-		args = append(args, filled.String())
+		args = append(args, assignments+filled.String())
 	}
-	return args, environment
+	return args, nil
 }
