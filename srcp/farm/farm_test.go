@@ -150,8 +150,9 @@ func TestAMillionItems(t *testing.T) {
 	t.Parallel()
 	const items = 1_000_000
 	c := listen(t, farm.Job{Items: items, Journal: t.TempDir() + "/journal"})
-	worker := start(patient(t), c.Addr().String(), farm.Worker{Jobs: 2}, square)
-	if chunks := wantSquares(t, collect(patient(t), c), items).Workers[0].Chunks; chunks > 2000 {
+	// Its time follows the machine's load, so only the limit of go test applies.
+	worker := start(t.Context(), c.Addr().String(), farm.Worker{Jobs: 2}, square)
+	if chunks := checkSquares(t, <-collect(t.Context(), c), items).Workers[0].Chunks; chunks > 2000 {
 		t.Errorf("it took %d chunks", chunks)
 	}
 	must(t, await(t, worker))

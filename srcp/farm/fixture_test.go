@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -65,15 +66,21 @@ func listen(t *testing.T, job farm.Job) *farm.Coordinator {
 }
 
 func square(_ context.Context, item farm.Item) ([]byte, error) {
-	return fmt.Appendf(nil, "%d%s\n", item.Index*item.Index, item.Input), nil
+	return appendSquare(make([]byte, 0, 16), item), nil
+}
+
+// appendSquare avoids fmt, which is slow under the race detector.
+func appendSquare(text []byte, item farm.Item) []byte {
+	text = strconv.AppendInt(text, int64(item.Index)*int64(item.Index), 10)
+	return append(append(text, item.Input...), '\n')
 }
 
 func squares(items int) string {
-	var text strings.Builder
+	var text []byte
 	for i := range items {
-		fmt.Fprintln(&text, i*i)
+		text = appendSquare(text, farm.Item{Index: i})
 	}
-	return text.String()
+	return string(text)
 }
 
 // start runs a worker, which has no sensors unless it is given some.
@@ -113,7 +120,11 @@ func collect(ctx context.Context, c *farm.Coordinator) <-chan ending {
 
 func wantSquares(t *testing.T, ended <-chan ending, items int) farm.Report {
 	t.Helper()
-	e := await(t, ended)
+	return checkSquares(t, await(t, ended), items)
+}
+
+func checkSquares(t *testing.T, e ending, items int) farm.Report {
+	t.Helper()
 	must(t, e.err)
 	wantEqual(t, "the output", e.output, squares(items))
 	counted := e.Resumed

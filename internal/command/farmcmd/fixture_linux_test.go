@@ -3,6 +3,7 @@ package farmcmd
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,6 +24,8 @@ const patience = time.Minute
 var programs = map[string]func(args []string) int{"srcpfarm": Main, "countprimes": countPrimes}
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait, so more can run at once than there are cores. The command line overrides this.
+	_ = flag.Set("test.parallel", "5") // The flag exists.
 	os.Exit(testlan.Main(programs, func(dir string) int {
 		_ = os.Unsetenv("SRCP_PATH") // On Linux it cannot fail.
 		// The default key is there from the start, so that what a coordinator says does not depend on the order of tests.
