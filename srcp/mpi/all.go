@@ -31,7 +31,7 @@ func allgather[T any](c *Comm, kind call, data, all []T) error {
 }
 
 // Alltoall cuts data into Size blocks and sends one to each rank. It puts the blocks that it
-// receives into buf, in order of rank. buf must be as long as data, and not overlap it.
+// receives into buf, in order of rank. buf must be as long as data, and may be the same.
 func Alltoall[T any](c *Comm, data, buf []T) error {
 	k := begin[T](c, callAlltoall, 0)
 	if !k.need("buf", buf, len(data)) {
@@ -42,6 +42,9 @@ func Alltoall[T any](c *Comm, data, buf []T) error {
 	length := len(data) / c.Size()
 	block := func(blocks []T, i int) []T { return blocks[i*length:][:length] }
 	if e, _ := elementsOf(block(data, 0)); len(e.bytes) > bruckBlock {
+		if sharesMemory(data, buf) {
+			data = slices.Clone(data)
+		}
 		copy(block(buf, c.rank), block(data, c.rank))
 		for distance := 1; distance < c.Size(); distance++ {
 			to, from := c.around(distance), c.around(-distance)

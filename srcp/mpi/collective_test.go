@@ -147,3 +147,16 @@ func TestRanksThatDisagreeEndTheJob(t *testing.T) {
 		})
 	}
 }
+
+func TestAlltoallInPlace(t *testing.T) {
+	const size = 5
+	for _, each := range []int{1, 1000} {
+		testjob.Run(t, size, func(c *mpi.Comm) error {
+			var data, want []int
+			for i := range size * each {
+				data, want = append(data, c.Rank()*size+i/each), append(want, i/each*size+c.Rank())
+			}
+			return errors.Join(mpi.Alltoall(c, data, data), same("the blocks", data, want))
+		})
+	}
+}
