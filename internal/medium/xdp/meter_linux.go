@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// Traffic is bulk if bulkBytes come within bulkTime, which is 1.3 Gbit/m. Below that,
+	// Traffic is bulk if bulkBytes come within bulkTime, which is 1.3 Gbit/s. Below that,
 	// what the program costs hardly shows.
 	bulkBytes, bulkTime = 16 << 20, 100 * time.Millisecond
 	// Its bursts must also average bulkBurst. The program saves each some 3 µs, and adds
