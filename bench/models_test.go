@@ -9,14 +9,14 @@ import (
 	"net"
 	"strings"
 	"testing"
+
+	"github.com/srcp/srcp/internal/test/testkit"
 )
 
 func fitModelLink(t *testing.T, l *modelLink) evaluation {
 	t.Helper()
 	e, err := evaluate(l.prtt)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	return e
 }
 
@@ -59,9 +59,7 @@ func TestHeldOutSizesAreNotFitted(t *testing.T) {
 
 func TestDegenerateFitStillEncodes(t *testing.T) {
 	e, err := evaluate(func(train) (float64, error) { return 8, nil })
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	r := new(run)
 	r.fileSweep("flat", e.flatten())
 	if _, err := json.Marshal(r.result()); err != nil {

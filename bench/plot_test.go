@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/srcp/srcp/internal/test/testkit"
 )
 
 func TestEachSuiteGetsItsPlot(t *testing.T) {
@@ -31,13 +33,9 @@ func TestEachSuiteGetsItsPlot(t *testing.T) {
 			t.Errorf("%s gave %v, want only %s", suite, files, c.file)
 		}
 		encoded, err := os.ReadFile(filepath.Join(folder, c.file))
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		drawn, err := png.Decode(bytes.NewReader(encoded))
-		if err != nil {
-			t.Fatal(err)
-		}
+		testkit.Must(t, err)
 		if width := drawn.Bounds().Dx(); width != 900 || len(encoded) > 100_000 {
 			t.Errorf("%s is %d pixels wide, in %d bytes", c.file, width, len(encoded))
 		}

@@ -19,6 +19,7 @@ import (
 	"testing"
 
 	"github.com/srcp/srcp/internal/command/cli"
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
@@ -39,9 +40,7 @@ func TestTwoHosts(t *testing.T) {
 	defer cancel()
 	serve := exec.CommandContext(ctx, h.command, "--serve", h.client.IP4.String())
 	log, err := serve.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testkit.Must(t, err)
 	serve.Stderr, h.serverLog = serve.Stdout, bufio.NewReader(log)
 	h.server.Start(serve)
 	h.expectLog(t, "bench --server "+h.server.IP4.String())

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"testing"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/xsk"
 )
@@ -13,12 +14,7 @@ const (
 	testMaxFrame = 1792
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func mustLoad(t *testing.T, queues int) *Program {
 	t.Helper()

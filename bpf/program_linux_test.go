@@ -4,13 +4,13 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"os"
 	"runtime/debug"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
@@ -62,17 +62,8 @@ func TestBadArguments(t *testing.T) {
 	})
 }
 
-func bpfDescriptors(t *testing.T) (n int) {
-	t.Helper()
-	fds, err := os.ReadDir("/proc/self/fd")
-	must(t, err)
-	for _, fd := range fds {
-		if target, _ := os.Readlink("/proc/self/fd/" + fd.Name()); strings.HasPrefix(target, "anon_inode:b") {
-			n++ // bpf-map, bpf-prog, bpf_link or btf
-		}
-	}
-	return n
-}
+// bpfDescriptors counts those of the kinds bpf-map, bpf-prog, bpf_link and btf.
+func bpfDescriptors(t *testing.T) int { return testkit.CountDescriptors(t, "anon_inode:b") }
 
 func TestCloseReleasesEverything(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // finalizers would hide a leak

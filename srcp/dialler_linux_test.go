@@ -13,24 +13,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/xsk"
 )
 
-func liveHeap() int {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int(m.HeapAlloc)
-}
+var liveHeap = testkit.LiveHeap
 
-func openDescriptors(t *testing.T) int {
-	open, err := descriptors()
-	must(t, err)
-	return len(open)
-}
+func openDescriptors(t *testing.T) int { return testkit.CountDescriptors(t, "") }
 
 // It counts for the whole process, and so is not parallel.
 func TestAnIdleStreamIsCheap(t *testing.T) {

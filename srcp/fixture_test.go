@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/srcp"
 )
 
@@ -25,32 +25,17 @@ const (
 // impatient notices a dead peer soon, even without ICMP.
 var impatient = srcp.Config{PeerTimeout: 1500 * time.Millisecond, KeepAlive: 50 * time.Millisecond}
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t testing.TB, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got the error %v, want %v", err, want)
-	}
-}
+var (
+	must       = testkit.Must
+	wantError  = testkit.ErrorIs
+	wantText   = testkit.Contains
+	within     = testkit.Within
+	eventually = testkit.Poll{Interval: time.Millisecond, Limit: patience}.Until
+)
 
 func wantEqual[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s is %v, want %v", what, got, want)
-	}
-}
-
-func wantText(t testing.TB, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Fatalf("%q does not mention %q", text, part)
-	}
+	testkit.Equal(t, what, got, want)
 }
 
 func wantPeerError(t testing.TB, err, cause error, peer netip.AddrPort, unconfirmed int) {
@@ -61,22 +46,7 @@ func wantPeerError(t testing.TB, err, cause error, peer netip.AddrPort, unconfir
 	}
 }
 
-func within(t testing.TB, d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), d)
-	t.Cleanup(cancel)
-	return ctx
-}
-
 func patient(t testing.TB) context.Context { return within(t, patience) }
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(time.Millisecond) {
-		if time.Since(start) > patience {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
 
 // call is a function running in a goroutine of its own.
 type call chan error
@@ -111,11 +81,7 @@ func (c call) result(t testing.TB) error {
 }
 
 // noise returns bytes that depend only on their number.
-func noise(size int) []byte {
-	b := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{byte(size), byte(size >> 8), byte(size >> 16)}).Read(b)
-	return b
-}
+func noise(size int) []byte { return testkit.Noise(size, size) }
 
 // listenAt returns an endpoint whose calls give up in the end, and which the test's cleanup closes.
 func listenAt(t testing.TB, address string, config srcp.Config) *srcp.Endpoint {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/srcp/srcp/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -50,13 +52,4 @@ func awaitNoLeaks(before []string) (err error) {
 	return err
 }
 
-func descriptors() (open []string, err error) {
-	entries, err := os.ReadDir("/dev/fd")
-	for _, entry := range entries {
-		// The directory's own descriptor has gone by now.
-		if target, err := os.Readlink("/dev/fd/" + entry.Name()); err == nil {
-			open = append(open, entry.Name()+"="+target)
-		}
-	}
-	return open, err
-}
+var descriptors = testkit.Descriptors

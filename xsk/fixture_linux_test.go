@@ -10,18 +10,17 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"github.com/cilium/ebpf/link"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
 // testEtherType is set aside by the IEEE for experiments.
 var testEtherType = []byte{0x88, 0xb5}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	must       = testkit.Must
+	eventually = testkit.Poll{Interval: time.Millisecond, Limit: 10 * time.Second}.Until
+)
 
 func openOn(t *testing.T, h *testlan.Host, c Config) (s *Socket) {
 	t.Helper()
@@ -115,15 +114,6 @@ func expect(t *testing.T, s *Socket, want []byte) []byte {
 		t.Fatalf("received %x, want %x", got[0], want)
 	}
 	return got[0]
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(10 * time.Second); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
 }
 
 func stats(t *testing.T, s *Socket) Stats {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
@@ -35,15 +36,7 @@ func held(t *testing.T) int {
 	t.Helper()
 	maps, err := os.ReadFile("/proc/self/maps")
 	must(t, err)
-	n := strings.Count(string(maps), "socket:")
-	fds, err := os.ReadDir("/proc/self/fd")
-	must(t, err)
-	for _, fd := range fds {
-		if target, _ := os.Readlink("/proc/self/fd/" + fd.Name()); strings.HasPrefix(target, "socket:") {
-			n++
-		}
-	}
-	return n
+	return strings.Count(string(maps), "socket:") + testkit.CountDescriptors(t, "socket:")
 }
 
 func TestReopenAtOnce(t *testing.T) {

@@ -24,6 +24,7 @@ import (
 	"github.com/srcp/srcp/internal/daemon"
 	"github.com/srcp/srcp/internal/daemon/ipc"
 	"github.com/srcp/srcp/internal/driver/spin"
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp"
 )
@@ -100,28 +101,11 @@ func squat(name string) error {
 	return err
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantText(t *testing.T, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Fatalf("got %q, want it to contain %q", text, part)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(start) > testTimeout {
-			t.Fatalf("still not so after %v: %s", testTimeout, what)
-		}
-	}
-}
+var (
+	must       = testkit.Must
+	wantText   = testkit.Contains
+	eventually = testkit.Poll{Interval: 5 * time.Millisecond, Limit: testTimeout}.Until
+)
 
 func testContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)

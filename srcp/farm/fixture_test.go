@@ -2,7 +2,6 @@ package farm_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/srcp/farm"
 )
 
@@ -25,18 +25,11 @@ func patient(t *testing.T) context.Context {
 	return ctx
 }
 
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.MustAll
 
 func wantEqual[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s is %.200v, want %.200v", what, got, want)
-	}
+	testkit.Equal(t, what, got, want)
 }
 
 func wantText(t *testing.T, err error, text string) {
@@ -48,13 +41,7 @@ func wantText(t *testing.T, err error, text string) {
 
 func await[T any](t *testing.T, c <-chan T) T {
 	t.Helper()
-	select {
-	case v := <-c:
-		return v
-	case <-time.After(patience):
-		t.Fatal("gave up waiting")
-		panic("unreachable")
-	}
+	return testkit.Receive(t, c, patience)
 }
 
 func listen(t *testing.T, job farm.Job) *farm.Coordinator {

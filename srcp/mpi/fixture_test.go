@@ -3,7 +3,6 @@ package mpi_test
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/srcp/srcp/internal/test/testjob"
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/srcp/mpi"
 )
 
@@ -35,11 +35,10 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func noise(seed, size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16)}).Read(data)
-	return data
-}
+var (
+	noise = testkit.Noise
+	must  = testkit.MustAll
+)
 
 func same[T comparable](what string, got, want []T) error {
 	if slices.Equal(got, want) {
@@ -104,11 +103,4 @@ func unfinishedWith(t *testing.T, configs []mpi.Config, body func(*mpi.Comm) err
 		joining.Wait()
 		return body(world)
 	})...)
-}
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/pcap"
 )
@@ -30,12 +31,7 @@ func packet(from, to string, size int) srcp.Packet {
 
 var large = packet("10.0.0.1:1", "10.0.0.2:2", 60_000)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func read(t *testing.T, file io.Reader) (packets []srcp.Packet) {
 	t.Helper()

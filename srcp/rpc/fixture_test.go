@@ -3,13 +3,13 @@ package rpc_test
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"os"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/srcp/rpc"
 )
 
@@ -35,12 +35,10 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	must   = testkit.Must
+	within = testkit.Within
+)
 
 // wantError checks that err has exactly one outcome, and its causes.
 func wantError(t testing.TB, err, outcome error, causes ...error) {
@@ -57,30 +55,14 @@ func wantError(t testing.TB, err, outcome error, causes ...error) {
 	}
 }
 
-func within(t testing.TB, d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), d)
-	t.Cleanup(cancel)
-	return ctx
-}
-
 func patient(t testing.TB) context.Context { return within(t, patience) }
 
 func await[T any](t testing.TB, c <-chan T) T {
 	t.Helper()
-	select {
-	case value := <-c:
-		return value
-	case <-time.After(patience):
-		t.Fatal("it never happened")
-		panic("unreachable")
-	}
+	return testkit.Receive(t, c, patience)
 }
 
-func noise(size int) []byte {
-	b := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(b)
-	return b
-}
+func noise(size int) []byte { return testkit.Noise(size, size) }
 
 func echo(_ context.Context, request []byte) ([]byte, error) { return request, nil }
 

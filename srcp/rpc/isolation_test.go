@@ -6,11 +6,11 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/netip"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/rpc"
 )
@@ -118,13 +118,7 @@ func TestTheProtocolIsAsWritten(t *testing.T) {
 	}
 }
 
-func liveHeap() int {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int(m.HeapAlloc)
-}
+var liveHeap = testkit.LiveHeap
 
 func TestAClientThatReadsNothingExhaustsNothing(t *testing.T) {
 	const maxMemory = 32 << 20

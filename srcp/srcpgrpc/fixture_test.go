@@ -13,6 +13,7 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/status"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/srcpgrpc"
 )
@@ -24,12 +25,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantCode(t testing.TB, err error, want codes.Code) {
 	t.Helper()
@@ -38,11 +34,7 @@ func wantCode(t testing.TB, err error, want codes.Code) {
 	}
 }
 
-func patient(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	t.Cleanup(cancel)
-	return ctx
-}
+func patient(t testing.TB) context.Context { return testkit.Within(t, patience) }
 
 // serveAt also registers the service of grpc-go's interoperability tests.
 func serveAt(t testing.TB, s *srcpgrpc.Server, address string) (bound string) {

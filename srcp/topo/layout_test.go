@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/srcp/mpi"
 	"github.com/srcp/srcp/srcp/topo"
 )
@@ -23,11 +24,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-type fataler interface {
-	Helper()
-	Fatalf(format string, args ...any)
-}
-
 func equal[T any](what string, got, want T) error {
 	if !reflect.DeepEqual(got, want) {
 		return fmt.Errorf("%s is %v, want %v", what, got, want)
@@ -35,14 +31,7 @@ func equal[T any](what string, got, want T) error {
 	return nil
 }
 
-func must(t fataler, errs ...error) {
-	t.Helper()
-	for _, err := range errs {
-		if err != nil {
-			t.Fatalf("%v", err)
-		}
-	}
-}
+var must = testkit.MustAll
 
 func says(err error, words string) error {
 	if err == nil || !strings.Contains(err.Error(), words) {
@@ -51,7 +40,7 @@ func says(err error, words string) error {
 	return nil
 }
 
-func parse(t fataler, spec string, size int) *topo.Layout {
+func parse(t testkit.TB, spec string, size int) *topo.Layout {
 	t.Helper()
 	l, err := topo.Parse(spec, size)
 	must(t, err)
@@ -59,7 +48,7 @@ func parse(t fataler, spec string, size int) *topo.Layout {
 }
 
 // graphFile writes text into dir, and returns its spec.
-func graphFile(t fataler, dir, text string) string {
+func graphFile(t testkit.TB, dir, text string) string {
 	t.Helper()
 	name := filepath.Join(dir, "net")
 	must(t, os.WriteFile(name, []byte(text), 0o600))
@@ -75,7 +64,7 @@ func describe(l *topo.Layout) string {
 	return strings.Join(ranks, " ")
 }
 
-func survivesDOT(t fataler, dir string, l *topo.Layout) {
+func survivesDOT(t testkit.TB, dir string, l *topo.Layout) {
 	t.Helper()
 	var text strings.Builder
 	must(t, l.WriteDOT(&text))

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
@@ -164,14 +165,10 @@ func awaitState(t *testing.T, pids []int, states string) {
 	}
 }
 
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for end := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
+var (
+	await = testkit.Poll{Interval: 10 * time.Millisecond, Limit: patience}.Until
+	must  = testkit.Must
+)
 
 // numbers is the output of listItems for so many items.
 func numbers(count int) (text string) {
@@ -188,16 +185,7 @@ func number(t *testing.T, text string) int {
 	return n
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func equal[T comparable](t *testing.T, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("got %.2000q, want %.2000q", fmt.Sprint(got), fmt.Sprint(want))
-	}
+	testkit.Equal(t, "the result", got, want)
 }

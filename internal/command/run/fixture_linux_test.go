@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 	"github.com/srcp/srcp/srcp/mpi"
 )
@@ -182,31 +183,18 @@ func awaitState(t *testing.T, pids []int, states string) {
 
 const dead, stopped, alive = "XZ", "T", "RS"
 
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for end := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
+var (
+	await = testkit.Poll{Interval: 10 * time.Millisecond, Limit: patience}.Until
+	must  = testkit.Must
+)
 
 func sorted(text fmt.Stringer) string {
 	return strings.Join(slices.Sorted(strings.Lines(text.String())), "")
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func equal[T comparable](t *testing.T, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("got %.2000q, want %.2000q", fmt.Sprint(got), fmt.Sprint(want))
-	}
+	testkit.Equal(t, "the result", got, want)
 }
 
 func contains(t *testing.T, text fmt.Stringer, want string) {

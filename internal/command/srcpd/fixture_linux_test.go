@@ -18,6 +18,7 @@ import (
 	"github.com/srcp/srcp/internal/command/cat"
 	"github.com/srcp/srcp/internal/command/cli"
 	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
@@ -236,14 +237,10 @@ func matches(t *testing.T, text string, patterns ...string) {
 	}
 }
 
-func eventually(t *testing.T, what string, happened func() bool) {
-	t.Helper()
-	for end := time.Now().Add(testTimeout); !happened(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("still waiting for %s after %v", what, testTimeout)
-		}
-	}
-}
+var (
+	eventually = testkit.Poll{Interval: 10 * time.Millisecond, Limit: testTimeout}.Until
+	must       = testkit.Must
+)
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
@@ -255,11 +252,4 @@ func readFile(t *testing.T, name string) string {
 	content, err := os.ReadFile(name)
 	must(t, err)
 	return string(content)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

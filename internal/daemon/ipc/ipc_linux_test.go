@@ -12,17 +12,13 @@ import (
 
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
+
+	"github.com/srcp/srcp/internal/test/testkit"
 )
 
-type fataler interface{ Fatal(args ...any) }
+var must = testkit.MustAll
 
-func must(t fataler, err error) {
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func newRings(t fataler) (d *DaemonRings, c *ClientRings) {
+func newRings(t testkit.TB) (d *DaemonRings, c *ClientRings) {
 	d, err := NewDaemonRings(SmallSlot)
 	must(t, err)
 	must(t, d.Share(func(fds ...int) error {

@@ -7,14 +7,11 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srcp/srcp/internal/test/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // shared returns one side's memory as each side maps it.
 func shared(t *testing.T) (own, view memory, fd int) {

@@ -19,24 +19,14 @@ import (
 	"github.com/srcp/srcp/internal/protocol/packet"
 	"github.com/srcp/srcp/internal/protocol/wire"
 	"github.com/srcp/srcp/internal/route/netinfo"
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var (
+	must       = testkit.Must
+	eventually = testkit.Poll{Interval: time.Millisecond, Limit: 20 * time.Second}.Until
+)
 
 // station is a Share of a real interface. Its suspension is only told of bulk and
 // of the time, so that no test depends on the machine's speed.

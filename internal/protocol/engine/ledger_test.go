@@ -2,21 +2,17 @@ package engine_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/srcp/srcp/internal/protocol/engine"
 	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/test/testkit"
 )
 
 // noise is what every message is cut from, so that making one costs nothing.
-var noise = func() []byte {
-	b := make([]byte, 6*engine.MaxWindow)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
-	return b
-}()
+var noise = testkit.Noise(0, 6*engine.MaxWindow)
 
 // ledger is what really happened in a schedule, for the checks to go by.
 type ledger struct {

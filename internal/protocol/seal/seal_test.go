@@ -9,6 +9,7 @@ import (
 	"testing/iotest"
 
 	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/test/testkit"
 )
 
 // The fixed vectors are in docs/protocol.md, and package wire's tests check them.
@@ -18,12 +19,7 @@ const (
 	epochSize                = 1 << epochBits
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
+func must[T any](v T, err error) T { return testkit.Value(v, err) }
 
 func random(seed byte) io.Reader { return rand.NewChaCha8([32]byte{seed}) }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/protocol/wire"
+	"github.com/srcp/srcp/internal/test/testkit"
 )
 
 const (
@@ -20,12 +21,7 @@ const (
 	acceptor wire.SessionID = 0xb1b2b3b4b5b6b7b8
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
+func must[T any](v T, err error) T { return testkit.Value(v, err) }
 
 // documented returns the specification's hex blocks by name.
 func documented(t *testing.T) map[string][]byte {

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/srcp/srcp/internal/route/netinfo"
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
@@ -29,12 +30,7 @@ func open(t *testing.T, host *testlan.Host) (ns *netinfo.Namespace) {
 	return ns
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func currentID(t *testing.T) netinfo.ID {
 	t.Helper()
@@ -102,11 +98,7 @@ func TestWithoutPrivilege(t *testing.T) {
 
 func TestCloseDuringConcurrentUseLeavesNothing(t *testing.T) {
 	a, b := testlan.Pair(t)
-	descriptors := func() int {
-		entries, err := os.ReadDir("/proc/self/fd")
-		must(t, err)
-		return len(entries)
-	}
+	descriptors := func() int { return testkit.CountDescriptors(t, "") }
 	before := descriptors()
 	ns := open(t, a)
 

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
@@ -118,11 +119,7 @@ func TestWithoutPrivilege(t *testing.T) {
 func TestCleanupLeavesNothing(t *testing.T) {
 	needNamespaces(t)
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	descriptors := func() int {
-		entries, err := os.ReadDir("/proc/self/fd")
-		must(t, err)
-		return len(entries)
-	}
+	descriptors := func() int { return testkit.CountDescriptors(t, "") }
 	before := descriptors()
 	outcome := record(func(tb testlan.TB) {
 		testlan.Routed(tb, testlan.Wire())
