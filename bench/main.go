@@ -44,6 +44,7 @@ var suites = map[string]suite{
 	"models":    {modelsSuite, true},
 	"programs":  {programsSuite, false},
 	"wire":      {wireSuite, false},
+	"forward":   {forwardSuite, false},
 	"file":      {fileSuite, false},
 	"manners":   {mannersSuite, false},
 	"acks":      {acksSuite, false},

@@ -50,6 +50,8 @@ func installed(contender string) error {
 	switch contender {
 	case gnuParallel:
 		return parallelProgram.installed()
+	case stunnel:
+		return stunnelProgram.installed()
 	case netcat:
 		return netcatProgram.installed()
 	case openMPI, openMPIShared:

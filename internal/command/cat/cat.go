@@ -7,6 +7,7 @@ package cat
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -45,14 +46,18 @@ type command struct {
 
 // Main runs srcpcat on the process's standard files and returns its exit code.
 func Main(args []string) int {
-	ignoreStdioSignals()
 	c := command{stats: srcp.Stats{Peers: []srcp.PeerStats{}}}
 	var err error
 	if c.options, err = parseOptions(args); err != nil {
 		c.console.say(err.Error() + "; see srcpcat --help")
 		return cli.ExitUsage
 	}
-	if err = c.run(cli.Interruptible()); err != nil {
+	if c.exec != "" {
+		catchBrokenPipes()
+	} else {
+		ignoreStdioSignals()
+	}
+	if err = c.run(outlastHangup(cli.Interruptible())); err != nil && !errors.Is(err, errCallerGone) {
 		c.console.say(explain(err))
 	}
 	if c.showStats {
@@ -77,9 +82,11 @@ func (c *command) run(ctx context.Context) (err error) {
 		return err
 	}
 	c.config.Logger = security.Warnings(c.console.say)
-	c.config.KeepAlive, c.config.MaxMemory, c.config.MaxPeers = keepAlive, maxMemory, maxSenders
-	debug.SetMemoryLimit(heapLimit)
-	c.input = newInput(c.noStdin)
+	if !c.carries() && !c.messages {
+		c.config.KeepAlive, c.config.MaxMemory, c.config.MaxPeers = keepAlive, maxMemory, maxSenders
+		debug.SetMemoryLimit(heapLimit)
+		c.input = newInput(c.noStdin)
+	}
 	defer awaitDetach()
 	if c.pcapFile != "" {
 		return c.communicateOnRecord(ctx)
@@ -91,6 +98,12 @@ func (c *command) communicate(ctx context.Context) error {
 	switch {
 	case c.scan:
 		return c.scanPorts(ctx)
+	case c.messages:
+		return c.exchangeMessages(ctx)
+	case c.fromTCP.ports != nil:
+		return c.forwardFromTCP(ctx)
+	case c.listen && c.carries():
+		return c.serveOthers(ctx)
 	case c.listen:
 		return c.serve(ctx)
 	}

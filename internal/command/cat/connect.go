@@ -10,16 +10,26 @@ import (
 
 // connect is the client.
 func (c *command) connect(ctx context.Context) error {
-	var conn *srcp.Conn
-	err := c.reach(ctx, c.target.ports[0], func(ctx context.Context, address string) (err error) {
-		conn, err = srcp.Dial(ctx, address, c.config)
-		return err
-	})
+	conn, err := c.dial(ctx)
 	if err != nil {
 		return err
 	}
 	c.note(fmt.Sprintf("connected to %v from %v", conn.RemoteAddr(), conn.LocalAddr()))
-	return newExchange(c, conn).run(ctx)
+	if c.exec == "" {
+		return newExchange(c, conn).run(ctx)
+	}
+	err = c.runCommand(ctx, conn)
+	awaitFarewell(ctx, conn, abortTime)
+	c.stats = conn.Stats()
+	return err
+}
+
+func (c *command) dial(ctx context.Context) (conn *srcp.Conn, err error) {
+	err = c.reach(ctx, c.target.ports[0], func(ctx context.Context, address string) (err error) {
+		conn, err = srcp.Dial(ctx, address, c.config)
+		return err
+	})
+	return conn, err
 }
 
 // reach makes one attempt on a port of the target, within -w.

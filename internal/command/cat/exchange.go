@@ -65,7 +65,7 @@ func (x *exchange) run(ctx context.Context) error {
 		_ = x.conn.Abort(explain(err))
 	}
 	x.out.cut()
-	x.awaitFarewell(ctx, linger)
+	awaitFarewell(ctx, x.conn, linger)
 	x.stats = x.conn.Stats()
 	monitor.finish(&x.stats, err == nil)
 	if errors.Is(err, errIdle) {
@@ -160,14 +160,14 @@ func (x *exchange) quitTimer() <-chan time.Time {
 }
 
 // awaitFarewell keeps the process alive until the peer has heard how it ended.
-func (x *exchange) awaitFarewell(ctx context.Context, limit time.Duration) {
+func awaitFarewell(ctx context.Context, conn *srcp.Conn, limit time.Duration) {
 	interrupted := ctx.Done()
 	if ctx.Err() != nil {
 		// The interruption is the very news that the peer is to hear.
 		interrupted = nil
 	}
 	select {
-	case <-x.conn.Done():
+	case <-conn.Done():
 	case <-time.After(limit):
 	case <-interrupted:
 	}

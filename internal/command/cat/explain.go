@@ -58,7 +58,8 @@ func explain(err error) string {
 // refusals rewords the details that are addressed to programmers.
 var refusals = strings.NewReplacer(
 	"its limit of peers (Config.MaxPeers)", "its limit of waiting senders",
-	": reach it with SendTo", "",
+	"reach it with SendTo", "give --messages",
+	"reach it with Dial", "leave out --messages",
 	"the peer is not accepting sessions", "the listener is busy with another sender (with -k it would queue them)",
 )
 

@@ -6,6 +6,10 @@ Usage:
   srcpcat [flags] HOST PORT          connect; also HOST:PORT and [::1]:7000
   srcpcat -l [flags] [HOST] PORT     listen; also -l -p PORT
   srcpcat -z [flags] HOST PORT...    see who listens; a PORT may be 7000-7010
+  srcpcat -l -k --exec COMMAND [HOST] PORT      run a command for each connection
+  srcpcat -l --to-tcp HOST:PORT [HOST] PORT     forward connections to a TCP server
+  srcpcat --from-tcp [HOST:]PORT HOST PORT      forward TCP clients to that listener
+  srcpcat --messages HOST PORT                  talk to an Endpoint, a message a line
 
 Examples:
   srcpcat -l 7000 > copy             receive a file
@@ -32,7 +36,15 @@ Flags as in netcat:
                          client: once standard input has ended, wait this long for
                          the peer's data (default -1, for ever)
 
+Carrying other programs. Without an address, these listen only on loopback, unless
+peers need a key or a certificate; the TCP port of --from-tcp always does:
+      --exec COMMAND     join each connection to COMMAND, which sh runs; it finds the
+                         peer in SRCP_PEER_HOST, SRCP_PEER_PORT and SRCP_PEER_IDENTITY
+      --to-tcp HOST:PORT, --from-tcp [HOST:]PORT    the two ends of a forwarder
+
 Other flags:
+      --messages         send lines as messages, and print messages as lines; a client
+                         ends after its input and then -q seconds of silence (default 1)
       --path PATH        auto, xdp, daemon or udp (default $SRCP_PATH, or auto)
       --iface NAME       attach AF_XDP to this interface (default $SRCP_INTERFACE)
       --timeout DURATION give up a peer that stops answering (default 30s)

@@ -10,12 +10,11 @@ import (
 
 // serve is the listener.
 func (c *command) serve(ctx context.Context) error {
-	listener, err := srcp.ListenStream(c.target.address(c.target.ports[0]), c.config)
+	listener, err := c.openListener()
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	c.note(fmt.Sprintf("listening on %v", listener.AddrPort()))
 	if c.keepOpen {
 		return c.serveInTurn(ctx, listener)
 	}
@@ -26,6 +25,14 @@ func (c *command) serve(ctx context.Context) error {
 	// Other senders are refused, rather than left waiting for a turn that never comes.
 	_ = listener.Close()
 	return newExchange(c, conn).run(ctx)
+}
+
+func (c *command) openListener() (*srcp.Listener, error) {
+	listener, err := srcp.ListenStream(c.target.address(c.target.ports[0]), c.config)
+	if err == nil {
+		c.note(fmt.Sprintf("listening on %v", listener.AddrPort()))
+	}
+	return listener, err
 }
 
 // serveInTurn is -k. The listener holds the queue.

@@ -2,8 +2,10 @@ package cat
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -29,7 +31,11 @@ type options struct {
 	// quitAfter is -q, or negative for never.
 	quitAfter time.Duration
 	pcapFile  string
-	config    srcp.Config
+	// At most one of these is set.
+	exec, toTCP string
+	fromTCP     target
+	messages    bool
+	config      srcp.Config
 	// target is where to connect or listen.
 	target target
 }
@@ -58,6 +64,10 @@ func parseOptions(args []string) (*options, error) {
 	path := flags.String("path", "", "")
 	flags.StringVar(&o.config.Interface, "iface", "", "")
 	security.Declare(flags, &o.config)
+	flags.StringVar(&o.exec, "exec", "", "")
+	flags.StringVar(&o.toTCP, "to-tcp", "", "")
+	flags.String("from-tcp", "", "")
+	flags.BoolVar(&o.messages, "messages", false, "")
 	flags.BoolVar(&o.newKey, "new-key", false, "")
 	flags.Var((*seconds)(&o.config.PeerTimeout), "timeout", "")
 	flags.BoolVar(&o.showProgress, "progress", false, "")
@@ -93,6 +103,9 @@ func parseOptions(args []string) (*options, error) {
 		o.config.IPVersion = 6
 	}
 
+	if err := o.setMode(flags); err != nil {
+		return nil, err
+	}
 	if flags.Changed("path") {
 		if o.config.Path, err = srcp.ParsePath(*path); err != nil {
 			return nil, err
@@ -100,7 +113,7 @@ func parseOptions(args []string) (*options, error) {
 	}
 	if !flags.Changed("quit") {
 		o.quitAfter = -1
-		if o.listen {
+		if o.listen || o.messages {
 			o.quitAfter = listenerQuit
 		}
 	}
@@ -112,4 +125,53 @@ func parseOptions(args []string) (*options, error) {
 		return &o, o.setListenAddress(flags.Args(), localHost, service)
 	}
 	return &o, o.setConnectAddresses(flags.Args(), localHost, service)
+}
+
+// modes are the flags that replace the plain stream, each with those that mean nothing beside it.
+var modes = []struct {
+	flag     string
+	excludes []string
+}{
+	{"exec", []string{"to-tcp", "from-tcp", "messages", "scan", "quit", "progress", "no-stdin"}},
+	{"to-tcp", []string{"from-tcp", "messages", "scan", "quit", "progress", "no-stdin"}},
+	{"from-tcp", []string{"messages", "listen", "scan", "quit", "progress", "no-stdin", "port", "stats"}},
+	{"messages", []string{"scan", "progress"}},
+}
+
+func (o *options) setMode(flags *pflag.FlagSet) (err error) {
+	for _, mode := range modes {
+		for _, other := range mode.excludes {
+			if flags.Changed(mode.flag) && flags.Changed(other) {
+				return fmt.Errorf("--%s and --%s cannot be combined", mode.flag, other)
+			}
+		}
+	}
+	switch {
+	case flags.Changed("exec") && strings.TrimSpace(o.exec) == "":
+		return errors.New("--exec needs a command")
+	case flags.Changed("wait") && o.listen && (o.exec != "" || o.messages):
+		return errors.New("-w only limits connecting beside --exec and --messages, so it means nothing to their listeners")
+	case flags.Changed("to-tcp") && !o.listen:
+		return errors.New("--to-tcp needs -l; the other end takes --from-tcp")
+	case flags.Changed("to-tcp"):
+		var server target
+		if server, err = o.parseTCP("--to-tcp", o.toTCP); err == nil && (server.host == "" || server.ports[0] == 0) {
+			return errors.New("--to-tcp needs the server's HOST:PORT")
+		} else if err == nil {
+			o.toTCP, o.keepOpen = server.address(server.ports[0]), true
+		}
+	case flags.Changed("from-tcp"):
+		o.fromTCP, err = o.parseTCP("--from-tcp", flags.Lookup("from-tcp").Value.String())
+	}
+	return err
+}
+
+// parseTCP takes [HOST:]PORT.
+func (o *options) parseTCP(flag, text string) (target, error) {
+	parts := append([]string{""}, splitAddress([]string{text})...)
+	t, err := o.parseLocal(parts[len(parts)-2], parts[len(parts)-1])
+	if err != nil {
+		err = fmt.Errorf("%s: %w", flag, err)
+	}
+	return t, err
 }

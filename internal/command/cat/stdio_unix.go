@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,28 @@ const foregroundPoll = 200 * time.Millisecond
 // ignoreStdioSignals turns two silent fates into errors: death on writing to a
 // closed pipe, and a stop on reading a terminal from the background.
 func ignoreStdioSignals() { signal.Ignore(unix.SIGPIPE, unix.SIGTTIN) }
+
+// catchBrokenPipes does the first for a run that starts commands, which would inherit what is ignored.
+func catchBrokenPipes() { signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) }
+
+// stdoutClosed is set by closeStdout. It orders nothing.
+var stdoutClosed atomic.Bool
+
+// bothPipesClosed reports whether nobody writes standard input or reads standard output any more. A terminal does not count.
+func bothPipesClosed() bool {
+	closed := func(f *os.File, fd int32) bool {
+		info, err := f.Stat()
+		if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
+			return false
+		}
+		events := []unix.PollFd{{Fd: fd}}
+		for _, err = unix.Poll(events, 0); errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll(events, 0)
+		}
+		return events[0].Revents&(unix.POLLHUP|unix.POLLERR) != 0
+	}
+	return closed(os.Stdin, 0) && (closed(os.Stdout, 1) || stdoutClosed.Load())
+}
 
 // readTerminal reads standard input, but only while in the foreground.
 func readTerminal(buffer []byte) (int, error) {
@@ -43,6 +66,7 @@ func inBackground() bool {
 
 // closeStdout shows the reader an end of file, and reports any late write error.
 func closeStdout() error {
+	stdoutClosed.Store(true)
 	// Closing cannot end a socket that is standard input too, as under inetd. Any
 	// other is left alone, since a shutdown would also silence all who share it.
 	if cli.SameFile(os.Stdout, os.Stdin) && !cli.SameFile(os.Stdout, os.Stderr) {

@@ -36,6 +36,8 @@ func TestWrongCalls(t *testing.T) {
 		"localhost no-such": "known service", "-n localhost 1": "-n forbids", "-n ::1 domain": "-n forbids",
 		"-4 ::1 1": "not an IPv4", "-6 127.0.0.1 1": "not an IPv6", "-lp 1 2": "given twice",
 		"-w soon localhost 1": "seconds", "-w -1 localhost 1": "negative", "--timeout 0 localhost 1": "more than zero",
+		"--to-tcp a:1 b 1": "needs -l", "-l --to-tcp 80 1": "HOST:PORT", "-l --exec= 1": "needs a command", "--from-tcp a:b:c b 1": "--from-tcp: port",
+		"-l --exec cat --messages 1": "cannot be combined", "-l --from-tcp 1 1": "cannot be combined",
 		"--path fast localhost 1": "unknown path", "--key-file= localhost 1": "name of a file",
 		"--new-key key": "redirect", "--\x1b[2J": "-- [2J",
 	} {

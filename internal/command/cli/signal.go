@@ -2,16 +2,22 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 )
 
-// Interruptible returns a context that ends at the first SIGINT, SIGTERM or
-// SIGHUP, with a cause that names it. A second signal kills the process.
-func Interruptible() context.Context {
+// SignalError is a signal that has asked the process to end.
+type SignalError struct{ Signal os.Signal }
+
+func (e SignalError) Error() string {
 	names := map[os.Signal]string{syscall.SIGINT: "SIGINT", syscall.SIGTERM: "SIGTERM", syscall.SIGHUP: "SIGHUP"}
+	return "interrupted by " + names[e.Signal]
+}
+
+// Interruptible returns a context that ends at the first SIGINT, SIGTERM or
+// SIGHUP, with a SignalError as its cause. A second signal kills the process.
+func Interruptible() context.Context {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	// Asking for it would undo nohup.
@@ -20,7 +26,7 @@ func Interruptible() context.Context {
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	go func() {
-		cancel(fmt.Errorf("interrupted by %s", names[<-signals]))
+		cancel(SignalError{<-signals})
 		signal.Stop(signals)
 	}()
 	return ctx

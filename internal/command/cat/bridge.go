@@ -1,0 +1,120 @@
+package cat
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+const (
+	// bridgeBuffer is for each direction of each connection.
+	bridgeBuffer = 32 << 10
+	// lastBytesTime is how long what the local end has said may take to reach the peer, before a failure follows it.
+	lastBytesTime = 2 * time.Second
+)
+
+// localEnd is what a stream is joined to: a TCP connection or a command. Read gives io.EOF only for a proper end.
+type localEnd interface {
+	io.ReadWriter
+	CloseWrite() error
+	// close follows a proper end of both directions, and reset a failure. Each ends blocked calls.
+	close(ctx context.Context)
+	reset()
+}
+
+// localError is a failure of the localEnd.
+type localError struct{ error }
+
+func (e localError) Unwrap() error { return e.error }
+
+// bridge copies both ways, and passes on each direction's end and any failure. It closes both ends.
+func bridge(ctx context.Context, conn *srcp.Conn, local localEnd) error {
+	inbound, outbound := make(chan error, 1), make(chan error, 1)
+	go func() { inbound <- copyFromPeer(local, conn) }()
+	go func() { outbound <- copyToPeer(conn, local) }()
+	err := awaitCopies(ctx, conn, inbound, outbound)
+	if err == nil {
+		err = conn.Close()
+		local.close(ctx)
+		return err
+	}
+	if _, ours := errors.AsType[localError](err); ours {
+		limit, cancel := context.WithTimeout(ctx, lastBytesTime)
+		_ = conn.Flush(limit) // The peer hears of the failure either way.
+		cancel()
+	}
+	_ = conn.Abort(explain(err))
+	local.reset()
+	return err
+}
+
+func awaitCopies(ctx context.Context, conn *srcp.Conn, inbound, outbound <-chan error) (failure error) {
+	// After a failure in one direction, the other gets until salvage to pass on what it already has.
+	var salvage <-chan time.Time
+	fail := func(err error, allowed time.Duration) {
+		if failure == nil && err != nil {
+			failure, salvage = err, time.After(allowed)
+		}
+	}
+	for done := conn.Done(); inbound != nil || outbound != nil; {
+		select {
+		case err := <-inbound:
+			if _, ours := errors.AsType[localError](err); err != nil && !ours {
+				return err
+			}
+			inbound = nil
+			fail(err, lastBytesTime)
+		case err := <-outbound:
+			if _, ours := errors.AsType[localError](err); ours {
+				return err
+			}
+			outbound = nil
+			fail(err, lastBytesTime)
+		case <-done:
+			done = nil
+			fail(conn.Err(), lastBytesTime)
+		case <-salvage:
+			return failure
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		if done == nil && inbound == nil {
+			// The peer has closed, and takes nothing more.
+			break
+		}
+	}
+	return failure
+}
+
+func copyFromPeer(local localEnd, conn *srcp.Conn) error {
+	for buffer := make([]byte, bridgeBuffer); ; {
+		n, err := conn.Read(buffer)
+		if errors.Is(err, io.EOF) {
+			// If the local end has gone, the other direction finds out how.
+			_ = local.CloseWrite()
+			return conn.SendReceipt()
+		} else if err != nil {
+			return err
+		}
+		if _, err := local.Write(buffer[:n]); err != nil {
+			return localError{err}
+		}
+	}
+}
+
+func copyToPeer(conn *srcp.Conn, local localEnd) error {
+	for buffer := make([]byte, bridgeBuffer); ; {
+		n, err := local.Read(buffer)
+		if errors.Is(err, io.EOF) {
+			return conn.CloseWrite()
+		} else if err != nil {
+			return localError{err}
+		}
+		if _, err := conn.Write(buffer[:n]); err != nil {
+			return err
+		}
+	}
+}

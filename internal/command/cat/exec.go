@@ -1,0 +1,130 @@
+package cat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/srcp/srcp/srcp"
+)
+
+const (
+	// statusTime is how long the end of a command's output waits for its status, which may show that the output was cut.
+	statusTime = time.Second
+	// killTime is the time from SIGTERM to SIGKILL.
+	killTime = 2 * time.Second
+	// A shell gives the statuses from notExecutable to lastSignal for a program that it could not start, or that was killed.
+	notExecutable, lastSignal = 126, 128 + 64
+)
+
+// commandEnd is a localEnd.
+type commandEnd struct {
+	cmd           *exec.Cmd
+	input, output *os.File
+	exited        chan struct{}
+	// finished is set once it has exited and its output has ended. The number of its group may then pass to a stranger.
+	finished atomic.Bool
+}
+
+// runCommand is --exec, for one stream.
+func (c *command) runCommand(ctx context.Context, conn *srcp.Conn) error {
+	if err := conn.Err(); err != nil {
+		// It failed while it waited its turn.
+		_ = conn.Close()
+		return err
+	}
+	cmd := shellCommand(c.exec)
+	host, port, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	cmd.Env = append(os.Environ(), "SRCP_PEER_HOST="+host, "SRCP_PEER_PORT="+port, "SRCP_PEER_IDENTITY="+srcp.Identity(conn.TLS()))
+	local, err := startCommand(cmd)
+	if err != nil {
+		err = fmt.Errorf("cannot start the command: %w", err)
+		_ = conn.Abort(err.Error())
+		return err
+	}
+	return bridge(ctx, conn, local)
+}
+
+func startCommand(cmd *exec.Cmd) (*commandEnd, error) {
+	// The pipes of os/exec would be closed when it exits, with its last output unread.
+	stdin, input, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	output, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, input.Close())
+	}
+	defer stdout.Close()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, os.Stderr
+	if err := cmd.Start(); err != nil {
+		return nil, errors.Join(err, input.Close(), output.Close())
+	}
+	e := &commandEnd{cmd: cmd, input: input, output: output, exited: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // ProcessState tells more.
+		close(e.exited)
+	}()
+	return e, nil
+}
+
+// Read passes over an ordinary status of failure. sshd gives one after every login, and grep when it finds nothing.
+func (e *commandEnd) Read(b []byte) (int, error) {
+	n, err := e.output.Read(b)
+	if !errors.Is(err, io.EOF) {
+		return n, err
+	}
+	select {
+	case <-e.exited:
+		e.finished.Store(true)
+		if code := e.cmd.ProcessState.ExitCode(); code < 0 || code >= notExecutable && code <= lastSignal {
+			return 0, fmt.Errorf("the command could not run, or was killed (%v)", e.cmd.ProcessState)
+		}
+	case <-time.After(statusTime):
+	}
+	return 0, io.EOF
+}
+
+func (e *commandEnd) Write(b []byte) (int, error) {
+	n, err := e.input.Write(b)
+	if errors.Is(err, syscall.EPIPE) {
+		err = errors.New("the command did not read everything")
+	}
+	return n, err
+}
+
+func (e *commandEnd) CloseWrite() error { return e.input.Close() }
+
+// close lets the command finish with its input.
+func (e *commandEnd) close(ctx context.Context) {
+	_, _ = e.input.Close(), e.output.Close()
+	select {
+	case <-e.exited:
+	case <-ctx.Done():
+		e.reset()
+	}
+}
+
+// reset closes the command's input only after the signal, so that it does not take a cut stream for a whole one.
+func (e *commandEnd) reset() {
+	defer e.input.Close()
+	defer e.output.Close()
+	if e.finished.Load() {
+		return
+	}
+	signalCommand(e.cmd, syscall.SIGTERM)
+	select {
+	case <-e.exited:
+	case <-time.After(killTime):
+	}
+	signalCommand(e.cmd, syscall.SIGKILL)
+	<-e.exited
+}
