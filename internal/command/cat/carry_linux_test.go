@@ -119,9 +119,10 @@ func TestForwardersPassOnEndsAndResets(t *testing.T) {
 	for first := range 2 {
 		ends, text := connect(), random(300_000)
 		for _, from := range []int{first, 1 - first} {
+			writer := ends[from]
 			go func() {
-				_, _ = io.WriteString(ends[from], text)
-				_ = ends[from].CloseWrite()
+				_, _ = io.WriteString(writer, text)
+				_ = writer.CloseWrite()
 			}()
 			wantRest(ends[1-from], text, nil)
 		}
