@@ -1,9 +1,11 @@
 package cat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/srcp/srcp/srcp"
@@ -19,11 +21,14 @@ const (
 // localEnd is what a stream is joined to: a TCP connection or a command. Read gives io.EOF only for a proper end.
 type localEnd interface {
 	io.ReadWriter
+	// CloseWrite fails with errUnread if what was written is known to have been dropped.
 	CloseWrite() error
 	// close follows a proper end of both directions, and reset a failure. Each ends blocked calls.
 	close(ctx context.Context)
 	reset()
 }
+
+var errUnread = errors.New("the command did not read everything")
 
 // localError is a failure of the localEnd.
 type localError struct{ error }
@@ -33,11 +38,12 @@ func (e localError) Unwrap() error { return e.error }
 // bridge copies both ways, and passes on each direction's end and any failure. It closes both ends.
 func bridge(ctx context.Context, conn *srcp.Conn, local localEnd) error {
 	inbound, outbound := make(chan error, 1), make(chan error, 1)
-	go func() { inbound <- copyFromPeer(local, conn) }()
+	var unread atomic.Bool
+	go func() { inbound <- copyFromPeer(local, conn, &unread) }()
 	go func() { outbound <- copyToPeer(conn, local) }()
 	err := awaitCopies(ctx, conn, inbound, outbound)
 	if err == nil {
-		err = conn.Close()
+		err = finish(ctx, conn, unread.Load())
 		local.close(ctx)
 		return err
 	}
@@ -48,6 +54,26 @@ func bridge(ctx context.Context, conn *srcp.Conn, local localEnd) error {
 	}
 	_ = conn.Abort(explain(err))
 	local.reset()
+	return err
+}
+
+// finish closes a stream whose directions have both ended, once the peer has dealt with all that was sent.
+// Close alone would prove no delivery.
+func finish(ctx context.Context, conn *srcp.Conn, unread bool) (err error) {
+	if !unread {
+		err = conn.AwaitReceipt(ctx)
+	} else if err = conn.Flush(ctx); err == nil {
+		// The peer gets no receipt, and may hold back its own until it does.
+		limit, cancel := context.WithTimeout(ctx, closeTime)
+		defer cancel()
+		_ = conn.AwaitReceipt(limit)
+		err = errUnread
+	}
+	if err == nil {
+		return conn.Close()
+	}
+	err = cmp.Or(context.Cause(ctx), err)
+	_ = conn.Abort(explain(err))
 	return err
 }
 
@@ -89,12 +115,16 @@ func awaitCopies(ctx context.Context, conn *srcp.Conn, inbound, outbound <-chan 
 	return failure
 }
 
-func copyFromPeer(local localEnd, conn *srcp.Conn) error {
+// copyFromPeer sets unread, and does not fail, if the last bytes were dropped: the reply should still arrive whole.
+func copyFromPeer(local localEnd, conn *srcp.Conn, unread *atomic.Bool) error {
 	for buffer := make([]byte, bridgeBuffer); ; {
 		n, err := conn.Read(buffer)
 		if errors.Is(err, io.EOF) {
 			// If the local end has gone, the other direction finds out how.
-			_ = local.CloseWrite()
+			if errors.Is(local.CloseWrite(), errUnread) {
+				unread.Store(true)
+				return nil
+			}
 			return conn.SendReceipt()
 		} else if err != nil {
 			return err

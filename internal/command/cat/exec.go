@@ -96,12 +96,13 @@ func (e *commandEnd) Read(b []byte) (int, error) {
 func (e *commandEnd) Write(b []byte) (int, error) {
 	n, err := e.input.Write(b)
 	if errors.Is(err, syscall.EPIPE) {
-		err = errors.New("the command did not read everything")
+		err = errUnread
 	}
 	return n, err
 }
 
-func (e *commandEnd) CloseWrite() error { return e.input.Close() }
+// CloseWrite first lets the command empty the pipe, since bytes that lie there have not been delivered.
+func (e *commandEnd) CloseWrite() error { return errors.Join(awaitEmpty(e.input), e.input.Close()) }
 
 // close lets the command finish with its input.
 func (e *commandEnd) close(ctx context.Context) {

@@ -26,6 +26,13 @@ type tcpEnd struct {
 	ended atomic.Bool
 }
 
+// newTCPEnd makes a reset the connection's end until close, so that a killed forwarder leaves no cut stream that looks whole.
+func newTCPEnd(conn net.Conn) *tcpEnd {
+	tcp, _ := conn.(*net.TCPConn)
+	_ = tcp.SetLinger(0) // It fails only for a connection that has.
+	return &tcpEnd{TCPConn: tcp}
+}
+
 // Read tells a reset from the end. The kernel reports one only once, so if a Write has had
 // that news, a Read gets what looks like the end. But the socket is then no longer connected.
 func (t *tcpEnd) Read(b []byte) (int, error) {
@@ -41,9 +48,9 @@ func (t *tcpEnd) CloseWrite() error {
 	return t.TCPConn.CloseWrite()
 }
 
-func (t *tcpEnd) close(context.Context) { _ = t.Close() }
+func (t *tcpEnd) close(context.Context) { _, _ = t.SetLinger(-1), t.Close() }
 
-func (t *tcpEnd) reset() { _, _ = t.SetLinger(0), t.Close() }
+func (t *tcpEnd) reset() { _ = t.Close() }
 
 // forwardToTCP is --to-tcp, for one stream.
 func (c *command) forwardToTCP(ctx context.Context, conn *srcp.Conn) error {
@@ -53,8 +60,7 @@ func (c *command) forwardToTCP(ctx context.Context, conn *srcp.Conn) error {
 		_ = conn.Abort("the forwarder cannot reach its server: " + err.Error())
 		return err
 	}
-	tcp, _ := server.(*net.TCPConn)
-	return bridge(ctx, conn, &tcpEnd{TCPConn: tcp})
+	return bridge(ctx, conn, newTCPEnd(server))
 }
 
 func (c *command) tcpNetwork() string {
@@ -78,9 +84,9 @@ func (c *command) forwardFromTCP(ctx context.Context) error {
 	c.note(fmt.Sprintf("listening on %v", listener.Addr()))
 	for {
 		client, err := listener.Accept()
-		switch tcp, _ := client.(*net.TCPConn); {
+		switch {
 		case err == nil:
-			running.Go(func() { c.reportOne(ctx, client.RemoteAddr(), c.forwardToPeer(ctx, &tcpEnd{TCPConn: tcp})) })
+			running.Go(func() { c.reportOne(ctx, client.RemoteAddr(), c.forwardToPeer(ctx, newTCPEnd(client))) })
 		case ctx.Err() != nil:
 			return nil
 		default:

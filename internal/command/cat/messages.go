@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/term"
 
@@ -73,7 +74,20 @@ func (v *conversation) run(ctx context.Context) error {
 			endInput()
 		}
 	}()
-	return v.printMessages(ctx, inputOver)
+	// A write to standard output cannot be interrupted, so a signal leaves it behind.
+	printed := make(chan error, 1)
+	go func() { printed <- v.printMessages(ctx, inputOver) }()
+	select {
+	case err := <-printed:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-printed:
+		return err
+	case <-time.After(abortTime):
+		return context.Cause(ctx)
+	}
 }
 
 func (v *conversation) connect(ctx context.Context, address string) error {
