@@ -20,8 +20,20 @@ need() {
     exit 1
   fi
   run apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive run apt-get install -qq --no-install-recommends $missing
+  install_without_services $missing
 }
+
+# Debian starts a server as it installs it, and at every boot. Tests start their own, so the
+# commands with which a package would do that are replaced, for this installation alone.
+install_without_services() (
+  stand_ins=$(mktemp -d)
+  trap 'rm -rf "$stand_ins"' EXIT
+  for name in invoke-rc.d update-rc.d deb-systemd-invoke deb-systemd-helper; do
+    ln -s /bin/true "$stand_ins/$name"
+  done
+  DEBIAN_FRONTEND=noninteractive run apt-get install -qq --no-install-recommends \
+    -o DPkg::Path="$stand_ins:/usr/sbin:/usr/bin:/sbin:/bin" "$@"
+)
 
 # go_tool PACKAGE VERSION builds a command into the cache, once, and puts it on the PATH.
 go_tool() {
