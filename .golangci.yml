@@ -27,7 +27,7 @@ linters:
         leaves:
           files:
             - "**/{ring,bpf}/*.go"
-            - "**/internal/**/{cli,crc,epoll,ethtool,follow,frame,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
+            - "**/internal/**/{cli,crc,epoll,ethtool,follow,frame,inspect,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
             - "!$test"
           list-mode: lax
           deny: &project [{ pkg: github.com/srcp/srcp, desc: imports point one way; see docs/architecture.md }]
@@ -138,6 +138,7 @@ linters:
             - github.com/srcp/srcp/internal/driver$
             - github.com/srcp/srcp/internal/medium/xdp/portswitch$
             - github.com/srcp/srcp/internal/follow$
+            - github.com/srcp/srcp/internal/inspect$
             - github.com/srcp/srcp/internal/mux$
             - github.com/srcp/srcp/internal/tlsauth$
             - github.com/srcp/srcp/internal/protocol/
@@ -157,7 +158,7 @@ linters:
             - github.com/srcp/srcp/internal/medium/xdp/portswitch$
             - github.com/srcp/srcp/internal/driver/spin$
         public-api-only:
-          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/pcap,srcp/rpc,srcp/srcpgrpc,internal/parallel/rendezvous,internal/command/cat,internal/command/run,internal/command/farmcmd,internal/command/security}/*.go", "!$test"]
+          files: ["**/{srcp/mpi,srcp/topo,srcp/farm,srcp/metrics,srcp/pcap,srcp/rpc,srcp/srcpgrpc,internal/parallel/rendezvous,internal/command/cat,internal/command/run,internal/command/farmcmd,internal/command/security}/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
@@ -168,6 +169,15 @@ linters:
             - github.com/srcp/srcp/internal/protocol/printable$
             - github.com/srcp/srcp/internal/parallel/rendezvous$
             - github.com/srcp/srcp/internal/parallel/schedule$
+        srcpstat:
+          files: ["**/internal/command/stat/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/srcp$
+            - github.com/srcp/srcp/internal/command/cli$
+            - github.com/srcp/srcp/internal/inspect$
+            - github.com/srcp/srcp/internal/protocol/printable$
         examples:
           files: ["**/examples/*/*.go", "!$test"]
           list-mode: lax

@@ -10,7 +10,7 @@ local VERSION, HEADER, CRC, TAG = 0xC1, 16, 4, 16
 local VIA_KERNEL, KEYED, TYPE_MASK = 0x80, 0x40, 0x3F
 local DATA, PROBE, ECHO, CLOSE, OPEN, ACCEPT, RETRY, REFUSE, RESET, OFFER = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
 local TLS_HANDSHAKE, RENEWAL, PROOF = 10, 11, 12
-local PIECE_FIXED, PROOF_SIZE, TLS_BIT, CHALLENGE = 13, 16, 0x80, 0x40
+local PIECE_FIXED, PROOF_SIZE, MAX_PROOFS, TLS_BIT, CHALLENGE = 13, 16, 16, 0x80, 0x40
 local DATA_FIXED, RANGE, MAX_RANGES, HANDSHAKE, MAX_REASON = 25, 8, 48, 48, 255
 local ACK_NOW, MORE, STALLED, YIELD, MANY_SESSIONS, SHARED_MEMORY = 0x01, 0x02, 0x04, 0x08, 0x10, 0x20
 local BAD, GOOD, UNVERIFIED = 0, 1, 2
@@ -377,7 +377,7 @@ end
 bodies[RENEWAL] = bodies[TLS_HANDSHAKE]
 
 bodies[PROOF] = function(p)
-	if not p:require(p:left() % PROOF_SIZE == 0, "the body has the wrong size") then return end
+	if not p:require(p:left() % PROOF_SIZE == 0 and p:left() <= MAX_PROOFS * PROOF_SIZE, "the body has the wrong size") then return end
 	while p:left() > 0 do p:add(f.proof, PROOF_SIZE) end
 end
 

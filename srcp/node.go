@@ -29,6 +29,8 @@ type node struct {
 	credentials credentials
 	logger      *slog.Logger
 	refusals    *refusalLog
+	// failures belongs to the lock.
+	failures map[FailureCause]uint64
 	// done is closed when everything has been released.
 	done chan struct{}
 }
@@ -100,10 +102,12 @@ func newNode(s settings) (*node, error) {
 		m.Start(n.Driver)
 	}
 	n.followCredentials(ctx, keys)
+	registry.add(n)
 	go func() {
 		n.Run(m.Wait)
 		stop()
 		m.Close()
+		registry.remove(n)
 		draining.Add(-1)
 		close(n.done)
 	}()
@@ -113,7 +117,7 @@ func newNode(s settings) (*node, error) {
 // newEngine's handshakes end with ctx.
 func (n *node) newEngine(ctx context.Context, s *settings, keys []Key, outlet packet.Network) (_ *engine.Engine, err error) {
 	config := s.engine
-	config.Refused = n.refusals.add
+	config.Refused, config.Failed = n.refusals.add, n.countFailure
 	if n.credentials.usesTLS() {
 		apply := func(f func(engine.Time)) { n.Apply(f) }
 		config.TLS = &tlsauth.Runner{Context: ctx, Config: n.credentials.tlsConfig, ServerName: s.serverName, Apply: apply}

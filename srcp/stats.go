@@ -144,12 +144,7 @@ func (n *node) summarise(from *engine.Stats, stats Stats) Stats {
 		stats.FileError = err.Error()
 	}
 	for i := range from.Sessions {
-		s := &from.Sessions[i]
-		stats.Peers[i] = PeerStats{
-			Peer: s.Peer, Key: s.Key, Identity: Identity(s.TLS), Path: pathOf(s.Medium), Reason: s.Reason, Counters: counters(&s.Counters),
-			RoundTrip: s.RoundTrip, SendQueue: s.SendQueue, ReceiveQueue: s.ReceiveQueue,
-			PacketSize: s.PacketSize, CongestionWindow: s.CongestionWindow,
-		}
+		stats.Peers[i] = peerStats(&from.Sessions[i])
 	}
 	slices.SortStableFunc(stats.Peers, func(a, b PeerStats) int { return a.Peer.Compare(b.Peer) })
 
@@ -171,6 +166,14 @@ func (n *node) summarise(from *engine.Stats, stats Stats) Stats {
 	}
 	stats.RoundTrip /= max(measured, 1)
 	return stats
+}
+
+func peerStats(s *engine.SessionStats) PeerStats {
+	return PeerStats{
+		Peer: s.Peer, Key: s.Key, Identity: Identity(s.TLS), Path: pathOf(s.Medium), Reason: s.Reason, Counters: counters(&s.Counters),
+		RoundTrip: s.RoundTrip, SendQueue: s.SendQueue, ReceiveQueue: s.ReceiveQueue,
+		PacketSize: s.PacketSize, CongestionWindow: s.CongestionWindow,
+	}
 }
 
 func pathOf(m packet.Medium) Path { return Path(m.String()) }

@@ -8,7 +8,8 @@ homepage: https://github.com/srcp/srcp
 description: |-
   reliable, ordered messages for Ethernet clusters
   srcpcat pipes data between hosts, srcpd gives unprivileged programs the AF_XDP
-  fast path, srcprun starts parallel programs, and srcpfarm shares out a loop.
+  fast path, srcprun starts parallel programs, srcpfarm shares out a loop,
+  and srcpstat lists the sessions of running programs.
 depends: ["systemd | systemd-standalone-sysusers | systemd-sysusers"]
 contents:
   - { src: "${TREE}/bin/", dst: /usr/bin/, expand: true }

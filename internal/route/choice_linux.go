@@ -14,9 +14,7 @@ import (
 )
 
 const (
-	lookingUp = "the route is being looked up"
-	// OnThisHost is the reason for a peer that shared memory may come to serve.
-	OnThisHost = "the peer is on this host"
+	lookingUp  = "the route is being looked up"
 	handedOver = "the listener has closed, and its port has gone to a successor"
 )
 

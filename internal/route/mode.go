@@ -43,3 +43,6 @@ type Config struct {
 func (c *Config) Log(peer netip.Addr, info *packet.RouteInfo) {
 	c.Logger.Info("srcp path", "peer", peer, "path", info.Medium.String(), "reason", info.Reason)
 }
+
+// OnThisHost is the reason for a peer that shared memory may come to serve.
+const OnThisHost = "the peer is on this host"

@@ -58,6 +58,7 @@ type client struct {
 	turn    int
 	lastID  uint64
 	spare   []*Stream
+	ended   Calls
 	receiver
 	standIn
 }
@@ -78,6 +79,7 @@ func NewClient(address string, config ClientConfig) (*Client, error) {
 	config.RetryFor = cmp.Or(config.RetryFor, DefaultRetryFor)
 	c := &client{address: address, config: config, endpoint: endpoint, conns: map[srcp.Session]*conn{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	clients.add(c)
 	return &Client{c, cmp.Or(config.MaxMessage, DefaultMaxMessage)}, nil
 }
 
@@ -207,6 +209,9 @@ func (c *client) unsent(s *Stream, cause error) error {
 
 // finish needs the lock.
 func (c *client) finish(s *Stream, err error) {
+	if !s.over {
+		c.ended.count(resultOf(err))
+	}
 	open := s.cancel != nil && !s.over
 	if s.end(err); open {
 		c.unattended--
@@ -247,6 +252,7 @@ func (c *Client) Close() error {
 	c.cancel()
 	closeEndpoint(c.endpoint)
 	c.running.Wait()
+	clients.remove(c.client)
 	return nil
 }
 

@@ -34,6 +34,7 @@ func (c *client) retry(ctx context.Context, method string, try func(*conn) error
 			err = try(to)
 		} else {
 			err = &Error{method, ErrNotRun, err}
+			c.ended.count(callNotRun)
 		}
 		if c.mu.Unlock(); err == nil || !mayPass(err) {
 			return err

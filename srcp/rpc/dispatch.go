@@ -100,6 +100,7 @@ func (s *Server) accept(c *caller, f *frame) bool {
 	m := s.methods[string(f.name)]
 	if refusal := s.refusal(c, f, m); refusal != nil {
 		c.post(failureFrame(f.id, refusal, true))
+		s.ended.count(callNotRun)
 		return true
 	}
 	if m.inline && f.whole() {
@@ -162,10 +163,15 @@ func (s *Server) runInline(c *caller, f *frame, m *method) {
 	sent := err == nil && len(reply) <= maxPayload && !errors.Is(c.trySend(&answer, ""), srcp.ErrWouldBlock)
 	s.mu.Lock()
 	switch {
-	case sent, c.ctx.Err() != nil:
+	case sent:
+		s.ended.count(callSucceeded)
+	case c.ctx.Err() != nil:
+		s.ended.count(callInterrupted)
 	case err != nil:
+		s.ended.count(callFailed)
 		c.post(failureFrame(f.id, handlerFailure(ctx, err), false))
 	case len(reply) <= maxPayload:
+		s.ended.count(callSucceeded)
 		c.post(&answer)
 	default:
 		// It needs credit, and so a goroutine to wait for that. The handler has run, so no limit can refuse it.
@@ -235,6 +241,7 @@ func (c *caller) sentLast(call *Stream) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !call.over {
+		call.result = callSucceeded
 		c.end(call, ErrClosed)
 	}
 }
@@ -253,6 +260,10 @@ func (c *caller) abandon(call *Stream, cause error) {
 
 // end reports whether the call was still waiting for a handler.
 func (c *caller) end(call *Stream, cause error) (waited bool) {
+	if !call.started {
+		call.result = callNotRun
+	}
+	c.server.ended.count(call.result)
 	// What the handler has taken counts until it returns.
 	c.account(call, call.taken-call.held)
 	call.end(cause)

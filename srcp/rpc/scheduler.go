@@ -157,9 +157,15 @@ func (t task) answer(err error) {
 	case call.over:
 		return
 	case call.closed:
+		call.result = callSucceeded
 	case err != nil:
-		c.post(failureFrame(call.id, handlerFailure(call.ctx, err), false))
+		f := handlerFailure(call.ctx, err)
+		if f.code == codeHandler {
+			call.result = callFailed
+		}
+		c.post(failureFrame(call.id, f, false))
 	default:
+		call.result = callSucceeded
 		c.post(&frame{kind: kindData, id: call.id, last: true})
 	}
 	c.end(call, ErrClosed)

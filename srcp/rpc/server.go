@@ -72,7 +72,8 @@ type Server struct {
 	serving, draining, isDrained bool
 	drained                      chan struct{}
 	// held is the bytes that count against MaxMemory.
-	held int64
+	held  int64
+	ended Calls
 	scheduler
 }
 
@@ -136,6 +137,7 @@ func (s *Server) Listen(address string) (netip.AddrPort, error) {
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
+	servers.add(s)
 	return s.endpoint.AddrPort(), nil
 }
 
@@ -224,6 +226,7 @@ func (s *Server) stop(ctx context.Context) {
 	}
 	s.releasing.Do(func() {
 		defer close(s.released)
+		defer servers.remove(s)
 		switch {
 		case endpoint == nil:
 		case ctx.Err() != nil || s.aborted.Err() != nil:

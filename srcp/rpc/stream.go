@@ -60,6 +60,8 @@ type Stream struct {
 	// These are for a server. held is the bytes that count against MaxMemory, and started is set once the call has a handler.
 	held    int64
 	started bool
+	// result is how a server will count the call.
+	result result
 
 	// sending guards what follows, and comes before the side's lock.
 	sending sync.Mutex

@@ -59,6 +59,9 @@ func formatStatus(s *ipc.Status, now time.Time) string {
 			sections = append(sections, t.String())
 		}
 	}
+	if len(s.Clients) > 0 {
+		sections = append(sections, "srcpd sees packets, not sessions. For a client's queues and what limits it, run: srcpstat PID\n")
+	}
 	return strings.Join(sections, "\n")
 }
 

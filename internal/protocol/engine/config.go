@@ -19,7 +19,9 @@ type Config struct {
 	Keys seal.Ring
 	TLS  Handshaker
 	// Refused, if set, is told of each peer that is turned away. It must not call back.
-	Refused    func(Refusal)
+	Refused func(Refusal)
+	// Failed, unless nil, is told the Cause of each session's Failure. It must not call back.
+	Failed     func(cause error)
 	MaxMessage int
 	MaxPeers   int
 	// MaxMemory bounds, for each direction, the bytes held beyond the sessions'

@@ -64,6 +64,9 @@ func (e *Engine) Failures() []*Failure {
 // for messages the engine keeps the failure until it has been reported.
 func (s *Session) setFailure(f *Failure) {
 	e := s.engine
+	if s.ending.failure == nil && e.config.Failed != nil {
+		e.config.Failed(f.Cause)
+	}
 	if e.config.Kind == wire.Stream {
 		s.ending.fail(f, nil)
 		return

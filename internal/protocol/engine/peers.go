@@ -132,7 +132,7 @@ func (s *Session) retireIfDone() {
 	s.in.retire()
 	e.held--
 	totals := s.totals()
-	e.counters.add(&totals)
+	e.counters.Add(&totals)
 	if s.Opened() {
 		e.lastMedium, e.lastReason = s.path.describe()
 	}

@@ -54,7 +54,8 @@ type Counters struct {
 	WindowBlocked, CongestionBlocked time.Duration
 }
 
-func (c *Counters) add(other *Counters) {
+// Add adds other to c.
+func (c *Counters) Add(other *Counters) {
 	for medium := range packet.Media {
 		c.Sent[medium].add(other.Sent[medium])
 		c.Received[medium].add(other.Received[medium])
@@ -86,6 +87,10 @@ type SessionStats struct {
 	RoundTrip                    time.Duration
 	PacketSize, CongestionWindow int
 	SendQueue, ReceiveQueue      int
+	Local                        netip.AddrPort
+	Limit                        Limit
+	// Loss is the share of the last few hundred packets sent that were lost.
+	Loss float64
 }
 
 // totals returns the counters, with the one that the sender keeps for itself.
@@ -105,6 +110,9 @@ func (s *Session) Stats(now Time) SessionStats {
 		CongestionWindow: s.path.congestion.window,
 		SendQueue:        s.out.queued(),
 		ReceiveQueue:     s.in.queued(),
+		Local:            netip.AddrPortFrom(s.addr.Local, s.addr.Port),
+		Limit:            s.limit(now),
+		Loss:             s.path.congestion.lossRate,
 	}
 	if stats.TLS = s.TLS(); s.trust != nil && s.trust.key != nil {
 		stats.Key = s.trust.key.Fingerprint()
@@ -133,7 +141,7 @@ func (e *Engine) Stats(now Time) Stats {
 	for _, p := range e.peers {
 		for _, s := range p.sessions {
 			session := s.Stats(now)
-			stats.add(&session.Counters)
+			stats.Add(&session.Counters)
 			stats.Sessions = append(stats.Sessions, session)
 		}
 	}
