@@ -17,9 +17,6 @@ type Sender struct {
 // Sender returns a new one. Different values of spread favour different queues.
 func (s *Switch) Sender(spread int) Sender { return Sender{queue: s.Queues[spread%s.senders]} }
 
-// IsOpen reports whether a Reserve has come since the last Flush.
-func (s *Sender) IsOpen() bool { return s.locked }
-
 // Reserve returns a frame to build in, or nil if all are in flight.
 func (s *Sender) Reserve() []byte {
 	if !s.locked {
