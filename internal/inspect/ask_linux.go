@@ -111,6 +111,9 @@ func read(conn *net.UnixConn) ([]byte, error) {
 	var verdict string
 	_, syntaxErr := fmt.Sscanf(string(line), greeting, &version, &verdict)
 	switch err = cmp.Or(err, syntaxErr); {
+	case len(line) == 0 && (errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNRESET)):
+		// It closed its socket, or exited, while we waited for our turn.
+		return nil, ErrNoSocket
 	case err != nil:
 		return nil, fmt.Errorf("reading its answer: %w", err)
 	case version != Version:

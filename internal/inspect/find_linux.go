@@ -15,11 +15,8 @@ import (
 // Find describes the process with that id.
 func Find(pid int) (Process, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if errors.Is(err, fs.ErrNotExist) {
-		err = ErrNoProcess
-	}
 	if err != nil {
-		return Process{}, err
+		return Process{}, orExited(err)
 	}
 	p := Process{PID: pid, UID: -1, innerPID: pid}
 	for line := range strings.Lines(string(status)) {
@@ -37,6 +34,14 @@ func Find(pid int) (Process, error) {
 		}
 	}
 	return p, nil
+}
+
+// orExited takes an error from reading a process's files, which go as it exits.
+func orExited(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
+		return ErrNoProcess
+	}
+	return err
 }
 
 // List returns the processes that seem to have a socket and that this user may ask, in order of id.
@@ -101,5 +106,5 @@ func socketsBeside(pid int) (names []string, err error) {
 	}
 	// A connection has its listener's name.
 	slices.Sort(names)
-	return slices.Compact(names), err
+	return slices.Compact(names), orExited(err)
 }

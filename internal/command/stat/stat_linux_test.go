@@ -8,12 +8,14 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/srcp/srcp/internal/command/srcpd"
 	"github.com/srcp/srcp/internal/command/stat"
 	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testlan"
@@ -26,7 +28,7 @@ const patience = 30 * time.Second
 var owner, stranger = uint32(3_000_000 + 2*os.Getpid()), owner + 1
 
 func TestMain(m *testing.M) {
-	programs := map[string]func([]string) int{"srcpstat": stat.Main, "reader": reader, "writer": writer}
+	programs := map[string]func([]string) int{"srcpstat": stat.Main, "srcpd": srcpd.Main, "reader": reader, "writer": writer}
 	os.Exit(testlan.Main(programs, func(string) int { return m.Run() }))
 }
 
@@ -68,10 +70,15 @@ func srcpstat(uid uint32, args ...string) (string, error) {
 	return string(out), err
 }
 
-// await asks as root, from outside the program's network namespace.
-func await(t *testing.T, pid, words string) (out string) {
+func await(t *testing.T, pid, words string) string {
 	t.Helper()
-	for begun := time.Now(); !strings.Contains(out, words); time.Sleep(20 * time.Millisecond) {
+	return awaitMatch(t, pid, regexp.MustCompile(regexp.QuoteMeta(words)))
+}
+
+// awaitMatch asks as root, from outside the program's network namespace.
+func awaitMatch(t *testing.T, pid string, words *regexp.Regexp) (out string) {
+	t.Helper()
+	for begun := time.Now(); !words.MatchString(out); time.Sleep(20 * time.Millisecond) {
 		if time.Since(begun) > patience {
 			t.Fatalf("srcpstat never said %q, but:\n%s", words, out)
 		}
@@ -163,6 +170,7 @@ func TestOddAnswers(t *testing.T) {
 		{"srcpstat 1 ok\n" + `{"sessions":[{"identity":"a\u001b\nb"}],"refused":[{"detail":"\u001b"}]}`, "a  b"},
 		{"srcpstat 1 ok\n" + `{"sessions":[`, "cut short"},
 		{"srcpstat 2 ok\n{}", "format 2"},
+		{"", "no SRCP endpoint"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			pose(t, os.Getpid(), c.answer)
