@@ -61,7 +61,8 @@ func ReadProcessStats() ProcessStats {
 func sessionStats(s *engine.SessionStats) SessionStats {
 	stats := SessionStats{Local: s.Local, PeerStats: peerStats(s), Limit: limits[s.Limit], Loss: s.Loss}
 	intended := strings.HasPrefix(s.Reason, route.UDPRequested) || strings.HasPrefix(s.Reason, route.OnThisHost)
-	stats.Fallback = stats.Path == PathUDP && stats.Limit != LimitOpening && !s.Peer.Addr().IsLoopback() && !intended
+	undecided := stats.Limit == LimitOpening || strings.HasPrefix(s.Reason, route.LookingUp)
+	stats.Fallback = stats.Path == PathUDP && !undecided && !s.Peer.Addr().IsLoopback() && !intended
 	return stats
 }
 

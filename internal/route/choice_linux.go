@@ -13,10 +13,7 @@ import (
 	"github.com/srcp/srcp/internal/route/netinfo"
 )
 
-const (
-	lookingUp  = "the route is being looked up"
-	handedOver = "the listener has closed, and its port has gone to a successor"
-)
+const handedOver = "the listener has closed, and its port has gone to a successor"
 
 // choice is a medium for an Entry, or the reason why the socket has to do.
 type choice struct {
@@ -35,7 +32,7 @@ func failed(err error) choice { return choice{reason: err.Error(), err: err} }
 
 // provisional is the Route until the first look.
 func (t *Table) provisional(ends medium.Ends) *Route {
-	info := &packet.RouteInfo{MaxSize: udp.PayloadSize(ends.Remote, udp.AssumedMTU), Reason: lookingUp}
+	info := &packet.RouteInfo{MaxSize: udp.PayloadSize(ends.Remote, udp.AssumedMTU), Reason: LookingUp}
 	switch {
 	case t.config.Mode == UDP:
 		info.Reason = UDPRequested

@@ -44,5 +44,8 @@ func (c *Config) Log(peer netip.Addr, info *packet.RouteInfo) {
 	c.Logger.Info("srcp path", "peer", peer, "path", info.Medium.String(), "reason", info.Reason)
 }
 
+// LookingUp is the reason for a route whose medium is yet to be chosen.
+const LookingUp = "the route is being looked up"
+
 // OnThisHost is the reason for a peer that shared memory may come to serve.
 const OnThisHost = "the peer is on this host"
