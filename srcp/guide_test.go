@@ -12,7 +12,7 @@ import (
 func TestTheDocumentedExamples(t *testing.T) {
 	t.Parallel()
 	var snippets string
-	for _, page := range []string{"../README.md", "../docs/library.md", "../docs/streams.md", "../docs/calls.md"} {
+	for _, page := range []string{"../README.md", "../docs/library.md", "../docs/streams.md", "../docs/calls.md", "../docs/moving.md", "../docs/monitoring.md"} {
 		text, err := os.ReadFile(page)
 		must(t, err)
 		for _, snippet := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(text, -1) {
@@ -21,7 +21,11 @@ func TestTheDocumentedExamples(t *testing.T) {
 	}
 	source := "package guide\n"
 	const library = "github.com/srcp/srcp/srcp"
-	for _, path := range []string{"context", "errors", "fmt", "io", "log", "net", "net/http", "net/netip", "strconv", "syscall", "time", library, library + "/rpc"} {
+	const prometheus = "github.com/prometheus/client_golang/prometheus"
+	for _, path := range []string{
+		"context", "errors", "fmt", "io", "log", "net", "net/http", "net/netip", "strconv", "syscall", "time",
+		library, library + "/rpc", library + "/metrics", prometheus, prometheus + "/promhttp",
+	} {
 		if regexp.MustCompile(`\b` + filepath.Base(path) + `\.[A-Z]`).MatchString(snippets) {
 			source += `import "` + path + "\"\n"
 		}
