@@ -85,8 +85,7 @@ type Engine struct {
 	serving handshakeTable
 	// trustChanges counts the calls of Recheck.
 	trustChanges int
-	// refusedIDs is the last openings that were counted as refused, by their id's lowest byte.
-	refusedIDs *[256]wire.SessionID
+	refused      refusedOpenings
 	// lastSent and lastHeard spare a run of calls for one peer the look-up.
 	lastSent, lastHeard *Session
 

@@ -54,13 +54,24 @@ func (e *Engine) turnAway(to packet.Addr, opener wire.SessionID, key *seal.Key, 
 	e.noteRefusal(opener, refusal)
 }
 
-// noteRefusal leaves out most repeats of an opening.
-func (e *Engine) noteRefusal(peerID wire.SessionID, refusal Refusal) {
-	if e.refusedIDs == nil {
-		e.refusedIDs = new([256]wire.SessionID)
+// refusedMemory is how many refused openings are remembered, at least. Each repeats for about a second.
+const refusedMemory = 1024
+
+// refusedOpenings tells an opening's repeats from new ones, in bounded memory.
+type refusedOpenings struct{ recent, older map[wire.SessionID]bool }
+
+func (r *refusedOpenings) add(id wire.SessionID) (isNew bool) {
+	isNew = !r.recent[id] && !r.older[id]
+	if r.recent == nil || len(r.recent) >= refusedMemory {
+		r.older, r.recent = r.recent, map[wire.SessionID]bool{}
 	}
-	if last := &e.refusedIDs[byte(peerID)]; (*last != peerID || peerID == 0) && e.config.Refused != nil {
-		*last = peerID
+	r.recent[id] = true
+	return isNew
+}
+
+// noteRefusal leaves out the repeats of an opening.
+func (e *Engine) noteRefusal(peerID wire.SessionID, refusal Refusal) {
+	if e.config.Refused != nil && e.refused.add(peerID) {
 		e.config.Refused(refusal)
 	}
 }
