@@ -25,8 +25,8 @@ func TestEveryContenderGivesFigures(t *testing.T) {
 	r := &run{options: options{duration: 20 * time.Millisecond, repeats: 1, only: regexp.MustCompile("")}, TB: t, out: &out}
 	speedSuite(r)
 	for name := range contenders {
-		if name == overUnix || name == overConn {
-			continue // The verdicts of TestLocalSuiteGivesFigures need theirs.
+		if name == overUnix || name == overConn || name == withTLS {
+			continue // The verdicts of TestLocalSuiteGivesFigures and TestSecureSuiteGivesFigures need theirs.
 		}
 		trip, rate := r.table.median(cell{roundTrips.name, name, cpuFigure}), r.table.median(cell{messages.name, name, rateFigure})
 		if !(trip > 0 || rate > 0 || r.table.median(cell{bulk.name, name, bandwidthFigure}) > 0) {
@@ -35,6 +35,13 @@ func TestEveryContenderGivesFigures(t *testing.T) {
 	}
 	if verdicts := strings.Count(out.String(), " met\n") + strings.Count(out.String(), " MISSED\n"); verdicts != 20 {
 		t.Errorf("%d verdicts, want 20, in:\n%s", verdicts, &out)
+	}
+}
+
+func TestSecureSuiteGivesFigures(t *testing.T) {
+	r, out := briefRun(t, "^(64 |handshake, pinned)")
+	if secureSuite(r); len(r.verdicts) != 4 {
+		t.Errorf("%d verdicts, want 4, in:\n%s", len(r.verdicts), out)
 	}
 }
 
