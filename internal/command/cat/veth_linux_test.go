@@ -43,7 +43,7 @@ func (c treeCase) run(t *testing.T) srcp.Stats {
 	must(t, tar.Start())
 
 	sent, received := sha256.New(), sha256.New()
-	before, began := c.to.InOctets(), time.Now()
+	began := time.Now()
 	l := process{host: c.to, stdout: received, attr: c.attr}.start(t, "-lv", "7000", "--path", string(c.toPath))
 	l.address()
 	stdin, feed := pipe(t)
@@ -52,6 +52,8 @@ func (c treeCase) run(t *testing.T) srcp.Stats {
 	both := io.MultiWriter(feed, sent)
 	head, err := io.CopyN(both, archive, 8<<20)
 	must(t, err)
+	// A session starts in the kernel, and stays there for some milliseconds if its first probes are lost.
+	before := c.to.InOctets()
 	var rest int64
 	copied := make(chan error, 1)
 	go func() {
@@ -72,7 +74,7 @@ func (c treeCase) run(t *testing.T) srcp.Stats {
 	if !bytes.Equal(sent.Sum(nil), received.Sum(nil)) {
 		t.Error("the copy differs")
 	}
-	share := float64(c.to.InOctets()-before) / float64(head+rest)
+	share := float64(c.to.InOctets()-before) / float64(rest)
 	t.Logf("%d MB in %v, %.3f%% through the stack, %d retransmissions; %s: %s",
 		(head+rest)/1e6, time.Since(began).Round(time.Millisecond), 100*share, stats.Retransmissions, stats.Path, stats.Reason)
 	if c.fromPath == srcp.PathXDP && c.toPath == srcp.PathXDP && share >= 0.01 {
