@@ -62,6 +62,15 @@ func TestRemovingAKeyEndsItsSessions(t *testing.T) {
 	}
 }
 
+func TestAPeerThatIsCutOffIsNotBlamedForItsKeys(t *testing.T) {
+	r := newRig(t, 1)
+	a, b := r.pair(withKey(1))
+	s := a.session(b)
+	r.Partition(a.Addr, b.Addr, time.Hour)
+	a.setKeys(2)
+	r.wantFailure(s, time.Minute, engine.ErrTimeout, "")
+}
+
 func TestStatsShowWhenAHostHasCaughtUp(t *testing.T) {
 	r := newRig(t, 1)
 	a, b := r.pair(withKey(1))

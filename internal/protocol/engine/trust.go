@@ -176,6 +176,9 @@ func (s *Session) askForProof(now Time, r role) {
 		c.suspended += checkGap
 	}
 	switch {
+	case c.suspended > timeout && s.life.stalled():
+		// A peer that cannot be reached has had no chance to show anything.
+		s.fail(now, ErrTimeout, fmt.Sprintf("no answer for %v", timeout))
 	case c.suspended > timeout && s.trust.key != nil:
 		s.distrust(now, ErrKey, keyRemoved)
 	case c.suspended > timeout:
