@@ -79,6 +79,12 @@ func connect(t *testing.T, caller, callee *side, port uint16) *Binding {
 	return a
 }
 
+func (s *side) idOf(b *Binding) uint32 {
+	s.Lock()
+	defer s.Unlock()
+	return b.id
+}
+
 func (s *side) send(b *Binding, id uint32, text string) {
 	s.Lock()
 	defer s.Unlock()
@@ -93,7 +99,7 @@ func TestASleepingReaderIsWokenEachTime(t *testing.T) {
 	caller, callee := newSide(t, 1), newSide(t, 2)
 	a := connect(t, caller, callee, 1)
 	for sent := 1; sent <= 200; sent++ {
-		caller.send(a, a.id, "ping")
+		caller.send(a, caller.idOf(a), "ping")
 		callee.Lock()
 		callee.Watch(sent%3 != 0)
 		callee.Watch(true)
@@ -107,8 +113,8 @@ func TestAPeerReachesOnlyItsOwnSessions(t *testing.T) {
 	connect(t, honest, callee, 1)
 	theirs := connect(t, honest, callee, 2)
 	own := connect(t, rude, callee, 3)
-	rude.send(own, theirs.id, "forged")
-	rude.send(own, own.id, "own")
+	rude.send(own, honest.idOf(theirs), "forged")
+	rude.send(own, rude.idOf(own), "own")
 	callee.until(t, "the packet arrives", func() bool { return len(callee.got[3]) > 0 })
 	if callee.Lock(); len(callee.got) != 1 || len(callee.got[3]) != 1 {
 		t.Errorf("it got %v", callee.got)
