@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/srcp/srcp/internal/follow"
+	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/tlsauth"
 )
 
@@ -73,7 +74,7 @@ func (c *Config) credentials() (credentials, error) {
 	}
 	switch {
 	case c.Key != nil:
-		return credentials{fixedKey: string(c.Key)}, checkKeySize(c.Key)
+		return credentials{fixedKey: string(c.Key)}, seal.CheckKey(c.Key)
 	case c.Keys != nil:
 		if keys, _ := c.Keys.keys.Get(); keys == nil {
 			return credentials{}, errors.New("Config.Keys is empty: make it with NewKeyRing")

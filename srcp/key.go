@@ -61,13 +61,6 @@ func (k Key) Fingerprint() string {
 	return key.Fingerprint()
 }
 
-func checkKeySize(key Key) error {
-	if len(key) != seal.KeySize {
-		return fmt.Errorf("the key has %d bytes and must have %d", len(key), seal.KeySize)
-	}
-	return nil
-}
-
 func (k Key) placeholder() string {
 	if len(k) == 0 {
 		return unsetKey

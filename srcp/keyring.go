@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/srcp/srcp/internal/follow"
+	"github.com/srcp/srcp/internal/protocol/seal"
 	"github.com/srcp/srcp/internal/protocol/wire"
 )
 
@@ -49,7 +50,7 @@ func checkKeys(keys []Key) error {
 		return fmt.Errorf("there are %d keys, and must be between 1 and %d", len(keys), MaxKeys)
 	}
 	for _, key := range keys {
-		if err := checkKeySize(key); err != nil {
+		if err := seal.CheckKey(key); err != nil {
 			return err
 		}
 	}

@@ -35,6 +35,11 @@ type localError struct{ error }
 
 func (e localError) Unwrap() error { return e.error }
 
+func isLocal(err error) bool {
+	_, ok := errors.AsType[localError](err)
+	return ok
+}
+
 // bridge copies both ways, and passes on each direction's end and any failure. It closes both ends.
 func bridge(ctx context.Context, conn *srcp.Conn, local localEnd) error {
 	inbound, outbound := make(chan error, 1), make(chan error, 1)
@@ -47,7 +52,7 @@ func bridge(ctx context.Context, conn *srcp.Conn, local localEnd) error {
 		local.close(ctx)
 		return err
 	}
-	if _, ours := errors.AsType[localError](err); ours {
+	if isLocal(err) {
 		limit, cancel := context.WithTimeout(ctx, lastBytesTime)
 		_ = conn.Flush(limit) // The peer hears of the failure either way.
 		cancel()
@@ -80,28 +85,28 @@ func finish(ctx context.Context, conn *srcp.Conn, unread bool) (err error) {
 func awaitCopies(ctx context.Context, conn *srcp.Conn, inbound, outbound <-chan error) (failure error) {
 	// After a failure in one direction, the other gets until salvage to pass on what it already has.
 	var salvage <-chan time.Time
-	fail := func(err error, allowed time.Duration) {
+	fail := func(err error) {
 		if failure == nil && err != nil {
-			failure, salvage = err, time.After(allowed)
+			failure, salvage = err, time.After(lastBytesTime)
 		}
 	}
 	for done := conn.Done(); inbound != nil || outbound != nil; {
 		select {
 		case err := <-inbound:
-			if _, ours := errors.AsType[localError](err); err != nil && !ours {
+			if err != nil && !isLocal(err) {
 				return err
 			}
 			inbound = nil
-			fail(err, lastBytesTime)
+			fail(err)
 		case err := <-outbound:
-			if _, ours := errors.AsType[localError](err); ours {
+			if isLocal(err) {
 				return err
 			}
 			outbound = nil
-			fail(err, lastBytesTime)
+			fail(err)
 		case <-done:
 			done = nil
-			fail(conn.Err(), lastBytesTime)
+			fail(conn.Err())
 		case <-salvage:
 			return failure
 		case <-ctx.Done():

@@ -94,6 +94,5 @@ func (c *command) reportOne(ctx context.Context, from net.Addr, err error) {
 }
 
 func isLocalReset(err error) bool {
-	_, ours := errors.AsType[localError](err)
-	return ours && (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE))
+	return isLocal(err) && (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE))
 }

@@ -27,10 +27,18 @@ type Key struct {
 	fingerprint  string
 }
 
+// CheckKey returns the error that NewKey would, without deriving anything.
+func CheckKey(secret []byte) error {
+	if len(secret) != KeySize {
+		return fmt.Errorf("the key has %d bytes and must have %d", len(secret), KeySize)
+	}
+	return nil
+}
+
 // NewKey prepares a shared key for use.
 func NewKey(secret []byte) (*Key, error) {
-	if len(secret) != KeySize {
-		return nil, fmt.Errorf("the key has %d bytes and must have %d", len(secret), KeySize)
+	if err := CheckKey(secret); err != nil {
+		return nil, err
 	}
 	return &Key{
 		noise: derive(secret, "srcp 1 noise"), proof: derive(secret, "srcp 1 proof"),
