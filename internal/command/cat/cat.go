@@ -53,7 +53,7 @@ func Main(args []string) int {
 		return cli.ExitUsage
 	}
 	if c.exec != "" {
-		catchBrokenPipes()
+		cli.CatchBrokenPipes()
 	} else {
 		ignoreStdioSignals()
 	}

@@ -11,6 +11,4 @@ func readTerminal(buffer []byte) (int, error) { return os.Stdin.Read(buffer) }
 
 func closeStdout() error { return os.Stdout.Close() }
 
-func catchBrokenPipes() {}
-
 func bothPipesClosed() bool { return false }

@@ -22,9 +22,6 @@ const foregroundPoll = 200 * time.Millisecond
 // closed pipe, and a stop on reading a terminal from the background.
 func ignoreStdioSignals() { signal.Ignore(unix.SIGPIPE, unix.SIGTTIN) }
 
-// catchBrokenPipes does the first for a run that starts commands, which would inherit what is ignored.
-func catchBrokenPipes() { signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE) }
-
 // stdoutClosed is set by closeStdout. It orders nothing.
 var stdoutClosed atomic.Bool
 

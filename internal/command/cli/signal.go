@@ -31,3 +31,7 @@ func Interruptible() context.Context {
 	}()
 	return ctx
 }
+
+// CatchBrokenPipes makes a write to a closed standard output fail, where it would kill the process.
+// Unlike signal.Ignore, it does not pass on to the programs that the process starts.
+func CatchBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

@@ -3,9 +3,7 @@ package farmcmd
 import (
 	"context"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 	"time"
 
 	"github.com/srcp/srcp/internal/command/cli"
@@ -18,8 +16,7 @@ const exitGrace = 5 * time.Second
 // interruptible returns a context that a signal ends. The process then exits even if it is stuck, as
 // in writing to a standard error that nobody reads.
 func interruptible() context.Context {
-	// This makes a broken pipe an error of the write. signal.Ignore would pass on to the commands.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	cli.CatchBrokenPipes()
 	ctx := cli.Interruptible()
 	context.AfterFunc(ctx, func() { time.AfterFunc(exitGrace, func() { os.Exit(cli.ExitFailure) }) })
 	return ctx

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/srcp/srcp/internal/command/cli"
 )
 
 // processAttributes gives a rank a group of its own, so that its children can be
@@ -51,8 +53,7 @@ func catchSignals(signals chan<- os.Signal) {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	// This turns it into a write error. The ranks would inherit ignoring it.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	cli.CatchBrokenPipes()
 }
 
 func passOn(s os.Signal, toRanks func(syscall.Signal)) {
