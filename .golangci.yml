@@ -27,16 +27,23 @@ linters:
         leaves:
           files:
             - "**/{ring,bpf}/*.go"
-            - "**/internal/**/{cli,crc,epoll,ethtool,follow,frame,inspect,launcher,netinfo,packet,printable,schedule,spin,testlan}/*.go"
+            - "**/internal/**/{cli,crc,epoll,ethtool,follow,frame,launcher,memfd,netinfo,packet,printable,schedule,spin,testlan,unixsock}/*.go"
             - "!$test"
           list-mode: lax
           deny: &project [{ pkg: github.com/srcp/srcp, desc: imports point one way; see docs/architecture.md }]
+        inspect:
+          files: ["**/internal/inspect/*.go", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/srcp/srcp/internal/unixsock$
         rings:
           files: ["**/{xsk,internal/daemon/ipc}/*.go", "!$test"]
           list-mode: lax
           deny: *project
           allow:
             - github.com/srcp/srcp/ring$
+            - github.com/srcp/srcp/internal/memfd$
             - github.com/srcp/srcp/internal/route/ethtool$
         format:
           files: ["**/internal/protocol/wire/*.go", "!$test"]
@@ -93,6 +100,7 @@ linters:
             - github.com/srcp/srcp/internal/daemon/ipc$
             - github.com/srcp/srcp/internal/medium$
             - github.com/srcp/srcp/internal/medium/epoll$
+            - github.com/srcp/srcp/internal/memfd$
             - github.com/srcp/srcp/internal/medium/xdp/
             - github.com/srcp/srcp/internal/protocol/packet$
             - github.com/srcp/srcp/internal/protocol/wire$
@@ -116,6 +124,7 @@ linters:
             - github.com/srcp/srcp/internal/medium
             - github.com/srcp/srcp/internal/protocol/packet$
             - github.com/srcp/srcp/internal/route
+            - github.com/srcp/srcp/internal/unixsock$
         daemon:
           files: ["**/internal/daemon/*.go", "!$test"]
           list-mode: lax
@@ -129,6 +138,7 @@ linters:
             - github.com/srcp/srcp/internal/protocol/packet$
             - github.com/srcp/srcp/internal/protocol/wire$
             - github.com/srcp/srcp/internal/route/netinfo$
+            - github.com/srcp/srcp/internal/unixsock$
         library:
           files: ["**/srcp/*.go", "!$test"]
           list-mode: lax

@@ -14,15 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/daemon/ipc"
+	"github.com/srcp/srcp/internal/unixsock"
 )
 
-const (
-	// controlTimeout is how long a client may take to say what it wants, or to make
-	// room for a message.
-	controlTimeout = 5 * time.Second
-	// acceptPause follows a failure to accept, which is for want of descriptors.
-	acceptPause = 100 * time.Millisecond
-)
+// controlTimeout is how long a client may take to say what it wants, or to make
+// room for a message.
+const controlTimeout = 5 * time.Second
 
 func (d *Daemon) acceptClients() {
 	for {
@@ -36,19 +33,14 @@ func (d *Daemon) acceptClients() {
 			if d.registry.logs.Allow() {
 				d.config.Logger.Warn("cannot accept a client", "error", err)
 			}
-			time.Sleep(acceptPause)
+			time.Sleep(unixsock.AcceptPause)
 		}
 	}
 }
 
 func identify(conn *net.UnixConn) (who ipc.Process, err error) {
-	raw, err := conn.SyscallConn()
+	peer, err := unixsock.Peer(conn)
 	if err != nil {
-		return who, err
-	}
-	var peer *unix.Ucred
-	failed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err = errors.Join(failed, err); err != nil {
 		return who, err
 	}
 	who = ipc.Process{PID: int(peer.Pid), UID: int(peer.Uid), User: strconv.FormatUint(uint64(peer.Uid), 10)}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srcp/srcp/internal/unixsock"
 )
 
 // maxReport has room for some 300,000 sessions.
@@ -89,7 +91,7 @@ func connect(p Process, names []string) (*net.UnixConn, error) {
 			}
 			// The kernel names whoever began to listen. That id may have been reused since, so the user
 			// must match too, unless the program has given up being root.
-			if peer, err := peerOf(conn); err == nil && int(peer.Pid) == p.PID && (peer.Uid == 0 || int(peer.Uid) == p.UID) {
+			if peer, err := unixsock.Peer(conn); err == nil && int(peer.Pid) == p.PID && (peer.Uid == 0 || int(peer.Uid) == p.UID) {
 				return conn, nil
 			}
 			_ = conn.Close()

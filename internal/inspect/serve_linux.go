@@ -3,16 +3,13 @@ package inspect
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/srcp/srcp/internal/unixsock"
 )
 
 const (
@@ -20,8 +17,6 @@ const (
 	answerTimeout = 5 * time.Second
 	// refusalPause keeps a stranger who connects in a loop from using up a processor.
 	refusalPause = 500 * time.Microsecond
-	// acceptPause follows an error, such as a lack of descriptors.
-	acceptPause = 100 * time.Millisecond
 
 	greeting                  = "srcpstat %d %s\n"
 	verdictOK, verdictRefused = "ok", "refused"
@@ -54,7 +49,7 @@ func Serve(report func(io.Writer) error) (stop func(), err error) {
 
 func accept(ctx context.Context, l *net.UnixListener, report func(io.Writer) error) {
 	for ctx.Err() == nil {
-		pause := acceptPause
+		pause := unixsock.AcceptPause
 		if conn, err := l.AcceptUnix(); err == nil {
 			if answer(ctx, conn, report) {
 				continue
@@ -71,7 +66,7 @@ func accept(ctx context.Context, l *net.UnixListener, report func(io.Writer) err
 // answer ignores errors in writing, which the asker sees for itself.
 func answer(ctx context.Context, conn *net.UnixConn, report func(io.Writer) error) (allowed bool) {
 	defer conn.Close()
-	if asker, err := peerOf(conn); err != nil || !mayAsk(asker.Uid) {
+	if !unixsock.IsOurUser(conn) {
 		// So short a write to a new connection never blocks.
 		_, _ = fmt.Fprintf(conn, greeting, Version, verdictRefused)
 		return false
@@ -82,28 +77,4 @@ func answer(ctx context.Context, conn *net.UnixConn, report func(io.Writer) erro
 		_ = report(conn)
 	}
 	return true
-}
-
-func mayAsk(uid uint32) bool { return uid == 0 || uid == uint32(os.Geteuid()) && !standsForOthers(uid) }
-
-// standsForOthers reports whether uid may be the one that the kernel gives for all users outside our user namespace.
-func standsForOthers(uid uint32) bool {
-	overflow := "65534"
-	if text, err := os.ReadFile("/proc/sys/kernel/overflowuid"); err == nil {
-		overflow = strings.TrimSpace(string(text))
-	}
-	if fmt.Sprint(uid) != overflow {
-		return false
-	}
-	mapping, err := os.ReadFile("/proc/self/uid_map")
-	return err != nil || !slices.Equal(strings.Fields(string(mapping)), []string{"0", "0", "4294967295"})
-}
-
-func peerOf(conn *net.UnixConn) (peer *unix.Ucred, err error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	return peer, errors.Join(controlErr, err)
 }

@@ -6,18 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/srcp/srcp/internal/medium/udp"
 	"github.com/srcp/srcp/internal/protocol/packet"
+	"github.com/srcp/srcp/internal/unixsock"
 )
-
-// acceptPause follows a failure to accept, which is for want of descriptors.
-const acceptPause = 100 * time.Millisecond
 
 // handover is a closed listener's wait for a successor. Until one asks, its streams keep the
 // wildcard socket and the fast path, and cost nothing more.
@@ -59,7 +54,7 @@ func (m *Mux) OfferPort(owner Owner) {
 			case errors.Is(err, net.ErrClosed):
 				return
 			case err != nil:
-				time.Sleep(acceptPause)
+				time.Sleep(unixsock.AcceptPause)
 			default:
 				m.serveSuccessor(successor, owner)
 			}
@@ -71,7 +66,7 @@ func (m *Mux) OfferPort(owner Owner) {
 // it meanwhile could also connect to our peers, and so take their packets.
 func (m *Mux) serveSuccessor(successor *net.UnixConn, owner Owner) {
 	defer successor.Close()
-	if !isOurUser(successor) {
+	if !unixsock.IsOurUser(successor) {
 		return
 	}
 	if !owner(m.handOver) {
@@ -85,17 +80,6 @@ func (m *Mux) serveSuccessor(successor *net.UnixConn, owner Owner) {
 	_, _ = successor.Write([]byte{0})
 	_, _ = successor.Read(make([]byte, 1))
 	owner(func([]packet.Addr) { m.sharePort(false) })
-}
-
-// isOurUser also admits root.
-func isOurUser(conn *net.UnixConn) bool {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return false
-	}
-	var peer *unix.Ucred
-	failed := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	return failed == nil && err == nil && (peer.Uid == 0 || int(peer.Uid) == os.Geteuid())
 }
 
 func (m *Mux) sharePort(share bool) {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/srcp/srcp/internal/memfd"
 	"github.com/srcp/srcp/ring"
 )
 
@@ -51,31 +52,21 @@ type memory struct {
 
 func memorySize(slotSize int) int { return slotsAt + (SendSlots+ReceiveSlots)*slotSize }
 
-// newMemoryFile allocates every page now, so that running out is a refusal and
-// not a fault later.
 func newMemoryFile(slotSize int) (int, error) {
-	fd, err := unix.MemfdCreate("srcp", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	fd, err := memfd.Allocate("srcp", int64(memorySize(slotSize)))
 	if err != nil {
-		return -1, fmt.Errorf("creating shared memory: %w", err)
-	}
-	// A signal, such as the runtime's own, undoes the whole allocation.
-	for err = unix.EINTR; err == unix.EINTR; {
-		err = unix.Fallocate(fd, 0, 0, int64(memorySize(slotSize)))
-	}
-	if err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
-	}
-	if err != nil {
-		_ = unix.Close(fd)
 		return -1, fmt.Errorf("allocating shared memory: %w", err)
+	}
+	if err := memfd.Seal(fd, seals); err != nil {
+		_ = unix.Close(fd)
+		return -1, err
 	}
 	return fd, nil
 }
 
 func mapMemory(fd, slotSize int) (memory, error) {
 	var stat unix.Stat_t
-	sealed, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err != nil || sealed&seals != seals || unix.Fstat(fd, &stat) != nil ||
+	if !memfd.IsSealed(fd, seals) || unix.Fstat(fd, &stat) != nil ||
 		slotSize != SmallSlot && slotSize != LargeSlot || stat.Size != int64(memorySize(slotSize)) {
 		return memory{}, fmt.Errorf("%w: the shared memory is unsealed or of the wrong size", ErrMalformed)
 	}

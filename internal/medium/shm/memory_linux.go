@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/srcp/srcp/internal/memfd"
 )
 
 // The layout of one side's memory. Each word has a cache line to itself.
@@ -48,17 +50,12 @@ func (m memory) word(offset uint32) *atomic.Uint32 {
 
 // newMemory also returns a descriptor for the peer, which the caller must close.
 func newMemory(ringSize int64) (m memory, fd int, err error) {
-	if fd, err = unix.MemfdCreate("srcp-shm", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
-		return nil, 0, os.NewSyscallError("memfd_create", err)
+	if fd, err = memfd.Allocate("srcp-shm", ringOffset+ringSize); err != nil {
+		return nil, 0, err
 	}
-	// A shortage shows now, and not as a fault later.
-	err = os.NewSyscallError("fallocate", unix.Fallocate(fd, 0, 0, ringOffset+ringSize))
-	if err == nil {
-		m, err = mapMemory(fd, ringOffset+ringSize, unix.PROT_READ|unix.PROT_WRITE)
-	}
-	if err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
-		err = os.NewSyscallError("sealing a memfd", err)
+	// The seals forbid any later mapping for writing.
+	if m, err = mapMemory(fd, ringOffset+ringSize, unix.PROT_READ|unix.PROT_WRITE); err == nil {
+		err = memfd.Seal(fd, seals)
 	}
 	if err != nil {
 		m.unmap()
@@ -72,9 +69,7 @@ func newMemory(ringSize int64) (m memory, fd int, err error) {
 func openMemory(fd int) (memory, error) {
 	var file unix.Stat_t
 	var system unix.Statfs_t
-	// The seals come first: only memory has them, and asking about any other file might block.
-	got, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err != nil || got&seals != seals || unix.Fstat(fd, &file) != nil || unix.Fstatfs(fd, &system) != nil ||
+	if !memfd.IsSealed(fd, seals) || unix.Fstat(fd, &file) != nil || unix.Fstatfs(fd, &system) != nil ||
 		system.Type != unix.TMPFS_MAGIC || file.Size != ringOffset+smallRing && file.Size != ringOffset+largeRing || file.Blocks*512 < file.Size {
 		return nil, errUnsafeMemory
 	}
