@@ -87,7 +87,7 @@ func (r *run) startDaemon(at placement, host station, core int) *daemon {
 	j := r.newJob("", work{}, at)
 	j.Role, j.Core, j.Daemon, j.OneProcessor = "srcpd", core, socket, false
 	d := &daemon{r.start(host, j), socket}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), hangTimeout)
 	defer cancel()
 	for ; ; time.Sleep(10 * time.Millisecond) {
 		if status, err := ipc.QueryStatus(ctx, socket); err == nil && status.Interfaces[0].Serving {

@@ -123,7 +123,7 @@ func (r *run) startCat(at station, cmd *exec.Cmd) catProcess {
 	log, err := cmd.StderrPipe()
 	r.check(err)
 	at.namespace.Start(cmd)
-	return catProcess{r, cmd, bufio.NewReader(log), time.AfterFunc(patience, func() { _ = cmd.Process.Kill() })}
+	return catProcess{r, cmd, bufio.NewReader(log), time.AfterFunc(hangTimeout, func() { _ = cmd.Process.Kill() })}
 }
 
 func (p catProcess) awaitListening() {

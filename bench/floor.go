@@ -106,8 +106,10 @@ func resolve(local, remote netip.AddrPort) (route netinfo.Route, template frame.
 	}
 	_, _ = conn.Write(nil)
 	for range 1000 {
-		if template, err = portswitch.Headers(namespace, route, local, remote.Addr()); err == nil {
-			break
+		var flow frame.Flow
+		if flow, err = portswitch.Flow(namespace, route, local.Addr(), remote.Addr()); err == nil {
+			flow.SrcPort = local.Port()
+			return route, frame.NewTemplate(flow), nil
 		}
 		time.Sleep(time.Millisecond)
 	}

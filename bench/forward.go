@@ -76,7 +76,7 @@ func (r *run) startForwarders(client, server *testlan.Host) {
 		cmd := exec.Command(name, args...)
 		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "SRCP_DAEMON=/nonexistent/srcpd.sock"}
 		host.Start(cmd)
-		for end := time.Now().Add(patience); host.Run("ss", "-Htuln", "sport", "=", strconv.Itoa(tcpPort)) == ""; time.Sleep(10 * time.Millisecond) {
+		for end := time.Now().Add(hangTimeout); host.Run("ss", "-Htuln", "sport", "=", strconv.Itoa(tcpPort)) == ""; time.Sleep(10 * time.Millisecond) {
 			if time.Now().After(end) {
 				r.Fatalf("%v does not listen", cmd)
 			}
@@ -103,7 +103,7 @@ func (r *run) benchmarkRedis(from *testlan.Host, address string, clients, reques
 	cmd := exec.Command(redisProgram.name, "-h", host, "-p", port, "-t", "get", "-c", strconv.Itoa(clients), "-n", strconv.Itoa(requests))
 	cmd.Stdout, cmd.Stderr = &output, &output
 	from.Start(cmd)
-	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(hangTimeout, func() { _ = cmd.Process.Kill() }).Stop()
 	err := cmd.Wait()
 	rate := throughputLine.FindSubmatch(output.Bytes())
 	if err != nil || rate == nil {

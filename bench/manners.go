@@ -36,7 +36,7 @@ func mannersSuite(r *run) {
 	const trickling, beside = "100 messages a second", "64 B round trip beside 16 MiB messages"
 	for range r.repeats {
 		r.measure(sleeps, work{server: "stopwatch", client: "burst and sleep", size: 64}, pinned, ours...)
-		r.measure(spare, work{server: "meek stopwatch", client: "burst and work", size: 64}, unpinned, ours...)
+		r.measure(spare, work{server: "idle-priority stopwatch", client: "burst and work", size: 64}, unpinned, ours...)
 		r.measure(alone, work{server: "stopwatch", client: "burst and work", size: 64}, pinned, ours[0])
 		r.measureTrickle(trickling, work{server: "sink", client: "trickle", size: 64}, pinned, append(ours, "tcp"))
 		r.measureTrickle("100 requests and 100 replies a second", work{server: "echo", client: "trickle and wait", size: 64}, pinned, append(ours, "tcp"))
@@ -79,17 +79,17 @@ func bursts(pause func()) func(*job) error {
 	}
 }
 
-func nap() { time.Sleep(5 * time.Millisecond) }
+func sleepBriefly() { time.Sleep(5 * time.Millisecond) }
 
-// toil outlasts the 10 to 20 ms after which Go lets another goroutine have the core.
-func toil() {
+// computeBriefly outlasts the 10 to 20 ms after which Go lets another goroutine have the core.
+func computeBriefly() {
 	for start := time.Now(); time.Since(start) < 30*time.Millisecond; {
 	}
 }
 
-// meekStopwatch yields to every other thread. With two cores, the one that the sender has
+// idlePriorityStopwatch yields to every other thread. With two cores, the one that the sender has
 // to spare is otherwise the receiver's.
-func meekStopwatch(j *job) error {
+func idlePriorityStopwatch(j *job) error {
 	runtime.GOMAXPROCS(1)
 	threads, err := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {

@@ -108,7 +108,7 @@ func (e *exampleJobs) time(contender, program string, size, repeats int, seats [
 
 // launch runs a command as a rank at each seat, and returns the output of rank 0.
 func (e *exampleJobs) launch(contender string, seats []seat, command ...string) string {
-	ctx, cancel := context.WithTimeout(context.Background(), e.duration+patience)
+	ctx, cancel := context.WithTimeout(context.Background(), e.duration+hangTimeout)
 	defer cancel()
 	ranks, outputs := make([]*exec.Cmd, len(seats)), make([]strings.Builder, len(seats))
 	for rank, s := range seats {

@@ -111,7 +111,7 @@ func (o *openMPIJobs) arguments(j job, seats []seat, rank []string) []string {
 		transport = "vader,self"
 	}
 	arguments := []string{
-		"--allow-run-as-root", "--timeout", strconv.Itoa(int((j.Duration + patience).Seconds())), "--bind-to", "none",
+		"--allow-run-as-root", "--timeout", strconv.Itoa(int((j.Duration + hangTimeout).Seconds())), "--bind-to", "none",
 		"--mca", "pml", "ob1", "--mca", "btl", transport,
 		"--mca", "btl_tcp_if_include", device, "--mca", "oob_tcp_if_include", device, "--mca", "plm_rsh_agent", o.path("agent"),
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/srcp/srcp/internal/test/testlan"
 )
 
-// patience is how much longer than its job a process may take.
-const patience = 2 * time.Minute
+// hangTimeout is how much longer than its job a process may take.
+const hangTimeout = 2 * time.Minute
 
 // station is where a process runs: in a namespace, on this host, or on the other.
 type station struct {
@@ -53,7 +53,7 @@ func (r *run) start(at station, j job) *process {
 		conn, err := startRemotely(at.ip, j)
 		r.check(err)
 		p.input, p.output = halfCloser{conn}, json.NewDecoder(conn)
-		p.limit = time.AfterFunc(j.Duration+patience, func() { _ = conn.Close() })
+		p.limit = time.AfterFunc(j.Duration+hangTimeout, func() { _ = conn.Close() })
 		return p
 	}
 	if r.profile != "" {
@@ -71,7 +71,7 @@ func (r *run) start(at station, j job) *process {
 		r.Cleanup(func() { _ = p.cmd.Process.Kill() })
 	}
 	p.input, p.output = input, json.NewDecoder(output)
-	p.limit = time.AfterFunc(j.Duration+patience, func() { _ = p.cmd.Process.Kill() })
+	p.limit = time.AfterFunc(j.Duration+hangTimeout, func() { _ = p.cmd.Process.Kill() })
 	return p
 }
 

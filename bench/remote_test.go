@@ -36,7 +36,7 @@ func TestTwoHosts(t *testing.T) {
 	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", h.command, ".").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	defer cancel()
 	serve := exec.CommandContext(ctx, h.command, "--serve", h.client.IP4.String())
 	log, err := serve.StdoutPipe()
@@ -59,7 +59,7 @@ func (h twoHosts) expectLog(t *testing.T, want string) {
 }
 
 func (h twoHosts) runClient(t *testing.T, arguments ...string) (status int, output string) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	defer cancel()
 	var out bytes.Buffer
 	cmd := exec.CommandContext(ctx, h.command, arguments...)

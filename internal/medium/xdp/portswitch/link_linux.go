@@ -107,10 +107,3 @@ func Flow(namespace *netinfo.Namespace, r netinfo.Route, local, remote netip.Add
 	}
 	return frame.Flow{SrcMAC: r.Link.MAC, DstMAC: mac, Src: local, Dst: remote}, nil
 }
-
-// Headers prepares the frames from local to remote, on route r.
-func Headers(namespace *netinfo.Namespace, r netinfo.Route, local netip.AddrPort, remote netip.Addr) (frame.Template, error) {
-	flow, err := Flow(namespace, r, local.Addr(), remote)
-	flow.SrcPort = local.Port()
-	return frame.NewTemplate(flow), err
-}
