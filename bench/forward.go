@@ -20,7 +20,6 @@ import (
 
 const (
 	directTCP, stunnel = "direct tcp", "stunnel"
-	farTailFigure      = "p99.9 µs"
 	redisPort          = 6379
 	// These ports lead to the forwarders, on the client's loopback. The next one up is the server's.
 	srcpcatPort, stunnelPort = 7000, 7010
@@ -61,7 +60,7 @@ func forwardSuite(r *run) {
 		measure(lossy, 16, 10_000)
 		lan.Heal()
 	}
-	r.report(versus(lossy, farTailFigure, srcpcat, directTCP).max(0.1))
+	r.report(versus(lossy, p999Figure, srcpcat, directTCP).max(0.1))
 }
 
 func (r *run) startForwarders(client, server *testlan.Host) {
@@ -116,7 +115,7 @@ func (r *run) benchmarkRedis(from *testlan.Host, address string, clients, reques
 	}
 	f := figures{callsFigure: number(rate[1])}
 	// It prints some points of the distribution. The least that covers a share bounds that percentile.
-	for name, share := range map[string]float64{medianFigure: 50, farTailFigure: 99.9} {
+	for name, share := range map[string]float64{medianFigure: 50, p999Figure: 99.9} {
 		for _, point := range percentileLine.FindAllSubmatch(output.Bytes(), -1) {
 			if bound := 1000 * number(point[2]); number(point[1]) >= share && (f[name] == 0 || bound < f[name]) {
 				f[name] = bound
