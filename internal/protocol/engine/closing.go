@@ -28,6 +28,13 @@ func (s *Session) Abort(now Time, reason string) {
 	s.startClosing(now, wire.StatusAborted, reason)
 }
 
+// AbortAndReport is an Abort that the application did not ask for, and must hear of.
+func (s *Session) AbortAndReport(now Time, reason string) {
+	if s.engine.applyDeferredAck(); !s.Stopped() {
+		s.failAndClose(now, ErrAborted, reason, wire.StatusAborted, reason)
+	}
+}
+
 // Close closes every session and refuses new ones.
 func (e *Engine) Close() {
 	e.applyDeferredAck()
@@ -55,10 +62,11 @@ func (e *Engine) Abandon(now Time, reason string) {
 	}
 }
 
-// reject ends a session whose peer sent what we cannot take.
-func (s *Session) reject(now Time, status wire.Status, cause error, detail string) {
-	s.setFailure(s.failure(cause, "the peer sent "+detail, s.out.confirmed))
-	s.startClosing(now, status, detail)
+// failAndClose is fail for a peer that must be told. Our application gets cause and detail, and
+// the peer gets status and reason.
+func (s *Session) failAndClose(now Time, cause error, detail string, status wire.Status, reason string) {
+	s.setFailure(s.failure(cause, detail, s.out.confirmed))
+	s.startClosing(now, status, reason)
 }
 
 func (s *Session) startClosing(now Time, status wire.Status, reason string) {
@@ -101,7 +109,10 @@ func (s *Session) receiveClose(now Time, body []byte) error {
 		return err
 	}
 	taken := s.out.expandMessages(c.Taken)
-	if taken < 0 || taken > s.out.messages || s.state == stateOpen && taken > int64(s.out.next)-s.out.origin || c.Status == wire.StatusReply && s.state != stateClosing {
+	// Every message takes at least one byte, so the peer cannot have more of them than we have sent bytes.
+	neverSent := taken > s.out.messages || s.state == stateOpen && taken > int64(s.out.next)-s.out.origin
+	unasked := c.Status == wire.StatusReply && s.state != stateClosing
+	if taken < 0 || neverSent || unasked {
 		return ErrProtocol
 	}
 	if c.Status != wire.StatusReply {
@@ -189,12 +200,4 @@ func (s *Session) end(now Time) {
 	e.lastSent, e.lastHeard = nil, nil
 	s.stopTraffic(now)
 	s.retireIfDone()
-}
-
-// AbortAndReport is an Abort that the application did not ask for, and must hear of.
-func (s *Session) AbortAndReport(now Time, reason string) {
-	if s.engine.applyDeferredAck(); !s.Stopped() {
-		s.setFailure(s.failure(ErrAborted, reason, s.out.confirmed))
-		s.startClosing(now, wire.StatusAborted, reason)
-	}
 }

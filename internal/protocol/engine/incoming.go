@@ -168,7 +168,7 @@ func (s *Session) parse(now Time) {
 		s.progress()
 	}
 	if bad != nil {
-		s.reject(now, bad.status, bad.cause, bad.detail)
+		s.failAndClose(now, bad.cause, "the peer sent "+bad.detail, bad.status, bad.detail)
 	}
 	if r.parsed == parsed {
 		return

@@ -54,7 +54,7 @@ func (s *Session) receiveElsewhere(now Time, a *arrival) {
 	if !a.header.ViaKernel || a.Medium != packet.Socket || n <= s.in.newest || !unseal(s.packer.cipher, a, n) {
 		return
 	}
-	validating := s.migration.validating(now, s.in.newest)
+	validating := m.validating(now, s.in.newest)
 	switch {
 	case validating && n <= m.highest:
 		return
@@ -127,7 +127,7 @@ func (s *Session) echoWhileClosing(now Time, a *arrival, n number) {
 // migrateIfValid needs no timer: the unanswered packets to the old address keep it running.
 func (s *Session) migrateIfValid(now Time) {
 	m := s.migration
-	if !s.migration.validating(now, s.in.newest) || m.rounds < validationRounds || m.done ||
+	if !m.validating(now, s.in.newest) || m.rounds < validationRounds || m.done ||
 		now.Sub(m.startedAt) < max(oldPathGrace, 3*s.path.rtt.probeTimeout()) {
 		return
 	}
@@ -146,8 +146,7 @@ func (s *Session) migrateIfValid(now Time) {
 	} else if s.state == stateOpen {
 		// The program knows its peers by address, so the session cannot go on under another.
 		change := fmt.Sprintf("address changed from %v to %v, as when a NAT forgets a mapping: send again, or use a stream, which follows", s.addr.Remote, m.candidate.Remote)
-		s.setFailure(s.failure(ErrReset, "the peer's "+change, s.out.confirmed))
-		s.startClosing(now, wire.StatusAborted, "your "+change)
+		s.failAndClose(now, ErrReset, "the peer's "+change, wire.StatusAborted, "your "+change)
 	}
 }
 

@@ -67,10 +67,8 @@ func (s *Shared) noteClosed(now Time, port remotePort, confirmed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now.Sub(s.purgedAt) > closedPortMemory || s.closedPorts == nil {
-		recent := map[remotePort]closedPort{}
-		maps.Copy(recent, s.closedPorts)
-		maps.DeleteFunc(recent, func(_ remotePort, c closedPort) bool { return now.Sub(c.reportedAt) > closedPortMemory })
-		s.closedPorts, s.purgedAt = recent, now
+		maps.DeleteFunc(s.closedPorts, func(_ remotePort, c closedPort) bool { return now.Sub(c.reportedAt) > closedPortMemory })
+		s.closedPorts, s.purgedAt = resized(s.closedPorts), now
 	}
 	c := s.closedPorts[port]
 	if c.reportedAt = now; confirmed {

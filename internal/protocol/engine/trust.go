@@ -75,10 +75,9 @@ func (c *trustCheck) settle(dueAt, validUntil Time) {
 
 // stop ends any handshakes. The receiver may be nil.
 func (t *trust) stop() {
-	for r := range roles {
-		if t != nil {
-			t.checks[r].handshake.stop()
-		}
+	if t != nil {
+		t.checks[client].handshake.stop()
+		t.checks[server].handshake.stop()
 	}
 }
 
@@ -203,8 +202,7 @@ func (s *Session) distrust(now Time, cause error, detail string) {
 		refusal.Cause, reason = RefusedTLS, "the session's certificates are not accepted"
 	}
 	e.noteRefusal(s.packer.peerID, refusal)
-	s.setFailure(s.failure(cause, detail, s.out.confirmed))
-	s.startClosing(now, wire.StatusUntrusted, reason)
+	s.failAndClose(now, cause, detail, wire.StatusUntrusted, reason)
 }
 
 // untrusted is the cause when the peer does that to us.
