@@ -46,9 +46,6 @@ func newSendMemory(c Config) sendMemory {
 	return m
 }
 
-// MaxMemory is the Config's. It may overlap any call.
-func (e *Engine) MaxMemory() int { return e.config.MaxMemory }
-
 // charges is a session's part in sendMemory.
 type charges struct {
 	reserve [reserves]int

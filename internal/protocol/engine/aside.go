@@ -118,9 +118,3 @@ func (s *Session) Resume() {
 		}
 	}
 }
-
-func (q *queue[T]) pushFront(item T) {
-	q.grow() // The free slot that this adds is as good as the one before the head.
-	q.head = (q.head - 1) & (len(q.slots) - 1)
-	*q.at(0) = item
-}

@@ -78,3 +78,15 @@ const (
 // maxWindow bounds the bytes that one session queues, has in flight, or gives
 // credit for. It fills 100 Gbit/s at a round trip of 300 µs.
 const maxWindow = 4 << 20
+
+// MaxMemory is the Config's. It may overlap any call.
+func (e *Engine) MaxMemory() int { return e.config.MaxMemory }
+
+// Listening reports whether the engine admits sessions.
+func (e *Engine) Listening() bool { return e.config.Listen }
+
+// Sealed reports whether sessions are encrypted. It needs no lock.
+func (e *Engine) Sealed() bool { return e.sealed }
+
+// PeerTimeout is the Config's.
+func (e *Engine) PeerTimeout() time.Duration { return e.config.PeerTimeout }

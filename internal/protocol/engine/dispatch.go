@@ -21,6 +21,12 @@ type arrival struct {
 
 func (a *arrival) body() []byte { return a.header.Body(a.bytes) }
 
+// carriesPayload reports whether an authentic packet has ordered bytes.
+func (a *arrival) carriesPayload() bool {
+	var d wire.Data
+	return a.header.Type == wire.TypeData && d.Parse(a.body()) == nil && len(d.Payload) > 0
+}
+
 // Receive takes one datagram, which it may overwrite unless it is Borrowed.
 func (e *Engine) Receive(now Time, in *packet.In) {
 	a := arrival{In: in}

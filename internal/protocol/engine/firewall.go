@@ -97,7 +97,7 @@ func (s *Session) admits(now Time, a *arrival) bool {
 	if blocked {
 		s.counters.Drops[DropBlocked]++
 	}
-	return !blocked && (!s.Suspended() || !carriesPayload(a))
+	return !blocked && (!s.Suspended() || !a.carriesPayload())
 }
 
 // filter reports whether a packet bypassed a kernel that might have stopped it, and

@@ -2,6 +2,8 @@ package engine
 
 import "time"
 
+// This file is the calls with which a stream's owner closes it, and decides how long to wait for delivery.
+
 // CloseStream is Close for a stream's owner, who may exit once the Mark is Held.
 func (s *Session) CloseStream() Mark {
 	s.engine.applyDeferredAck()
@@ -44,12 +46,3 @@ func (s *Session) Stalled(now Time) time.Duration { return s.out.stalledFor(now)
 
 // Silent reports whether the peer has left several packets in a row unanswered.
 func (s *Session) Silent() bool { return max(s.life.unanswered, s.ending.tries) > stallPings }
-
-// Listening reports whether the engine admits sessions.
-func (e *Engine) Listening() bool { return e.config.Listen }
-
-// Sealed reports whether sessions are encrypted. It needs no lock.
-func (e *Engine) Sealed() bool { return e.sealed }
-
-// PeerTimeout is the Config's.
-func (e *Engine) PeerTimeout() time.Duration { return e.config.PeerTimeout }

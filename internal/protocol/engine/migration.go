@@ -164,13 +164,3 @@ func (s *Session) follow(now Time, to packet.Addr) {
 	// The ping's answer shows what was lost meanwhile.
 	s.life.ping()
 }
-
-// Addrs returns the addresses of the sessions that have a Route.
-func (e *Engine) Addrs() (addrs []packet.Addr) {
-	for _, s := range e.timers {
-		if s.path.route != nil {
-			addrs = append(addrs, s.addr)
-		}
-	}
-	return addrs
-}

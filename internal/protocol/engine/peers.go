@@ -174,3 +174,13 @@ func (e *Engine) all() []*Session {
 	slices.SortFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.id, b.id) })
 	return sessions
 }
+
+// Addrs returns the addresses of the sessions that have a Route.
+func (e *Engine) Addrs() (addrs []packet.Addr) {
+	for _, s := range e.timers {
+		if s.path.route != nil {
+			addrs = append(addrs, s.addr)
+		}
+	}
+	return addrs
+}

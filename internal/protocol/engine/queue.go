@@ -13,6 +13,12 @@ func (q *queue[T]) at(i int) *T { return &q.slots[(q.head+i)&(len(q.slots)-1)] }
 
 func (q *queue[T]) push(item T) { *q.grow() = item }
 
+func (q *queue[T]) pushFront(item T) {
+	q.grow() // The free slot that this adds is as good as the one before the head.
+	q.head = (q.head - 1) & (len(q.slots) - 1)
+	*q.at(0) = item
+}
+
 // grow adds a zero item, to be filled in place.
 func (q *queue[T]) grow() *T {
 	if q.size == len(q.slots) {

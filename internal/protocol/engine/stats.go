@@ -162,35 +162,3 @@ func (s *Session) noteInflow(d *wire.Data) {
 		}
 	}
 }
-
-// obstacle is what keeps queued bytes from being sent.
-type obstacle uint8
-
-const (
-	noObstacle obstacle = iota
-	peerWindow
-	congestionWindow
-)
-
-// stall times the present obstacle.
-type stall struct {
-	obstacle obstacle
-	since    Time
-}
-
-func (st *stall) set(now Time, o obstacle, c *Counters) {
-	if o != st.obstacle {
-		st.charge(now, c)
-		*st = stall{o, now}
-	}
-}
-
-func (st *stall) charge(now Time, c *Counters) {
-	switch st.obstacle {
-	case peerWindow:
-		c.WindowBlocked += now.Sub(st.since)
-	case congestionWindow:
-		c.CongestionBlocked += now.Sub(st.since)
-	case noObstacle:
-	}
-}

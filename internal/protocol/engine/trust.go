@@ -212,9 +212,3 @@ func (e *Engine) untrusted() error {
 	}
 	return ErrKey
 }
-
-// carriesPayload reports whether an authentic packet has ordered bytes.
-func carriesPayload(a *arrival) bool {
-	var d wire.Data
-	return a.header.Type == wire.TypeData && d.Parse(a.body()) == nil && len(d.Payload) > 0
-}
