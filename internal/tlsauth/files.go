@@ -12,7 +12,7 @@ import (
 
 var errNotPEM = errors.New(`it holds no PEM, which starts with "-----BEGIN": if it is DER or PKCS #12, convert it with openssl`)
 
-// blocks returns a PEM file's. Text around them is ignored, but a block that is cut short is not.
+// blocks returns the blocks of a PEM file. Text around them is ignored, but a block that is cut short is not.
 func blocks(text []byte) (all []*pem.Block, err error) {
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		all = append(all, block)

@@ -15,8 +15,8 @@ import (
 // waiting in a callback, and must not hold up the others.
 const longestTurn = 50 * time.Millisecond
 
-// turns keeps a processor free of the handshakes that peers make this process run. Otherwise the
-// packets of established sessions would wait behind hundreds of them.
+// turns is a semaphore. It keeps a processor free of the handshakes that peers make this process run.
+// Otherwise the packets of established sessions would wait behind hundreds of them.
 var turns = sync.OnceValue(func() chan struct{} { return make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1)) })
 
 // Runner is an engine.Handshaker that runs each step on a goroutine.

@@ -113,7 +113,7 @@ func fillWide(packets []byte, size, head int, src []byte)
 //go:noescape
 func fillNarrow(packets []byte, size, head int, src []byte)
 
-// snapshotWide takes only whole turns.
+// snapshotWide takes only a multiple of 128 bytes, which is one turn of its loop.
 //
 //go:noescape
 func snapshotWide(sum uint32, dst, src []byte) uint32

@@ -17,8 +17,8 @@ func (e *Engine) Accept() *Session {
 	return e.arrivals.pop()
 }
 
-// PathError returns, once, why the Network gave no route to the last peer that
-// opened a session, if so.
+// PathError returns the Network's error if it gave no route to the last peer that opened a
+// session. Each error is returned once.
 func (e *Engine) PathError() error {
 	err := e.pathError
 	e.pathError = nil
@@ -90,7 +90,7 @@ func (s *Session) ignoresOpen(now Time, a *arrival) bool {
 	return opener < s.id
 }
 
-// admit says why there can be no new session with addr, if so.
+// admit reports whether a new session with addr must be refused, and why.
 func (e *Engine) admit(addr packet.Addr) (refusal wire.Refusal, refused bool) {
 	if !e.config.Listen {
 		return wire.RefuseNotListening, true
@@ -145,6 +145,7 @@ func (e *Engine) sendAccept(o *halfOpenSession) {
 // confirm turns a half-open session into an open one on the opener's first packet.
 func (e *Engine) confirm(now Time, o *halfOpenSession, a *arrival) {
 	n := wire.Expand(a.header.Number, number(e.config.Origin))
+	// The packet is decrypted in place, and keepForRoute needs it as it came.
 	sealed := *a.In
 	sealed.Data = slices.Clone(a.bytes)
 	// With TLS there is no cipher until the handshake has succeeded.

@@ -52,8 +52,8 @@ type charges struct {
 	total   int
 	// blocked is the session's place in sendMemory.blocked, plus one.
 	blocked int
-	// limit is the peer's when bytes were last acknowledged, and ackedThen where acked
-	// stood when that was new.
+	// limit is sender.limit as it was when bytes were last acknowledged. ackedThen is where
+	// sender.acked stood when the limit took that value.
 	limit, ackedThen position
 }
 

@@ -12,7 +12,8 @@ import (
 type oversized struct {
 	// session is set while the message is set aside.
 	session *Session
-	// told is about the message at start in last, which outlasts a recall.
+	// last and start identify the message that told is about. They stay set when it is
+	// recalled, in case it is set aside again.
 	last  *Session
 	start position
 	told  roomRange
@@ -28,7 +29,7 @@ func (r roomRange) has(room int) bool { return r.least <= room && room <= r.most
 // setAside is the peers with an oversized message, oldest first.
 type setAside struct {
 	peers []*peer
-	// told lies within all their ranges.
+	// told lies within all their ranges, so a reader whose size is in it needs no recall.
 	told roomRange
 }
 

@@ -93,8 +93,8 @@ func (s *Session) SetNoHold(noHold bool) {
 	s.release()
 }
 
-// Resume says that the sender was busy transmitting until now, which does not
-// interrupt a burst.
+// Resume says that the sender was busy transmitting until now. That time does not count
+// as a gap between sends, and so does not end a burst.
 func (e *Engine) Resume(now Time) { e.burst.lastAt = now }
 
 // Bursting reports whether Push has a burst to end.

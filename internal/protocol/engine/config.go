@@ -33,8 +33,8 @@ type Config struct {
 	IdlePings bool
 	// EagerLane tries the direct lane from the start, without waiting for traffic that would repay it.
 	EagerLane bool
-	// Shared is the process's, or nil for an engine that is alone in it. Network tells
-	// apart engines for which the same address means different hosts.
+	// Shared is the process's, or nil for an engine that is alone in it. Network tells apart
+	// engines for which the same address means different hosts, as in two network namespaces.
 	Shared  *Shared
 	Network uint64
 	// NoHold sends every message at once.
@@ -79,7 +79,7 @@ const (
 // credit for. It fills 100 Gbit/s at a round trip of 300 µs.
 const maxWindow = 4 << 20
 
-// MaxMemory is the Config's. It may overlap any call.
+// MaxMemory is the Config's. It needs no lock.
 func (e *Engine) MaxMemory() int { return e.config.MaxMemory }
 
 // Listening reports whether the engine admits sessions.

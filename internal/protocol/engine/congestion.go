@@ -48,7 +48,7 @@ type congestion struct {
 	sendAt Time
 }
 
-// newCongestion takes the last packet sent, whose loss and that of earlier ones count for nothing.
+// newCongestion takes the last packet sent. Losses up to that one do not cut the window.
 func newCongestion(last number) congestion {
 	return congestion{window: initialWindow, slowStart: true, recovery: last}
 }
@@ -158,7 +158,7 @@ func (c *congestion) cut(last number, floor int) {
 	c.window = min(c.window, max(c.window*7/10, floor, minWindow))
 }
 
-// found takes back the call of lost that was given last.
+// found undoes a call of lost, for a packet that was only reordered. last is what that call was given.
 func (c *congestion) found(last number) {
 	c.lossRate = max(0, c.lossRate-1.0/lossMemory)
 	if last < c.recovery {

@@ -119,7 +119,7 @@ type Engine struct {
 	// unacknowledged is the sessions with bytes queued or in flight.
 	unacknowledged []*Session
 	failures       list.List // of *Session, oldest first
-	// owed is zero if Failures has nothing to report.
+	// owed counts the failures that Failures has yet to report. It may be too high, but is never too low.
 	owed int
 	// forgotten sums up the failures that were pushed out of that list.
 	forgotten *Failure

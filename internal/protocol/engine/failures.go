@@ -9,6 +9,8 @@ import (
 
 // This file keeps the failures of message sessions until the application has been told.
 
+// supersede keeps the peer's failures from stopping sends to its new session. Those that may have
+// lost a message are still reported, by Superseded or Failures.
 func (p *peer) supersede() {
 	failed := p.failed
 	p.failed = nil

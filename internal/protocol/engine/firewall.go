@@ -32,7 +32,7 @@ const (
 	kernelSilent = "nothing sent through the kernel has been answered for 5 s: a firewall drops the port, or the peer is not running"
 )
 
-// kernelCheck keeps a session on the fast path test to both hosts' firewalls.
+// kernelCheck keeps a session on the fast path subject to both hosts' firewalls.
 // It sends a Probe on the kernel lane, whose Echo has then passed the output and
 // the input rules of each. A ping cannot show that, since any later packet on the
 // fast path acknowledges it too.

@@ -42,7 +42,7 @@ func (o *sender) nextSpan(end position, payload int, f *flight) (next span, agai
 func (o *sender) window(p *path) int { return min(p.congestion.window, int(o.limit-o.acked)) }
 
 // smallWindow reports whether the sender must ask for acknowledgements, early enough
-// to keep it open. One that holds two groups brings them by itself.
+// to keep its window open. A window of two ackGroups or more brings them without asking.
 func (o *sender) smallWindow(p *path) bool { return o.window(p) < 2*ackGroup*p.mtu.size }
 
 // dataFlags decides what a packet of size bytes that carries next asks of the peer.
@@ -61,7 +61,7 @@ func (o *sender) dataFlags(next span, again bool, size int, p *path) wire.Flags 
 	return flags
 }
 
-// sent takes back a span from nextSpan, once it is in a packet.
+// sent notes that a span from nextSpan is in a packet.
 func (o *sender) sent(now Time, s span, again bool) {
 	if again {
 		if o.lost.at(0).start = s.end; o.lost.at(0).size() == 0 {

@@ -54,7 +54,7 @@ type halfOpenTable struct {
 	// byAddress and byAge hold the oldest first.
 	byAddress map[netip.AddrPort][]*halfOpenSession
 	byAge     *list.List
-	// sweeps counts them. The next is at sweepAt, if there are half-open sessions.
+	// sweeps counts the sweeps so far. The next is at sweepAt, if there are half-open sessions.
 	sweeps      int
 	sweepAt     Time
 	sweepPeriod time.Duration
@@ -67,7 +67,7 @@ func newHalfOpenTable(lifetime time.Duration) halfOpenTable {
 	}
 }
 
-// add makes room for o if there are limit half-open sessions already.
+// add inserts o. If there are limit half-open sessions already, the oldest is dropped.
 func (t *halfOpenTable) add(now Time, o *halfOpenSession, limit int) {
 	if o.lastSweep = t.sweeps + halfOpenSweeps + 1; len(t.byID) == 0 {
 		t.sweepAt = now.Add(t.sweepPeriod)

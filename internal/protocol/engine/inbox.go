@@ -13,8 +13,8 @@ const (
 	EventEnded
 )
 
-// Delivery is the next thing for the application. It stays the next until it is
-// passed to Take or Lend, which must happen before any other call.
+// Delivery is the next thing for the application. It stays the next until it is passed to
+// Take, Lend, Detach or SetAside. It is valid only until another call on the engine.
 type Delivery struct {
 	Session *Session
 	Event   Event

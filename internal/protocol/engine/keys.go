@@ -8,11 +8,11 @@ import (
 // This file moves sessions from one shared key to another. Their own secrets stay as they are.
 
 const (
-	// A peer gets so many challenges, once it has acknowledged them, to show a key in place of one that
-	// we have removed. That is 3 s, in which it may be about to read the same change.
+	// challengesBeforeClosing is how many Challenges a peer may acknowledge without showing a key in
+	// place of one that we have removed. They take 3 s, in which it may read the same change of keys.
 	challengesBeforeClosing = 32
-	// It gets so many while the session's key is still good.
-	challengesOnTheOffChance = 4
+	// challengesWhileValid is how many it gets while the session's key is still accepted.
+	challengesWhileValid = 4
 
 	keyRemoved = "the session's key has been removed, and the peer holds none of the others"
 )
@@ -24,7 +24,7 @@ func (e *Engine) SetKeys(now Time, keys seal.Ring) {
 	for _, s := range e.all() {
 		switch {
 		case s.state == stateOpen:
-			// Its Stats then show when a host that was behind has caught up.
+			// A peer that has ever challenged gets new proofs, so that its Stats show the new key.
 			s.trust.challenged = s.trust.wantsProofs
 			s.reviewKey(now)
 		case s.state == stateOpening && !s.opening.answered() && keys.Index(s.opening.key) != 0:
@@ -61,11 +61,12 @@ func (s *Session) reviewKey(now Time) {
 	s.tookProof(now)
 }
 
-// keepsChallenging follows a Challenge that has brought no key of ours, or comes before the first.
+// keepsChallenging reports whether to send a Challenge, when none so far has brought a key of ours.
+// After too many it gives up, and closes the session if that is suspended.
 func (s *Session) keepsChallenging(now Time) bool {
 	c := &s.trust.checks[server]
 	switch c.ignored++; {
-	case !s.Suspended() && c.ignored > challengesOnTheOffChance:
+	case !s.Suspended() && c.ignored > challengesWhileValid:
 		c.settle(Never, Never)
 	case c.ignored > challengesBeforeClosing:
 		s.distrust(now, ErrKey, keyRemoved)

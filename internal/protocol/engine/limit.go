@@ -19,7 +19,7 @@ const (
 )
 
 const (
-	// notableLoss takes three recent losses, so that one alone blames nothing.
+	// notableLoss is a loss rate that takes three recent losses to reach, so one alone is not reported.
 	notableLoss = 0.01
 	// notableSilence is far beyond a round trip and its retries.
 	notableSilence = time.Second

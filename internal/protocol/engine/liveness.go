@@ -57,7 +57,7 @@ type liveness struct {
 	// softError is the last Fault since the peer was heard. Like TCP's, it only explains a timeout.
 	softError error
 
-	// linkClosed is set if shared memory has closed since then.
+	// linkClosed is set if shared memory has closed since the peer was heard.
 	linkClosed bool
 	suspicion  suspicion
 	retries    retries

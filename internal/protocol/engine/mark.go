@@ -8,7 +8,7 @@ type Mark struct {
 	messages int64
 }
 
-// Mark returns the present end of the queue, and hurries towards it.
+// Mark returns the present end of the queue, and calls Hurry so that it is soon passed.
 func (s *Session) Mark() Mark {
 	s.engine.applyDeferredAck()
 	s.Hurry()

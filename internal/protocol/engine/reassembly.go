@@ -9,8 +9,8 @@ import (
 // This file finds memory for received messages that are longer than their window.
 
 const (
-	// priorityAge is for how long a message may have priority: enough for the largest
-	// by default at 300 Mbit/s. After priorityTurn, another message may take it over.
+	// priorityAge is for how long a message may have priority: enough for the default
+	// MaxMessage at 300 Mbit/s. After priorityTurn, another message may take it over.
 	priorityAge, priorityTurn = 2 * time.Second, 250 * time.Millisecond
 	// A blocked message asks again after half its age, but within these limits.
 	soonestAsk, latestAsk = 10 * time.Millisecond, 500 * time.Millisecond

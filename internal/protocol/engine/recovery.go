@@ -29,7 +29,7 @@ const (
 	// persistentLossRounds of loss are enough to find the size that an MTU black hole lets through.
 	// After them, data backs off.
 	persistentLossRounds = 16
-	// leastLossRounds rounds must be lost whole before a peer that answers pings is given up.
+	// leastLossRounds must pass with nothing delivered before a peer that answers pings is given up.
 	leastLossRounds = 64
 )
 

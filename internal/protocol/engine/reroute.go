@@ -2,7 +2,7 @@ package engine
 
 import "github.com/srcp/srcp/internal/protocol/packet"
 
-// maxEarlyBytes bounds what one unconfirmed opening keeps: a first congestion window.
+// maxEarlyBytes bounds what one unconfirmed opening keeps. A first congestion window fits with room to spare.
 const maxEarlyBytes = 2 * initialWindow
 
 // pendingRoute is an opening, ours or a peer's, that lacks only its route.

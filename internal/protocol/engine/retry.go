@@ -6,8 +6,8 @@ const (
 	// freshRepeats is how many repeats of one question may use the whole budget. Later
 	// ones leave half of it, so that dead peers cannot slow the repair of a live one's loss.
 	freshRepeats = 3
-	// Without the budget, a session may repeat once in retryPerSession times the process's
-	// sessions. That is at least maxRetry, and at most a leastRetries-th of PeerTimeout.
+	// A session that finds the budget empty still repeats, at an interval of retryPerSession for each
+	// session in the process. The interval is at least maxRetry, and at most PeerTimeout / leastRetries.
 	retryPerSession = 4 * time.Millisecond
 	leastRetries    = 12
 	// Each answersPerRetry acknowledgements earn a repeat, so that the budget keeps up with

@@ -31,7 +31,8 @@ func (o *sender) appendShort(msgs [][]byte) (count int) {
 	return count
 }
 
-// Join is Lookup and Send in one, for a message that can join others that are held.
+// Join is Lookup and Send in one, for a message that can join others that are held. If it
+// reports false, it has done nothing.
 func (e *Engine) Join(to netip.AddrPort, msg []byte) bool {
 	s := e.lastSent
 	if s == nil || s.addr.Remote != to || !s.mayJoin() || s.out.appendShort([][]byte{msg}) == 0 {

@@ -80,7 +80,7 @@ type SessionStats struct {
 	Peer   netip.AddrPort
 	Medium packet.Medium
 	Reason string
-	// Key is the fingerprint of the one on which the session rests, and TLS is the Session's.
+	// Key is the fingerprint of the key on which the session rests, and TLS is what Session.TLS returns.
 	Key string
 	TLS *tls.ConnectionState
 	// RoundTrip is smoothed, and zero until measured.
@@ -148,10 +148,10 @@ func (e *Engine) Stats(now Time) Stats {
 	return stats
 }
 
-// Health is cheap enough to call after every Transmit.
+// Health sums up retransmissions and round trips. It is cheap enough to call after every Transmit.
 func (e *Engine) Health() packet.Health { return e.health }
 
-// Inflow is cheap too.
+// Inflow counts the data from peers whose route is on XDP. It is as cheap as Health.
 func (e *Engine) Inflow() packet.Inflow { return e.inflow }
 
 // noteInflow takes a packet with a payload.

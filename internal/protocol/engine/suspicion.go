@@ -113,7 +113,7 @@ func (e *Engine) receiveReset(now Time, a *arrival, trust authenticity) {
 
 var errForeignReset = errors.New("something without our key reset the session; the peer may have restarted with another")
 
-// grace returns the grace period for a report, given what that is with a key.
+// grace returns the grace period for a report. keyed is the one for a session with a shared key.
 func (s *Session) grace(keyed time.Duration) time.Duration {
 	switch c := &s.engine.config; {
 	case c.Keys != nil:

@@ -12,8 +12,8 @@ import (
 const (
 	// checkGap is the time between two requests that the peer show its credentials again.
 	checkGap = 100 * time.Millisecond
-	// checkSpread is the time over which checks are spread, for each session. It is about
-	// what a TLS handshake costs on a busy machine.
+	// Checks that fall due together are spread over checkSpread times the number of sessions.
+	// It is about what a TLS handshake costs on a busy machine.
 	checkSpread = 2 * time.Millisecond
 )
 
@@ -39,7 +39,7 @@ type trust struct {
 	checks  [roles]trustCheck
 	// challenged is set while the peer's Challenge awaits our answer.
 	challenged bool
-	// wantsProofs is set once it has sent one, and so knows the packet.
+	// wantsProofs is set once it has sent one, which shows that it understands a Proof packet.
 	wantsProofs bool
 }
 
@@ -205,7 +205,7 @@ func (s *Session) distrust(now Time, cause error, detail string) {
 	s.failAndClose(now, cause, detail, wire.StatusUntrusted, reason)
 }
 
-// untrusted is the cause when the peer does that to us.
+// untrusted is the cause of a Close with the status Untrusted.
 func (e *Engine) untrusted() error {
 	if e.config.TLS != nil {
 		return ErrTLS

@@ -18,7 +18,7 @@ func NewRing[Secret ~[]byte](secrets ...Secret) (Ring, error) {
 	return ring, nil
 }
 
-// First is nil if the Ring is.
+// First returns the key that opens sessions, or nil for a nil Ring.
 func (r Ring) First() *Key {
 	if r == nil {
 		return nil

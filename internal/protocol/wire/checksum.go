@@ -6,7 +6,7 @@ import (
 	"github.com/srcp/srcp/internal/protocol/crc"
 )
 
-// Checksum is that of the start of a packet.
+// Checksum is the CRC-32C of a packet's bytes so far.
 type Checksum uint32
 
 // StartChecksum takes a packet's first bytes.
@@ -20,12 +20,12 @@ func (c Checksum) Snapshot(dst, src []byte) Checksum {
 	return Checksum(crc.Snapshot(uint32(c), dst, src))
 }
 
-// Put ends the packet, all the rest of which it has taken.
+// Put writes the packet's trailer. c must cover all the bytes before that.
 func (c Checksum) Put(packet []byte) {
 	binary.BigEndian.PutUint32(packet[len(packet)-ChecksumSize:], uint32(c))
 }
 
-// Ends reports whether the packet, all the rest of which it has taken, is intact.
+// Ends reports whether the packet's trailer is c, which must cover all the bytes before that.
 func (c Checksum) Ends(packet []byte) bool {
 	return binary.BigEndian.Uint32(packet[len(packet)-ChecksumSize:]) == uint32(c)
 }
