@@ -133,12 +133,12 @@ func (p *process) stats() (stats srcp.Stats) {
 func TestStats(t *testing.T) {
 	const size = 100_000
 	_, address := process{}.listen(t)
-	stats := process{stdin: fileOf(t, random(size))}.start(t, address, "--stats").succeeds().stats()
+	stats := process{stdin: fileOf(t, random(size))}.start(t, address, "--stats", "--path", "udp").succeeds().stats()
 	if stats.Path != srcp.PathUDP || stats.UDP.BytesSent < size {
 		t.Errorf("after a success: %+v", stats)
 	}
 	_, address = process{stdout: open(t, "/dev/full", os.O_WRONLY)}.listen(t)
-	stats = process{stdin: endless(t)}.start(t, address, "--stats").exits(1, patience).stats()
+	stats = process{stdin: endless(t)}.start(t, address, "--stats", "--path", "udp").exits(1, patience).stats()
 	if stats.UDP.BytesSent == 0 {
 		t.Errorf("after a failure: %+v", stats)
 	}
