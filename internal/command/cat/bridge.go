@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"github.com/srcp/srcp/srcp"
@@ -21,7 +20,7 @@ const (
 // localEnd is what a stream is joined to: a TCP connection or a command. Read gives io.EOF only for a proper end.
 type localEnd interface {
 	io.ReadWriter
-	// CloseWrite fails with errUnread if what was written is known to have been dropped.
+	// CloseWrite fails with errUnread if what was written is known to have been dropped, or with errCommandFailed.
 	CloseWrite() error
 	// close follows a proper end of both directions, and reset a failure. Each ends blocked calls.
 	close(ctx context.Context)
@@ -43,12 +42,12 @@ func isLocal(err error) bool {
 // bridge copies both ways, and passes on each direction's end and any failure. It closes both ends.
 func bridge(ctx context.Context, conn *srcp.Conn, local localEnd) error {
 	inbound, outbound := make(chan error, 1), make(chan error, 1)
-	var unread atomic.Bool
+	var unread bool
 	go func() { inbound <- copyFromPeer(local, conn, &unread) }()
 	go func() { outbound <- copyToPeer(conn, local) }()
 	err := awaitCopies(ctx, conn, inbound, outbound)
 	if err == nil {
-		err = finish(ctx, conn, unread.Load())
+		err = finish(ctx, conn, unread)
 		local.close(ctx)
 		return err
 	}
@@ -82,12 +81,13 @@ func finish(ctx context.Context, conn *srcp.Conn, unread bool) (err error) {
 	return err
 }
 
+// awaitCopies returns nil only after it has received from inbound.
 func awaitCopies(ctx context.Context, conn *srcp.Conn, inbound, outbound <-chan error) (failure error) {
-	// After a failure in one direction, the other gets until salvage to pass on what it already has.
-	var salvage <-chan time.Time
+	// After a failure in one direction, the other gets until drainLimit to pass on what it already has.
+	var drainLimit <-chan time.Time
 	fail := func(err error) {
 		if failure == nil && err != nil {
-			failure, salvage = err, time.After(lastBytesTime)
+			failure, drainLimit = err, time.After(lastBytesTime)
 		}
 	}
 	for done := conn.Done(); inbound != nil || outbound != nil; {
@@ -107,7 +107,7 @@ func awaitCopies(ctx context.Context, conn *srcp.Conn, inbound, outbound <-chan 
 		case <-done:
 			done = nil
 			fail(conn.Err())
-		case <-salvage:
+		case <-drainLimit:
 			return failure
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -121,14 +121,17 @@ func awaitCopies(ctx context.Context, conn *srcp.Conn, inbound, outbound <-chan 
 }
 
 // copyFromPeer sets unread, and does not fail, if the last bytes were dropped: the reply should still arrive whole.
-func copyFromPeer(local localEnd, conn *srcp.Conn, unread *atomic.Bool) error {
+func copyFromPeer(local localEnd, conn *srcp.Conn, unread *bool) error {
 	for buffer := make([]byte, bridgeBuffer); ; {
 		n, err := conn.Read(buffer)
 		if errors.Is(err, io.EOF) {
 			// If the local end has gone, the other direction finds out how.
-			if errors.Is(local.CloseWrite(), errUnread) {
-				unread.Store(true)
+			switch err := local.CloseWrite(); {
+			case errors.Is(err, errUnread):
+				*unread = true
 				return nil
+			case errors.Is(err, errCommandFailed):
+				return localError{err}
 			}
 			return conn.SendReceipt()
 		} else if err != nil {

@@ -18,8 +18,8 @@ import (
 // It may be a pipe that nobody reads.
 const captureGrace = 2 * time.Second
 
-// communicateOnRecord is --pcap.
-func (c *command) communicateOnRecord(ctx context.Context) error {
+// communicateWithCapture is --pcap.
+func (c *command) communicateWithCapture(ctx context.Context) error {
 	if use := c.otherUse(c.pcapFile); use != "" {
 		return fmt.Errorf("--pcap %s is also %s: name another file", c.pcapFile, use)
 	}

@@ -36,7 +36,10 @@ func TestCommandsRunAtOnce(t *testing.T) {
 
 func TestACommandsFailureReachesThePeer(t *testing.T) {
 	t.Parallel()
-	for command, want := range map[string]string{"no-such-program": "could not run", "echo half; kill -9 $$": "was killed", "exec <&-; sleep 60": "did not read everything"} {
+	for command, want := range map[string]string{
+		"no-such-program": "could not run", "echo half; kill -9 $$": "was killed", "exec <&-; sleep 60": "did not read everything",
+		"echo half; exit 3": "exit status 3", "exit 255": "exit status 255",
+	} {
 		l, address := process{}.listen(t, "--exec", command)
 		stdin := silent(t)
 		if strings.Contains(want, "read") {

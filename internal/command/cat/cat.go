@@ -21,10 +21,10 @@ import (
 const (
 	// bufferSize makes system calls rare, and still fits a core's cache.
 	bufferSize = 256 << 10
-	// keepAlive finds a killed idle peer within 2 s, even with the second for
-	// which a keyed stream doubts the news.
+	// keepAlive finds a killed idle peer within 2 s, even though an encrypted
+	// stream waits a second before it trusts an ICMP error.
 	keepAlive = 400 * time.Millisecond
-	// detachTime outlasts the farewell to a silent peer, and a slow driver.
+	// detachTime allows for closing a session with a silent peer, and for a slow network driver.
 	detachTime = 5 * time.Second
 
 	// These three keep the process under 64 MiB. A quarter of maxMemory is for
@@ -89,7 +89,7 @@ func (c *command) run(ctx context.Context) (err error) {
 	}
 	defer awaitDetach()
 	if c.pcapFile != "" {
-		return c.communicateOnRecord(ctx)
+		return c.communicateWithCapture(ctx)
 	}
 	return c.communicate(ctx)
 }

@@ -21,6 +21,22 @@ func TestInputThatACommandLeavesIsNotDelivered(t *testing.T) {
 	l.exits(1, patience)
 }
 
+// A command that stores its input, such as tar, may close its output long before it fails.
+func TestSuccessWaitsForTheCommandsStatus(t *testing.T) {
+	t.Parallel()
+	for name, command := range map[string]string{
+		"output ends first": "exec >/dev/null; sleep 1.5; cat; exit 3",
+		"input ends first":  "cat; exec >/dev/null; sleep 1.5; exit 3",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l, address := process{}.listen(t, "--exec", command)
+			process{stdin: strings.NewReader("data")}.start(t, address).exits(1, patience).saidOnly("exit status 3")
+			l.exits(1, patience)
+		})
+	}
+}
+
 func TestACommandsOutputNeedsAReceipt(t *testing.T) {
 	t.Parallel()
 	l, err := srcp.ListenStream("127.0.0.1:0", srcp.Config{})

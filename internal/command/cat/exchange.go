@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// salvageTime is how long what has arrived may take to be written out once the
+	// drainTime is how long what has arrived may take to be written out once the
 	// peer has failed. With the time to notice that, it stays under 2 s.
-	salvageTime = 300 * time.Millisecond
+	drainTime = 300 * time.Millisecond
 	// abortTime allows a dozen tries at telling the peer of a failure here.
 	abortTime = 500 * time.Millisecond
 	// closeTime is how long the peer gets to take its receipt. Only its exit
@@ -82,8 +82,8 @@ func (x *exchange) supervise(ctx context.Context, fed <-chan error, monitor *mon
 		silence, quit <-chan time.Time
 		quitting      bool
 		// sendErr is held back while what has arrived is written out.
-		sendErr error
-		salvage <-chan time.Time
+		sendErr    error
+		drainLimit <-chan time.Time
 	)
 	for x.received != nil || x.confirmed != nil && sendErr == nil {
 		select {
@@ -111,11 +111,11 @@ func (x *exchange) supervise(ctx context.Context, fed <-chan error, monitor *mon
 		case err := <-x.confirmed:
 			x.confirmed, sendErr = nil, cmp.Or(sendErr, err)
 		case <-done:
-			// Both receipts may be on their way up, so this is no verdict yet.
-			if done = nil; x.conn.Err() != nil && salvage == nil {
-				salvage = time.After(salvageTime)
+			// Both receipts may be on their way up, so this need not be a failure.
+			if done = nil; x.conn.Err() != nil && drainLimit == nil {
+				drainLimit = time.After(drainTime)
 			}
-		case <-salvage:
+		case <-drainLimit:
 			return cmp.Or(x.conn.Err(), sendErr)
 		case now := <-monitor.ticker.C:
 			if err := monitor.check(now); err != nil {
@@ -124,8 +124,8 @@ func (x *exchange) supervise(ctx context.Context, fed <-chan error, monitor *mon
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if sendErr != nil && salvage == nil {
-			salvage = time.After(salvageTime)
+		if sendErr != nil && drainLimit == nil {
+			drainLimit = time.After(drainTime)
 		}
 		if quitting && x.confirmed == nil && sendErr == nil {
 			x.in.stop()
@@ -163,7 +163,7 @@ func (x *exchange) quitTimer() <-chan time.Time {
 func awaitFarewell(ctx context.Context, conn *srcp.Conn, limit time.Duration) {
 	interrupted := ctx.Done()
 	if ctx.Err() != nil {
-		// The interruption is the very news that the peer is to hear.
+		// The peer is to be told of this interruption, so it must not end the wait.
 		interrupted = nil
 	}
 	select {

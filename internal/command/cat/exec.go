@@ -1,6 +1,8 @@
 package cat
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,19 +19,29 @@ import (
 
 const (
 	// statusTime is how long the end of a command's output waits for its status, which may show that the output was cut.
+	// It cannot wait for ever while the input is open, since the peer may send the rest only after that end.
 	statusTime = time.Second
 	// killTime is the time from SIGTERM to SIGKILL.
 	killTime = 2 * time.Second
 	// A shell gives the statuses from notExecutable to lastSignal for a program that it could not start, or that was killed.
 	notExecutable, lastSignal = 126, 128 + 64
+	// sshd exits with sshdStatus after an ordinary logout. It is known by its first bytes, sshGreeting (RFC 4253, 4.2).
+	sshdStatus, sshGreeting = 255, "SSH-"
 )
 
-// commandEnd is a localEnd.
+var errCommandFailed = errors.New("the command failed")
+
+// commandEnd is a localEnd. Whichever of its directions ends last waits for the command's exit status, so the peer
+// never gets both a receipt and the end of the stream from a command that fails.
 type commandEnd struct {
 	cmd           *exec.Cmd
 	input, output *os.File
 	exited        chan struct{}
-	// finished is set once it has exited and its output has ended. The number of its group may then pass to a stranger.
+	// hasOutput and isSSH are set by the first bytes of output.
+	hasOutput, isSSH bool
+	// ended counts the directions that have ended. Each has its own goroutine.
+	ended atomic.Int32
+	// finished is set once it has exited and its output has ended. Its group's id may then be reused, so reset sends no signal.
 	finished atomic.Bool
 }
 
@@ -76,21 +88,22 @@ func startCommand(cmd *exec.Cmd) (*commandEnd, error) {
 	return e, nil
 }
 
-// Read passes over an ordinary status of failure. sshd gives one after every login, and grep when it finds nothing.
 func (e *commandEnd) Read(b []byte) (int, error) {
 	n, err := e.output.Read(b)
+	if !e.hasOutput {
+		e.hasOutput, e.isSSH = n > 0, bytes.HasPrefix(b[:n], []byte(sshGreeting))
+	}
 	if !errors.Is(err, io.EOF) {
 		return n, err
 	}
 	select {
 	case <-e.exited:
-		e.finished.Store(true)
-		if code := e.cmd.ProcessState.ExitCode(); code < 0 || code >= notExecutable && code <= lastSignal {
-			return 0, fmt.Errorf("the command could not run, or was killed (%v)", e.cmd.ProcessState)
+		if err := e.awaitStatus(); err != nil {
+			return 0, err
 		}
 	case <-time.After(statusTime):
 	}
-	return 0, io.EOF
+	return 0, cmp.Or(e.endDirection(), io.EOF)
 }
 
 func (e *commandEnd) Write(b []byte) (int, error) {
@@ -102,7 +115,33 @@ func (e *commandEnd) Write(b []byte) (int, error) {
 }
 
 // CloseWrite first lets the command empty the pipe, since bytes that lie there have not been delivered.
-func (e *commandEnd) CloseWrite() error { return errors.Join(awaitEmpty(e.input), e.input.Close()) }
+func (e *commandEnd) CloseWrite() error {
+	err := errors.Join(awaitEmpty(e.input), e.input.Close())
+	if errors.Is(err, errUnread) {
+		return err
+	}
+	return cmp.Or(e.endDirection(), err)
+}
+
+func (e *commandEnd) endDirection() error {
+	if e.ended.Add(1) < 2 {
+		return nil
+	}
+	return e.awaitStatus()
+}
+
+// awaitStatus returns nil or errCommandFailed. The command's output must have ended.
+func (e *commandEnd) awaitStatus() error {
+	<-e.exited
+	e.finished.Store(true)
+	switch code := e.cmd.ProcessState.ExitCode(); {
+	case code == 0, code == sshdStatus && e.isSSH:
+		return nil
+	case code < 0, code >= notExecutable && code <= lastSignal:
+		return fmt.Errorf("%w: it could not run, or was killed (%v)", errCommandFailed, e.cmd.ProcessState)
+	}
+	return fmt.Errorf("%w (%v)", errCommandFailed, e.cmd.ProcessState)
+}
 
 // close lets the command finish with its input.
 func (e *commandEnd) close(ctx context.Context) {

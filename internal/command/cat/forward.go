@@ -22,19 +22,19 @@ const acceptPause = 100 * time.Millisecond
 // tcpEnd is a localEnd.
 type tcpEnd struct {
 	*net.TCPConn
-	// ended is set once our own direction has. It orders nothing.
+	// ended is set by CloseWrite, and read by the other direction's goroutine.
 	ended atomic.Bool
 }
 
 // newTCPEnd makes a reset the connection's end until close, so that a killed forwarder leaves no cut stream that looks whole.
 func newTCPEnd(conn net.Conn) *tcpEnd {
 	tcp, _ := conn.(*net.TCPConn)
-	_ = tcp.SetLinger(0) // It fails only for a connection that has.
+	_ = tcp.SetLinger(0) // It fails only if the connection has failed.
 	return &tcpEnd{TCPConn: tcp}
 }
 
-// Read tells a reset from the end. The kernel reports one only once, so if a Write has had
-// that news, a Read gets what looks like the end. But the socket is then no longer connected.
+// Read tells a reset from the end. The kernel reports one only once, so if a Write has
+// reported it, a Read gets what looks like the end. But the socket is then no longer connected.
 func (t *tcpEnd) Read(b []byte) (int, error) {
 	n, err := t.TCPConn.Read(b)
 	if errors.Is(err, io.EOF) && runtime.GOOS == "linux" && t.CloseRead() != nil && !t.ended.Load() {

@@ -39,7 +39,8 @@ Flags as in netcat:
 Carrying other programs. Without an address, these listen only on loopback, unless
 peers need a key or a certificate; the TCP port of --from-tcp always does:
       --exec COMMAND     join each connection to COMMAND, which sh runs; it finds the
-                         peer in SRCP_PEER_HOST, SRCP_PEER_PORT and SRCP_PEER_IDENTITY
+                         peer in SRCP_PEER_HOST, SRCP_PEER_PORT and SRCP_PEER_IDENTITY;
+                         if it fails, so does the peer
       --to-tcp HOST:PORT, --from-tcp [HOST:]PORT    the two ends of a forwarder
 
 Other flags:

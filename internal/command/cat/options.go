@@ -15,9 +15,9 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// listenerQuit is a listener's default for -q: long enough for a command that
+// defaultQuit is -q for a listener and for --messages: long enough for a command that
 // answers at once, and short enough not to look like a hang under ssh.
-const listenerQuit = time.Second
+const defaultQuit = time.Second
 
 // options is a valid command line.
 type options struct {
@@ -114,7 +114,7 @@ func parseOptions(args []string) (*options, error) {
 	if !flags.Changed("quit") {
 		o.quitAfter = -1
 		if o.listen || o.messages {
-			o.quitAfter = listenerQuit
+			o.quitAfter = defaultQuit
 		}
 	}
 	if !flags.Changed("progress") {
