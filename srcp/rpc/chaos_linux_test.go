@@ -62,7 +62,7 @@ func chaosClientProcess(args []string) error {
 		c, err = rpc.NewClient(args[0], rpc.ClientConfig{})
 		go func() {
 			// Backing off after a failure keeps the load within what a slow machine can serve.
-			const shortest, longest = 300 * time.Millisecond, 4 * time.Second
+			const shortest, longest = 300 * time.Millisecond, 16 * time.Second
 			for n, pause := 0, shortest; ; n++ {
 				time.Sleep(rand.N(pause))
 				name := fmt.Sprintf("%s.%d.%d", args[2], i, n)
