@@ -18,17 +18,17 @@ const (
 	DefaultRetryFor   = 2 * time.Second
 )
 
-// farewell is how long Close waits for peers to hear of it.
-const farewell = 100 * time.Millisecond
+// closeTimeout is how long Close waits for peers to hear of it.
+const closeTimeout = 100 * time.Millisecond
 
 // ClientConfig holds a Client's settings. The zero value works.
 type ClientConfig struct {
 	// Network is for the client's endpoint. Its Events and MaxMessage are not used.
 	Network srcp.Config
-	// MaxMessage is the size of the largest reply.
+	// MaxMessage is the size of the largest reply. Zero means DefaultMaxMessage.
 	MaxMessage int
 	// RetryFor is how long a call keeps trying while the server is absent or shutting down.
-	// If it is negative, there is one try.
+	// Zero means DefaultRetryFor. If it is negative, there is one try.
 	RetryFor time.Duration
 }
 
@@ -60,7 +60,7 @@ type client struct {
 	spare   []*Stream
 	ended   Calls
 	receiver
-	standIn
+	backgroundReader
 }
 
 // NewClient returns a client of the server at "host:port". It connects with its first call.
@@ -88,13 +88,13 @@ func listen(address string, config srcp.Config) (*srcp.Endpoint, error) {
 	return srcp.Listen(address, config)
 }
 
-// Limit returns the same client, but with another MaxMessage.
+// Limit returns a client whose largest reply has maxMessage bytes. It shares all else with c, and closing either closes both.
 func (c *Client) Limit(maxMessage int) *Client { return &Client{c.client, maxMessage} }
 
-// Encrypted reports whether calls are, with a key or TLS.
+// Encrypted reports whether calls are encrypted, with a key or TLS.
 func (c *Client) Encrypted() bool { return c.endpoint.Encrypted() }
 
-// Stats is that of the client's endpoint.
+// Stats returns a snapshot of the client's endpoint.
 func (c *Client) Stats() srcp.Stats { return c.endpoint.Stats() }
 
 // Call sends a request and returns the reply, in buf if that has room. buf may be nil.
@@ -148,8 +148,8 @@ func (c *Client) Open(ctx context.Context, method string) (s *Stream, err error)
 		own, cancel := context.WithCancelCause(ctx)
 		s = c.begin(own, to, method)
 		s.cancel = cancel
-		c.unattended++
-		c.arrangeStandIn()
+		c.dependents++
+		c.scheduleBackgroundRead()
 		c.mu.Unlock()
 		err := s.send(nil, false, false)
 		if c.mu.Lock(); err != nil {
@@ -184,11 +184,11 @@ func (c *Client) begin(ctx context.Context, to *conn, method string) (s *Stream)
 
 // recycle keeps the memory of a call that is over, and that the program has never seen.
 func (c *client) recycle(s *Stream) {
-	const mostSpare = 256
+	const mostSpare = 256 // enough for a busy client's concurrent calls
 	if len(c.spare) < mostSpare {
 		clear(s.in.whole)
 		clear(s.in.spare)
-		*s = Stream{in: inbox{whole: s.in.whole[:0], spare: s.in.spare[:0]}, reader: waiter{alarm: s.reader.alarm}, writer: waiter{alarm: s.writer.alarm}}
+		*s = Stream{in: inbox{whole: s.in.whole[:0], spare: s.in.spare[:0]}, reader: waiter{wakeup: s.reader.wakeup}, writer: waiter{wakeup: s.writer.wakeup}}
 		c.spare = append(c.spare, s)
 	}
 }
@@ -214,7 +214,7 @@ func (c *client) finish(s *Stream, err error) {
 	}
 	open := s.cancel != nil && !s.over
 	if s.end(err); open {
-		c.unattended--
+		c.dependents--
 		s.cancel(ErrClosed)
 	}
 }
@@ -225,7 +225,7 @@ func (c *client) abandon(s *Stream, cause error) {
 	}
 	c.finish(s, &Error{s.method, ErrPerhapsRun, cause})
 	c.abandonedAt = c.lastID
-	c.arrangeStandIn()
+	c.scheduleBackgroundRead()
 	to, cancel := s.conn, frame{kind: kindCancel, id: s.id}
 	if errors.Is(to.trySend(&cancel, ""), srcp.ErrWouldBlock) && !c.closed {
 		c.running.Go(func() { _ = to.send(c.ctx, &cancel, "") }) // If it fails, so has the session.
@@ -236,7 +236,7 @@ func (*client) account(*Stream, int64) {}
 
 func (*client) sentLast(*Stream) {}
 
-// Close ends the calls in progress, and releases the client.
+// Close ends the calls in progress with ErrClosed, and releases the client. A second Close returns ErrClosed.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	if c.closed {
@@ -257,7 +257,7 @@ func (c *Client) Close() error {
 }
 
 func closeEndpoint(e *srcp.Endpoint) {
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	_ = e.Shutdown(ctx) // Each call has had its own error.
 }

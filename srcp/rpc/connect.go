@@ -11,8 +11,8 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// The pause between a call's tries doubles from minBackoff. The first has none, since it
-// mostly follows the news of a session that ended long ago.
+// The pause between a call's tries doubles from minBackoff. The first retry has none, since
+// mostly the first try has only found that the session ended long ago.
 const minBackoff, maxBackoff = 2 * time.Millisecond, 200 * time.Millisecond
 
 // attempt is one try to connect, for which any number of calls wait.
@@ -36,7 +36,7 @@ func (c *client) retry(ctx context.Context, method string, try func(*conn) error
 			err = &Error{method, ErrNotRun, err}
 			c.ended.count(callNotRun)
 		}
-		if c.mu.Unlock(); err == nil || !mayPass(err) {
+		if c.mu.Unlock(); err == nil || !isRetryable(err) {
 			return err
 		}
 		if backoff == 0 {
@@ -54,8 +54,8 @@ func (c *client) retry(ctx context.Context, method string, try func(*conn) error
 	}
 }
 
-// mayPass reports whether a call was not run, for want of a server.
-func mayPass(err error) bool {
+// isRetryable reports whether a call was not run because the server is absent or shutting down.
+func isRetryable(err error) bool {
 	_, failed := errors.AsType[*srcp.PeerError](err)
 	return errors.Is(err, ErrNotRun) && (failed && !errors.Is(err, srcp.ErrKey) && !errors.Is(err, srcp.ErrTLS) || errors.Is(err, ErrShuttingDown))
 }

@@ -18,9 +18,9 @@ type caller struct {
 	// values has the peer and never ends. ctx ends with the session.
 	values, ctx context.Context
 	cancel      context.CancelFunc
-	// held is its part of Server.held. late counts the frames that wait for room, during which it is paused.
-	held int64
-	late int
+	// held is its part of Server.held. blockedFrames counts the frames that wait for room, during which it is paused.
+	held          int64
+	blockedFrames int
 	// running counts its handlers, and queue has the calls that wait for one.
 	running int
 	queue   []task
@@ -197,7 +197,7 @@ func (c *caller) post(f *frame) {
 		return
 	}
 	s, data := c.server, f.append(nil, "")
-	if c.late++; c.late == 1 {
+	if c.blockedFrames++; c.blockedFrames == 1 {
 		c.session.Pause()
 	}
 	s.busy++
@@ -205,7 +205,7 @@ func (c *caller) post(f *frame) {
 		_ = c.session.Send(c.ctx, data) // If it fails, so has the session.
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if c.late--; c.late == 0 {
+		if c.blockedFrames--; c.blockedFrames == 0 {
 			c.session.Resume()
 		}
 		s.busy--
@@ -217,7 +217,7 @@ func (c *caller) wait(ctx context.Context, w *waiter) { w.sleep(ctx, c.mu) }
 
 func (*caller) waited() {}
 
-func (*caller) expectDelay(int) {}
+func (*caller) addBlockedSends(int) {}
 
 func (c *caller) exceeds(bytes int64) bool {
 	return c.held+bytes > int64(c.server.config.MaxMemory)-c.server.held

@@ -48,7 +48,7 @@ func (e *Error) Error() string { return fmt.Sprintf("rpc %s: %v: %v", e.Method, 
 // Unwrap lets errors.Is find the outcome and the cause.
 func (e *Error) Unwrap() []error { return []error{e.Outcome, e.Cause} }
 
-// whyEnded has only the text of a context's own cause. That is often the error of another call,
+// whyEnded returns ctx's error, with its cause as text only. The cause is often the error of another call,
 // whose outcome must not pass for this one's.
 func whyEnded(ctx context.Context) error {
 	if cause := context.Cause(ctx); cause != ctx.Err() { //nolint:errorlint // Any other is the program's.

@@ -14,7 +14,7 @@ const (
 	maxPayload = 60 << 10
 	// maxName is the longest name of a method.
 	maxName = 255
-	// maxFrame allows for the longest header.
+	// maxFrame allows for the longest header, a Call's, which has 23 bytes besides the name.
 	maxFrame = maxPayload + maxName + 23
 )
 

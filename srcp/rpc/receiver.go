@@ -22,9 +22,9 @@ type receiver struct {
 	// reading is set while a call is in the endpoint. Only that one uses batch.
 	reading bool
 	batch   batch
-	// followers are the other calls that wait. heir is one that has been woken to read, and has yet to run.
-	followers []*waiter
-	heir      *waiter
+	// followers are the other calls that wait. nextReader is one that has been woken to read, and has yet to run.
+	followers  []*waiter
+	nextReader *waiter
 }
 
 func (c *client) wait(ctx context.Context, w *waiter) {
@@ -38,19 +38,19 @@ func (c *client) wait(ctx context.Context, w *waiter) {
 	last := len(c.followers) - 1
 	moved := c.followers[last]
 	c.followers[w.place-1], moved.place = moved, w.place
-	if c.followers[last], c.followers = nil, c.followers[:last]; c.heir == w {
-		c.heir = nil
+	if c.followers[last], c.followers = nil, c.followers[:last]; c.nextReader == w {
+		c.nextReader = nil
 	}
 }
 
 // waited makes sure that someone reads for the followers.
 func (c *client) waited() {
-	if last := len(c.followers) - 1; !c.reading && c.heir == nil && last >= 0 {
+	if last := len(c.followers) - 1; !c.reading && c.nextReader == nil && last >= 0 {
 		// If it is awake already, it will pass this on.
-		c.heir = c.followers[last]
-		c.heir.wake()
+		c.nextReader = c.followers[last]
+		c.nextReader.wake()
 	}
-	c.arrangeStandIn()
+	c.scheduleBackgroundRead()
 }
 
 // read releases the lock while it waits for a batch.

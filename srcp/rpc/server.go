@@ -24,7 +24,7 @@ type ServerConfig struct {
 	// Network is for the server's endpoint. Its Events and MaxMessage are not used. Its Logger
 	// is also told of each panic, with the stack.
 	Network srcp.Config
-	// MaxMessage is the size of the largest request.
+	// MaxMessage is the size of the largest request. For it and the limits below, zero means the default.
 	MaxMessage int
 	// MaxCalls limits one client's calls, running or waiting. Further ones are refused with ErrBusy.
 	MaxCalls int
@@ -36,7 +36,7 @@ type ServerConfig struct {
 	MaxMemory int
 }
 
-// Handler answers a request. That is valid until the reply has been sent, and can be the reply.
+// Handler answers a request. The request's bytes are valid until the reply has been sent, and may be the reply.
 // ctx has the caller's deadline, and ends when the caller cancels or is gone.
 type Handler func(ctx context.Context, request []byte) (reply []byte, err error)
 
@@ -68,7 +68,7 @@ type Server struct {
 	methods  map[string]*method
 	endpoint *srcp.Endpoint
 	callers  map[srcp.Session]*caller
-	// serving is set by Serve, and draining by Shutdown or Close. drained is closed once that has been and nothing runs.
+	// serving is set by Serve, and draining by Shutdown or Close. After that, drained is closed once nothing runs.
 	serving, draining, isDrained bool
 	drained                      chan struct{}
 	// held is the bytes that count against MaxMemory.
@@ -77,7 +77,7 @@ type Server struct {
 	scheduler
 }
 
-// NewServer returns one without handlers.
+// NewServer returns a server without handlers. They may be added at any time.
 func NewServer(config ServerConfig) *Server {
 	config.MaxMessage, config.MaxCalls = cmp.Or(config.MaxMessage, DefaultMaxMessage), cmp.Or(config.MaxCalls, DefaultMaxCalls)
 	config.MaxHandlers, config.MaxMemory = cmp.Or(config.MaxHandlers, DefaultMaxHandlers), cmp.Or(config.MaxMemory, DefaultMaxMemory)
@@ -137,7 +137,6 @@ func (s *Server) Listen(address string) (netip.AddrPort, error) {
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	servers.add(s)
 	return s.endpoint.AddrPort(), nil
 }
 
@@ -160,6 +159,8 @@ func (s *Server) Serve() error {
 	case closed:
 		return nil
 	}
+	servers.add(s)
+	defer servers.remove(s)
 	err := s.receive()
 	close(s.stopped)
 	// The program may exit as soon as this returns, so the last replies must have left.
@@ -226,7 +227,6 @@ func (s *Server) stop(ctx context.Context) {
 	}
 	s.releasing.Do(func() {
 		defer close(s.released)
-		defer servers.remove(s)
 		switch {
 		case endpoint == nil:
 		case ctx.Err() != nil || s.aborted.Err() != nil:
@@ -262,7 +262,8 @@ func Peer(ctx context.Context) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-// TLS returns that client's identity, as srcp.Session.TLS does. A handler refuses it by returning an error.
+// TLS returns the identity of the client whose call has the context ctx,
+// as srcp.Session.TLS does. A handler refuses it by returning an error.
 func TLS(ctx context.Context) *tls.ConnectionState {
 	if c, ok := ctx.Value(peerKey{}).(*conn); ok {
 		return c.session.TLS()

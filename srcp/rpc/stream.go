@@ -13,31 +13,6 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// side is what differs between a client's end of a call and a server's. Each method but sentLast and expectDelay needs the side's lock.
-type side interface {
-	// wait may release the lock until w is woken or ctx ends, and may return sooner.
-	wait(ctx context.Context, w *waiter)
-	// waited follows the last wait of a call.
-	waited()
-	// account adds to the bytes that a call holds.
-	account(s *Stream, bytes int64)
-	// sentLast follows the end of this side's direction.
-	sentLast(s *Stream)
-	// abandon ends a call early.
-	abandon(s *Stream, cause error)
-	// expectDelay adds to the count of sends that may block.
-	expectDelay(sends int)
-}
-
-// conn is a session, and the calls in it.
-type conn struct {
-	side    side
-	mu      *sync.Mutex
-	session srcp.Session
-	peer    netip.AddrPort
-	calls   map[uint64]*Stream
-}
-
 // Stream is one end of a call, with messages in both directions. One goroutine may send
 // while another receives.
 type Stream struct {
@@ -74,51 +49,13 @@ type Stream struct {
 	taken int64
 }
 
-// waiter is a goroutine's place to sleep.
-type waiter struct {
-	alarm  chan struct{}
-	asleep bool
-	// place is its index among a client's followers, plus one.
-	place int
-}
-
-func (w *waiter) wake() {
-	if w.asleep {
-		w.asleep = false
-		w.alarm <- struct{}{}
-	}
-}
-
-// sleep releases mu meanwhile.
-func (w *waiter) sleep(ctx context.Context, mu *sync.Mutex) {
-	if w.alarm == nil {
-		w.alarm = make(chan struct{}, 1)
-	}
-	w.asleep = true
-	mu.Unlock()
-	woken := true
-	if done := ctx.Done(); done == nil {
-		<-w.alarm
-	} else {
-		select {
-		case <-w.alarm:
-		case <-done:
-			woken = false
-		}
-	}
-	if mu.Lock(); !woken {
-		w.wake()
-		<-w.alarm
-	}
-}
-
 // Context ends with the call. A handler's has the client's deadline.
 func (s *Stream) Context() context.Context { return s.ctx }
 
 // Peer returns the address of the other end.
 func (s *Stream) Peer() netip.AddrPort { return s.conn.peer }
 
-// Session returns the one that carries the call, which knows the other end's identity.
+// Session returns the session that carries the call, which knows the other end's identity.
 func (s *Stream) Session() srcp.Session { return s.conn.session }
 
 // Err returns why the call has ended early, or nil.
@@ -213,7 +150,7 @@ var errSendClosed = errors.New("rpc: this direction of the stream has been close
 // over it returns io.EOF, and a client's Recv then tells how it went.
 func (s *Stream) Send(msg []byte) error { return s.send(msg, true, false) }
 
-// SendAndClose is Send and CloseSend in one packet. For a handler it ends the call well,
+// SendAndClose is Send and CloseSend in one packet. For a handler it makes the call succeed,
 // whatever the handler then returns.
 func (s *Stream) SendAndClose(msg []byte) error { return s.sendLast(msg, true) }
 
@@ -306,36 +243,4 @@ func (s *Stream) awaitCredit(cost uint64) bool {
 	}
 	s.conn.side.waited()
 	return !s.over
-}
-
-// largePayload is the size from which a frame must have left this host before its call sends
-// another. So the session's queue stays short for the small calls that share it.
-const largePayload = 16 << 10
-
-var frameBuffers = sync.Pool{New: func() any { return new([maxFrame]byte) }}
-
-// trySend returns srcp.ErrWouldBlock if the session has no room. It may have the lock.
-func (c *conn) trySend(f *frame, method string) error {
-	buffer, _ := frameBuffers.Get().(*[maxFrame]byte)
-	err := c.session.TrySend(f.append(buffer[:0], method))
-	frameBuffers.Put(buffer)
-	return err
-}
-
-// send has sent nothing if it fails. It must not have the lock.
-func (c *conn) send(ctx context.Context, f *frame, method string) error {
-	err := c.trySend(f, method)
-	full := err != nil && errors.Is(err, srcp.ErrWouldBlock)
-	if !full && (err != nil || len(f.payload) < largePayload) {
-		return err
-	}
-	c.side.expectDelay(1)
-	defer c.side.expectDelay(-1)
-	if full {
-		err = c.session.Send(ctx, f.append(nil, method))
-	}
-	if err == nil && len(f.payload) >= largePayload {
-		_ = c.session.AwaitSent(ctx) // The frame is queued, whatever this says.
-	}
-	return err
 }

@@ -46,7 +46,7 @@ func (m Method[Request, Reply]) Handle(s *Server, handle func(context.Context, R
 	s.Handle(m.Name, m.Handler(handle))
 }
 
-// Handler returns handle as one on bytes, such as Server.HandleInline takes.
+// Handler returns handle as a handler of bytes, such as Server.HandleInline takes.
 func (m Method[Request, Reply]) Handler(handle func(context.Context, Request) (Reply, error)) Handler {
 	return func(ctx context.Context, data []byte) ([]byte, error) {
 		request, err := decode[Request](m.Codec, data)
