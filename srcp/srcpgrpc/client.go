@@ -26,10 +26,10 @@ type ClientConn struct {
 	credentials []credentials.PerRPCCredentials
 	defaults    []grpc.CallOption
 
-	// invoker and streamer include the interceptors. standIn is what those are given, or nil if there are none.
-	invoker  grpc.UnaryInvoker
-	streamer grpc.Streamer
-	standIn  *grpc.ClientConn
+	// invoker and streamer include the interceptors. placeholder is the connection that those are given, or nil if there are none.
+	invoker     grpc.UnaryInvoker
+	streamer    grpc.Streamer
+	placeholder *grpc.ClientConn
 }
 
 var _ grpc.ClientConnInterface = (*ClientConn)(nil)
@@ -49,7 +49,7 @@ func NewClient(target string, config srcp.Config, options ...DialOption) (*Clien
 	}
 	c.auth, c.invoker, c.streamer = authInfo(c.calls.Encrypted()), chainUnaryClient(c.unary, c.invoke), chainStreamClient(c.stream, c.open)
 	if len(c.unary)+len(c.stream) > 0 {
-		c.standIn, err = grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(refuseToDial))
+		c.placeholder, err = grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(refuseToDial))
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
@@ -64,25 +64,25 @@ func refuseToDial(context.Context, string) (net.Conn, error) {
 // Target returns the server's address as it was given.
 func (c *ClientConn) Target() string { return c.target }
 
-// Stats is that of the client's endpoint.
+// Stats returns a snapshot of the client's endpoint.
 func (c *ClientConn) Stats() srcp.Stats { return c.calls.Stats() }
 
 // Close ends the calls in progress with the code Canceled.
 func (c *ClientConn) Close() error {
-	if c.standIn != nil {
-		_ = c.standIn.Close() // It fails only the second time, as the next does.
+	if c.placeholder != nil {
+		_ = c.placeholder.Close() // It fails only the second time, as the next does.
 	}
 	return c.calls.Close()
 }
 
 // Invoke implements grpc.ClientConnInterface.
 func (c *ClientConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	return c.invoker(ctx, method, request, reply, c.standIn, c.withDefaults(options)...)
+	return c.invoker(ctx, method, request, reply, c.placeholder, c.withDefaults(options)...)
 }
 
 // NewStream implements grpc.ClientConnInterface.
 func (c *ClientConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	return c.streamer(ctx, desc, c.standIn, method, c.withDefaults(options)...)
+	return c.streamer(ctx, desc, c.placeholder, method, c.withDefaults(options)...)
 }
 
 func (c *ClientConn) withDefaults(options []grpc.CallOption) []grpc.CallOption {
@@ -101,7 +101,7 @@ func (c *ClientConn) invoke(ctx context.Context, method string, request, reply a
 	return err
 }
 
-// unaryCall is the memory for one, which the program never sees.
+// unaryCall is the memory for a unary call, which the program never sees.
 type unaryCall struct {
 	clientCall
 	request, reply buffer

@@ -18,6 +18,9 @@ import (
 	"github.com/srcp/srcp/srcp/rpc"
 )
 
+// readyPoll is the pause before a call with WaitForReady tries again, after package rpc has given up.
+const readyPoll = 100 * time.Millisecond
+
 // clientCall is what a client's unary calls and its streams have in common.
 type clientCall struct {
 	conn    *ClientConn
@@ -29,10 +32,10 @@ type clientCall struct {
 	began time.Time
 	peer  srcp.Session
 
-	// These belong to the receiver. started is set once it is known whether there is a header.
-	in                 reader
-	started, hasHeader bool
-	header, trailer    metadata.MD
+	// These belong to the receiver. header is nil for an empty one too, which saves an allocation.
+	in              reader
+	hasHeader       bool
+	header, trailer metadata.MD
 }
 
 // begin adds what comes before the first message.
@@ -82,7 +85,7 @@ func (c *clientCall) addCredentials(md metadata.MD) (metadata.MD, error) {
 	return md, nil
 }
 
-// client returns one that takes the largest message that the call does.
+// client returns an rpc.Client with the call's limit on replies.
 func (c *clientCall) client() *rpc.Client {
 	if c.options.receive == defaultLimits.receive {
 		return c.conn.calls
@@ -95,7 +98,7 @@ func (c *clientCall) waitsFor(err error) bool {
 	if !c.options.waitForReady || !errors.Is(err, rpc.ErrNotRun) || status.Code(statusOf(c.ctx, err)) != codes.Unavailable {
 		return false
 	}
-	c.pause(100 * time.Millisecond)
+	c.pause(readyPoll)
 	return true
 }
 
@@ -122,6 +125,9 @@ func (c *clientCall) unary(out, in *buffer, request, reply any, options []grpc.C
 		return err
 	}
 	in.bytes = c.in.rest
+	if err := c.receiveHeader(); err != nil {
+		return err
+	}
 	return c.receiveOnly(reply)
 }
 
@@ -133,12 +139,13 @@ func (c *clientCall) ownHeader() metadata.MD {
 	return c.header.Copy()
 }
 
+// receiveHeader takes the header, if there is one. It is called once, before receive.
 func (c *clientCall) receiveHeader() error {
-	if c.started {
+	k, err := c.in.peek()
+	if isEOF(err) {
 		return nil
 	}
-	k, err := c.in.peek()
-	if c.started = true; err == nil && k == kindHeader {
+	if err == nil && k == kindHeader {
 		c.hasHeader = true
 		c.header, err = parseMetadata(c.in.take())
 		c.conn.observers.tell(c.ctx, func() stats.RPCStats { return &stats.InHeader{Client: true, Header: c.header.Copy()} })
@@ -146,9 +153,8 @@ func (c *clientCall) receiveHeader() error {
 	return err
 }
 
-// receive returns io.EOF at a good end. Without a message to fill, one is an error.
-func (c *clientCall) receive(message any) error {
-	err := c.receiveHeader()
+// receive returns io.EOF at a good end. If message is nil, a further message is an error.
+func (c *clientCall) receive(message any) (err error) {
 	for err == nil {
 		var k kind
 		if k, err = c.in.peek(); err != nil {
@@ -187,7 +193,8 @@ func (c *clientCall) receiveOnly(message any) error {
 	return nil
 }
 
-// finish returns err as a status, and tells those who asked. Only the receiver may say that it is.
+// finish returns err as a status, and tells the call's options and observers. Only the goroutine that
+// receives may set receiver, which makes it hand over the header and the trailer too.
 func (c *clientCall) finish(err error, receiver bool) error {
 	if err != nil {
 		err = statusOf(c.ctx, err)

@@ -117,7 +117,7 @@ func (s *clientStream) RecvMsg(message any) error {
 	s.awaitHeader()
 	err := s.headerErr
 	switch {
-	case err != nil && !isEOF(err):
+	case err != nil:
 	case !s.desc.ServerStreams:
 		if err = s.receiveOnly(message); err == nil {
 			s.unwatch()

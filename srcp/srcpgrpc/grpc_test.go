@@ -31,6 +31,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/srcp/srcp/internal/test/testkit"
 	"github.com/srcp/srcp/internal/test/testpki"
 	"github.com/srcp/srcp/srcp"
 	"github.com/srcp/srcp/srcp/rpc"
@@ -109,6 +110,43 @@ func TestMessageLimits(t *testing.T) {
 		if _, err := testpb.NewTestServiceClient(dial(t, c.server)).UnaryCall(patient(t), request, c.option); status.Code(err) != c.want {
 			t.Errorf("case %d gave %v, want %v", i, err, c.want)
 		}
+	}
+}
+
+func TestDefaultCallOptionsComeFirst(t *testing.T) {
+	address := serve(t, srcpgrpc.NewServer(srcp.Config{}))
+	c := testpb.NewTestServiceClient(dial(t, address, srcpgrpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(50))))
+	request := &testpb.SimpleRequest{ResponseSize: 100}
+	_, err := c.UnaryCall(patient(t), request)
+	wantCode(t, err, codes.ResourceExhausted)
+	_, err = c.UnaryCall(patient(t), request, grpc.MaxCallRecvMsgSize(200))
+	must(t, err)
+	_, err = srcpgrpc.NewClient(address, srcp.Config{}, srcpgrpc.WithDefaultCallOptions(grpc.UseCompressor("gzip")))
+	wantCode(t, err, codes.Unimplemented)
+}
+
+func TestLimitsOnCallsAndHandlers(t *testing.T) {
+	for _, limit := range []struct {
+		option srcpgrpc.ServerOption
+		wait   time.Duration
+		want   codes.Code
+	}{
+		{srcpgrpc.MaxConcurrentStreams(1), patience, codes.ResourceExhausted},
+		{srcpgrpc.MaxHandlers(1), 100 * time.Millisecond, codes.DeadlineExceeded},
+	} {
+		c := testpb.NewTestServiceClient(dial(t, serve(t, srcpgrpc.NewServer(srcp.Config{}, limit.option))))
+		_, err := c.FullDuplexCall(patient(t))
+		must(t, err)
+		wantCode(t, empty(testkit.Within(t, limit.wait), c), limit.want)
+	}
+}
+
+func TestTheLimitOnMemory(t *testing.T) {
+	c := testpb.NewTestServiceClient(dial(t, serve(t, srcpgrpc.NewServer(srcp.Config{}, srcpgrpc.MaxMemory(1<<20)))))
+	must(t, empty(patient(t), c))
+	_, err := c.UnaryCall(patient(t), &testpb.SimpleRequest{Payload: &testpb.Payload{Body: make([]byte, 2<<20)}})
+	if wantCode(t, err, codes.ResourceExhausted); !errors.Is(err, rpc.ErrBusy) {
+		t.Error(err)
 	}
 }
 

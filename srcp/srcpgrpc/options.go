@@ -35,15 +35,15 @@ func StreamInterceptor(interceptors ...grpc.StreamServerInterceptor) ServerOptio
 	}
 }
 
-// StatsHandler adds one, such as OpenTelemetry's. It is told of calls, but not of connections.
+// StatsHandler adds a stats handler, such as OpenTelemetry's. It is told of calls, but not of connections.
 func StatsHandler(h stats.Handler) ServerOption {
 	return func(s *Server) { s.observers = append(s.observers, h) }
 }
 
-// MaxRecvMsgSize replaces the default of 4 MiB.
+// MaxRecvMsgSize limits the size of a request. The default is 4 MiB.
 func MaxRecvMsgSize(bytes int) ServerOption { return func(s *Server) { s.limits.receive = bytes } }
 
-// MaxSendMsgSize sets a limit, of which by default there is none.
+// MaxSendMsgSize limits the size of a reply. The default is 2 GiB.
 func MaxSendMsgSize(bytes int) ServerOption { return func(s *Server) { s.limits.send = bytes } }
 
 // MaxConcurrentStreams is rpc.ServerConfig's MaxCalls. Further calls fail with ResourceExhausted.
@@ -51,12 +51,12 @@ func MaxConcurrentStreams(calls uint32) ServerOption {
 	return func(s *Server) { s.config.MaxCalls = int(min(calls, math.MaxInt32)) }
 }
 
-// MaxHandlers is that of rpc.ServerConfig.
+// MaxHandlers limits the handlers that run at once, as rpc.ServerConfig's MaxHandlers does.
 func MaxHandlers(handlers int) ServerOption {
 	return func(s *Server) { s.config.MaxHandlers = handlers }
 }
 
-// MaxMemory is that of rpc.ServerConfig.
+// MaxMemory limits the bytes of messages held, as rpc.ServerConfig's MaxMemory does.
 func MaxMemory(bytes int) ServerOption { return func(s *Server) { s.config.MaxMemory = bytes } }
 
 // DialOption is like grpc.DialOption, whose values no other package can read.
@@ -78,7 +78,7 @@ func WithStatsHandler(h stats.Handler) DialOption {
 	return func(c *ClientConn) { c.observers = append(c.observers, h) }
 }
 
-// WithPerRPCCredentials adds them to every call. Those that require transport security need a key.
+// WithPerRPCCredentials adds credentials to every call. Those that require transport security need a key or TLS.
 func WithPerRPCCredentials(creds credentials.PerRPCCredentials) DialOption {
 	return func(c *ClientConn) { c.credentials = append(c.credentials, creds) }
 }

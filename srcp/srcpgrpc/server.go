@@ -37,7 +37,7 @@ type Server struct {
 
 var _ grpc.ServiceRegistrar = (*Server)(nil)
 
-// NewServer returns one without services.
+// NewServer returns a server without services.
 func NewServer(config srcp.Config, options ...ServerOption) *Server {
 	s := &Server{config: rpc.ServerConfig{Network: config}, limits: defaultLimits, services: map[string]grpc.ServiceInfo{}}
 	for _, apply := range options {
