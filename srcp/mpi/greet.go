@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/srcp/srcp/srcp"
 )
@@ -25,7 +26,7 @@ func (j *job) greeting(kind frameKind, from, to int) []byte {
 	return mac.Sum(frame)
 }
 
-// greet sends the hello, and waits until the link is open or the session is of no use. It takes the lock.
+// greet sends the hello, and waits for the welcome for at most the peer timeout. It takes the lock.
 func (p *peer) greet(session srcp.Session) error {
 	j, outcome := p.job, make(chan error, 1)
 	j.mu.Lock()
@@ -40,12 +41,32 @@ func (p *peer) greet(session srcp.Session) error {
 	if err != nil {
 		return err
 	}
-	select {
-	case err = <-outcome:
-		return err
-	case <-j.ctx.Done():
-		return j.ctx.Err()
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for left := j.peerTimeout; ; {
+		select {
+		case err = <-outcome:
+			return err
+		case <-j.ctx.Done():
+			return j.ctx.Err()
+		case <-ticker.C:
+			// Another program's endpoint may keep the session alive, and never answer.
+			if left -= tick; left <= 0 && j.abandon(session) {
+				return fmt.Errorf("%v accepts a session, but has not answered as that rank for %v", session.Peer(), j.peerTimeout)
+			}
+		}
 	}
+}
+
+// abandon aborts a session that this rank is greeting, unless the answer has just come. It takes the lock.
+func (j *job) abandon(session srcp.Session) (abandoned bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if abandoned = j.newcomers[session].outcome != nil; abandoned {
+		delete(j.newcomers, session)
+		session.Abort(notARank)
+	}
+	return abandoned
 }
 
 // newcomer is a session that is being greeted.

@@ -123,10 +123,12 @@ func (p *peer) tryEach(candidates []netip.AddrPort) error {
 
 var errWrongRank = errors.New("what answers there is not that rank")
 
-// sleep reports false if the job ends first. It counts ticks, which a process that is stopped
-// or starved misses, so that its own absence is nobody's silence. It needs no lock.
+// tick is the step in which waits for other ranks are counted. A process that is stopped or starved
+// misses ticks, so it does not blame another rank for the time that it lost itself.
+const tick = 500 * time.Millisecond
+
+// sleep waits for d, in ticks, and reports false if the job ends first. It needs no lock.
 func (j *job) sleep(d time.Duration) bool {
-	const tick = 500 * time.Millisecond
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for ; d > 0; d -= tick {

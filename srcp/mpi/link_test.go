@@ -1,6 +1,7 @@
 package mpi_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
@@ -89,4 +90,30 @@ func askServer(t *testing.T, server, request string) string {
 	}
 	m, _ := endpoint.Recv(t.Context(), make([]byte, 1024))
 	return string(m.Data)
+}
+
+func TestAnEndpointThatNeverAnswersTheHelloIsGivenUp(t *testing.T) {
+	t.Parallel()
+	listen := func() *srcp.Endpoint {
+		endpoint, err := srcp.Listen("127.0.0.1:0", srcp.Config{Path: srcp.PathUDP})
+		must(t, err)
+		t.Cleanup(func() { _ = endpoint.Close() })
+		return endpoint
+	}
+	// The server gives the address of an endpoint that accepts sessions, and never reads, as rank 0's.
+	server, silent := listen(), listen()
+	go func() {
+		for {
+			m, err := server.Recv(t.Context(), make([]byte, 1024))
+			if err != nil {
+				return
+			} else if len(m.Data) > 0 {
+				_ = server.SendTo(fmt.Appendf(nil, `{"token":"t","ranks":["%v","%[1]v"],"hosts":[0,0]}`, silent.AddrPort()), m.From)
+			}
+		}
+	}()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	config := mpi.Config{Rank: 1, Size: 2, Server: server.AddrPort().String(), Network: srcp.Config{Path: srcp.PathUDP, PeerTimeout: 3 * time.Second}}
+	must(t, blames(counted(ctx, config), mpi.ErrDied, 0, silent.AddrPort().String()))
 }
