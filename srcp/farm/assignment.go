@@ -49,7 +49,7 @@ func (a *assignment) advance(item int) bool {
 }
 
 // start computes a chunk in the background.
-func (s *shift) start(ctx context.Context, chunk Chunk) *assignment {
+func (s *workerStream) start(ctx context.Context, chunk Chunk) *assignment {
 	a := &assignment{Chunk: chunk, results: newQueue[*result](), last: make(chan struct{}, 1), current: chunk.From, end: chunk.To}
 	wanted, drop := context.WithCancel(ctx)
 	a.drop = drop
@@ -93,9 +93,9 @@ func (c Chunk) part(items schedule.Range) Chunk {
 }
 
 // call runs the worker's function once, within the limits on time and size.
-func (s *shift) call(ctx context.Context, chunk Chunk, output *spool) error {
+func (s *workerStream) call(ctx context.Context, chunk Chunk, output *spool) error {
 	if s.eachItem {
-		if err := s.monitor.awaitLeave(ctx); err != nil {
+		if err := s.monitor.awaitUnpaused(ctx); err != nil {
 			return err
 		}
 	}

@@ -35,15 +35,16 @@ type event struct {
 	at    time.Duration
 }
 
-// farewellTime is how long a worker gets to take the news that the job is over.
-const farewellTime = 2 * time.Second
+// closeTimeout is how long a worker gets to take the news that the job is over.
+const closeTimeout = 2 * time.Second
 
-func (r *run) accept(door, ctx context.Context) {
+// accept takes streams until accepting ends, and serves each until ctx does.
+func (r *run) accept(accepting, ctx context.Context) {
 	for {
-		conn, err := r.listener.AcceptConn(door)
+		conn, err := r.listener.AcceptConn(accepting)
 		if err == nil {
-			r.streams.Go(func() { r.attend(ctx, conn) })
-		} else if door.Err() != nil || errors.Is(err, net.ErrClosed) {
+			r.streams.Go(func() { r.serveStream(ctx, conn) })
+		} else if accepting.Err() != nil || errors.Is(err, net.ErrClosed) {
 			return
 		}
 	}
@@ -53,7 +54,7 @@ func (r *run) acceptPipes(ctx context.Context) {
 	for {
 		select {
 		case conn := <-r.pipes:
-			r.streams.Go(func() { r.attend(ctx, conn) })
+			r.streams.Go(func() { r.serveStream(ctx, conn) })
 		case <-ctx.Done():
 			return
 		}
@@ -72,9 +73,9 @@ func (r *run) welcome() welcome {
 	return w
 }
 
-// attend serves one stream. ctx ends once the run has stopped listening to events.
-func (r *run) attend(ctx context.Context, conn stream) {
-	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now().Add(farewellTime)) })
+// serveStream serves one stream. ctx ends once the run has stopped listening to events.
+func (r *run) serveStream(ctx context.Context, conn stream) {
+	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now().Add(closeTimeout)) })
 	defer stop()
 	defer func() { _ = conn.Abort("the coordinator has stopped") }()
 	c := &core{link: newLink(conn), orders: make(chan order, 5)}
@@ -84,13 +85,13 @@ func (r *run) attend(ctx context.Context, conn stream) {
 		return
 	}
 	if w := r.welcome(); send(c.link, w) != nil || c.Version > w.Latest || max(c.Version, c.Latest) < w.Version {
-		awaitHeard(conn)
+		awaitReceipt(conn)
 		return
 	}
 	left := make(chan struct{})
 	r.streams.Go(func() {
 		defer close(left)
-		r.listen(ctx, c)
+		r.readStatuses(ctx, c)
 	})
 	for {
 		select {
@@ -100,7 +101,7 @@ func (r *run) attend(ctx context.Context, conn stream) {
 			}
 		case <-ctx.Done():
 			// The worker leaves once it has heard.
-			if r.farewell.End && conn.SetDeadline(time.Now().Add(farewellTime)) == nil && send(c.link, r.farewell) == nil {
+			if r.lastOrder.End && conn.SetDeadline(time.Now().Add(closeTimeout)) == nil && send(c.link, r.lastOrder) == nil {
 				<-left
 			}
 			return
@@ -110,13 +111,13 @@ func (r *run) attend(ctx context.Context, conn stream) {
 	}
 }
 
-func awaitHeard(conn stream) {
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTime)
+func awaitReceipt(conn stream) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	_ = conn.AwaitReceipt(ctx) // There is nobody left to tell.
 }
 
-func (r *run) listen(ctx context.Context, c *core) {
+func (r *run) readStatuses(ctx context.Context, c *core) {
 	for gone := false; !gone; {
 		e := &event{core: c, payload: spool{used: &r.spooled}}
 		var err error

@@ -87,7 +87,7 @@ func (r *run) forgetInputs(items schedule.Range) {
 	}
 }
 
-// admit gives the known items to the ledger if the journal has their results, and otherwise to the schedule.
+// admit gives the known items to the reorder buffer if the journal has their results, and otherwise to the schedule.
 func (r *run) admit() error {
 	todo := func(end int) {
 		if end > r.admitted {

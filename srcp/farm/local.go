@@ -9,9 +9,9 @@ import (
 // Work is WorkStreams for a worker in the coordinator's own process, which needs no network.
 // Call it beside Run. It returns when the job is over or ctx ends.
 func (c *Coordinator) Work(ctx context.Context, config Worker, f func(context.Context, Chunk, io.Writer) error) error {
-	crew := streamingCrew(&config, f)
-	crew.address, crew.local = "this process", c
-	return crew.work(ctx)
+	p := streamingPool(&config, f)
+	p.address, p.local = "this process", c
+	return p.work(ctx)
 }
 
 // connect returns a new stream to the coordinator, once that runs.

@@ -55,7 +55,7 @@ func (m *monitor) watch(ctx context.Context) {
 }
 
 func (m *monitor) update() {
-	s, reason := m.judge(time.Since(m.began), sysfs{m.Sysfs}.read())
+	s, reason := m.evaluate(time.Since(m.began), sysfs{m.Sysfs}.read())
 	old, _ := m.status()
 	if s.Condition == old.Condition {
 		return
@@ -74,8 +74,8 @@ func (m *monitor) update() {
 	m.current, m.changed = s, make(chan struct{})
 }
 
-// judge also returns the reason for a pause.
-func (m *monitor) judge(now time.Duration, r reading) (s status, reason string) {
+// evaluate also returns the reason for a pause.
+func (m *monitor) evaluate(now time.Duration, r reading) (s status, reason string) {
 	c := &s.Condition
 	part, limit := "processor", m.MaxCPUCelsius
 	if s.Celsius = r.cpu; math.IsNaN(r.cpu) || m.MaxBatteryCelsius-r.battery < limit-r.cpu {
@@ -115,7 +115,7 @@ const timeoutStep = 100 * time.Millisecond
 func (m *monitor) withTimeout(ctx context.Context, limit time.Duration) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		for left := limit; left > 0 && m.awaitLeave(ctx) == nil; left -= timeoutStep {
+		for left := limit; left > 0 && m.awaitUnpaused(ctx) == nil; left -= timeoutStep {
 			select {
 			case <-time.After(min(left, timeoutStep)):
 			case <-ctx.Done():
@@ -126,8 +126,8 @@ func (m *monitor) withTimeout(ctx context.Context, limit time.Duration) (_ conte
 	return ctx, func() { cancel(nil) }
 }
 
-// awaitLeave returns once the worker is not paused, or ctx ends.
-func (m *monitor) awaitLeave(ctx context.Context) error {
+// awaitUnpaused returns once the worker is not paused, or ctx ends.
+func (m *monitor) awaitUnpaused(ctx context.Context) error {
 	for s, changed := m.status(); s.Condition.Paused && ctx.Err() == nil; s, changed = m.status() {
 		select {
 		case <-changed:

@@ -18,9 +18,9 @@ const (
 	tickInterval = 100 * time.Millisecond
 	// syncInterval bounds what a crash of the machine makes the workers compute again.
 	syncInterval = time.Second
-	// leastStay outlasts a waiting worker's pause between tries. After a shorter job, some
+	// minRunTime outlasts a waiting worker's pause between tries. After a shorter job, some
 	// would never learn that it was over.
-	leastStay = 1500 * time.Millisecond
+	minRunTime = 1500 * time.Millisecond
 	// timeoutMargin is how many times slower than expected a chunk may be, and still end within the timeout.
 	timeoutMargin = 4
 )
@@ -31,13 +31,13 @@ type run struct {
 	receive func(Result) error
 	began   time.Time
 	events  chan *event
-	// spooled counts the bytes of events' payloads that are in memory.
+	// spooled counts the bytes of events' payloads that are in memory. It is a budget, and orders nothing.
 	spooled atomic.Int64
 	streams sync.WaitGroup
-	// farewell is set before the streams' context ends.
-	farewell order
+	// lastOrder is set before the streams' context ends.
+	lastOrder order
 
-	ledger
+	reorderBuffer
 	intake
 	done, failed, resumed int
 	// itemBytes is an estimate of the size of an item's result.
@@ -52,7 +52,7 @@ type run struct {
 func newRun(c *Coordinator, receive func(Result) error) *run {
 	return &run{
 		Coordinator: c, receive: receive, began: time.Now(), events: make(chan *event),
-		ledger: ledger{early: map[int]entry{}}, workers: map[string]*WorkerReport{},
+		reorderBuffer: reorderBuffer{early: map[int]entry{}}, workers: map[string]*WorkerReport{},
 		intake: intake{known: c.job.Items, ended: c.job.Source == nil, arrivals: newQueue[arrival]()},
 	}
 }
@@ -70,41 +70,41 @@ func (r *run) run(ctx context.Context) error {
 	}
 
 	// Workers are let in for a moment after the streams have been told to end.
-	door, closeDoor := context.WithCancel(context.Background())
+	accepting, stopAccepting := context.WithCancel(context.Background())
 	open, closeStreams := context.WithCancel(context.Background())
 	defer r.streams.Wait()
-	defer closeDoor()
+	defer stopAccepting()
 	defer closeStreams()
 	r.streams.Go(func() { r.acceptPipes(open) })
 	if r.listener != nil {
-		r.streams.Go(func() { r.accept(door, open) })
+		r.streams.Go(func() { r.accept(accepting, open) })
 	}
 	if !r.ended {
 		// Nothing waits for it, since a read of standard input cannot be interrupted.
 		go r.job.feed(open, r.arrivals)
 	}
-	err := r.direct(ctx)
+	err := r.loop(ctx)
 	for len(r.cores) > 0 {
 		r.leave(r.cores[0], r.now())
 	}
 	if err != nil {
 		return err
 	}
-	r.farewell.End = true
+	r.lastOrder.End = true
 	switch f := r.farm.Failure(); {
 	case f != nil:
 		err = &ItemError{Item: f.Item, Attempts: r.job.Attempts, Worker: r.workers[f.Machine].Name, Reason: f.Reason}
-		r.farewell.Failure = fmt.Sprintf("item %d kept failing", f.Item)
+		r.lastOrder.Failure = fmt.Sprintf("item %d kept failing", f.Item)
 	case r.sourceErr != nil:
-		err, r.farewell.Failure = fmt.Errorf("farm: %w", r.sourceErr), "its input could not be read"
+		err, r.lastOrder.Failure = fmt.Errorf("farm: %w", r.sourceErr), "its input could not be read"
 	case r.failed > 0:
-		r.farewell.Failure = fmt.Sprintf("%d of %d", r.failed, r.known)
-		err = fmt.Errorf("farm: %w: %s", ErrItemsFailed, r.farewell.Failure)
-		r.farewell.Failure += " items failed"
+		r.lastOrder.Failure = fmt.Sprintf("%d of %d", r.failed, r.known)
+		err = fmt.Errorf("farm: %w: %s", ErrItemsFailed, r.lastOrder.Failure)
+		r.lastOrder.Failure += " items failed"
 	}
 	if closeStreams(); r.listener != nil {
 		select {
-		case <-time.After(leastStay - r.now()):
+		case <-time.After(minRunTime - r.now()):
 		case <-ctx.Done():
 		}
 	}
@@ -132,10 +132,10 @@ func (r *run) resume(ctx context.Context) (err error) {
 	})
 }
 
-func (r *run) direct(ctx context.Context) (err error) {
-	tick, sync := time.NewTicker(tickInterval), time.NewTicker(syncInterval)
+func (r *run) loop(ctx context.Context) (err error) {
+	tick, flush := time.NewTicker(tickInterval), time.NewTicker(syncInterval)
 	defer tick.Stop()
-	defer sync.Stop()
+	defer flush.Stop()
 	defer r.tellProgress()
 	for !r.farm.Done() || !r.ended && r.farm.Failure() == nil {
 		ticked := false
@@ -148,7 +148,7 @@ func (r *run) direct(ctx context.Context) (err error) {
 			ticked = true
 			r.tellLate(r.now())
 			r.tellProgress()
-		case <-sync.C:
+		case <-flush.C:
 			if r.journal != nil {
 				err = r.journal.sync()
 			}

@@ -11,11 +11,11 @@ import (
 )
 
 // inPieces reports whether the coordinator takes a chunk's results as they come.
-func (s *shift) inPieces() bool { return s.welcome.Latest >= piecesVersion }
+func (s *workerStream) inPieces() bool { return s.welcome.Latest >= piecesVersion }
 
 // sendResults sends what the assignment has ready, and forgets the assignment once that is all.
 // An error that wraps ErrUnfit ends the worker, and any other the stream.
-func (s *shift) sendResults() error {
+func (s *workerStream) sendResults() error {
 	if s.unsent = append(s.unsent, s.assignment.results.take()...); len(s.unsent) == 0 {
 		return nil
 	}
@@ -50,14 +50,14 @@ func (s *shift) sendResults() error {
 	return s.sendPiece(results)
 }
 
-func (s *shift) discardUnsent() {
+func (s *workerStream) discardUnsent() {
 	for _, r := range s.unsent {
 		r.output.close()
 	}
 	s.unsent = nil
 }
 
-func (s *shift) statusAfter(final *result) status {
+func (s *workerStream) statusAfter(final *result) status {
 	now, _ := s.monitor.status()
 	if now.Finished = final.last; final.err != nil {
 		now.Failure = cmp.Or(brief(final.err.Error()), "an error with no text")
@@ -74,7 +74,7 @@ type exitCoder interface {
 	ExitCode() int
 }
 
-func (s *shift) sendPiece(results []*result) error {
+func (s *workerStream) sendPiece(results []*result) error {
 	final := results[len(results)-1]
 	now := s.statusAfter(final)
 	if final.last {
@@ -98,7 +98,7 @@ func (s *shift) sendPiece(results []*result) error {
 }
 
 // sendWhole is for version 1 of the protocol, in which a chunk succeeds or fails as one.
-func (s *shift) sendWhole(results []*result) error {
+func (s *workerStream) sendWhole(results []*result) error {
 	now := s.statusAfter(results[len(results)-1])
 	if totalSize(results) > MaxResult {
 		now.Failure = tooLargeError(MaxResult).Error()

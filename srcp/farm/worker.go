@@ -54,7 +54,7 @@ type Worker struct {
 // Item is one turn of the loop.
 type Item struct {
 	Index int
-	// Input is from Job.Input.
+	// Input is from Job.Input or Job.Source.
 	Input []byte
 }
 
@@ -71,7 +71,8 @@ var (
 	// ErrUnfit is for a worker's function to wrap, when the fault lies with the worker and
 	// not the items. The worker leaves, and they go to another.
 	ErrUnfit = errors.New("this worker cannot do the job")
-	// ErrJobFailed means that the coordinator has ended the job, because an item kept failing.
+	// ErrJobFailed means that the coordinator has ended the job, because an item kept failing
+	// or its input could not be read.
 	ErrJobFailed = errors.New("the job has failed")
 )
 
@@ -83,7 +84,7 @@ func Work(ctx context.Context, address string, config Worker, f func(context.Con
 	if f == nil {
 		return errNoFunction
 	}
-	c := &crew{Worker: &config, address: address, eachItem: true, compute: func(ctx context.Context, c Chunk, output *spool) error {
+	c := &corePool{Worker: &config, address: address, eachItem: true, compute: func(ctx context.Context, c Chunk, output *spool) error {
 		item := Item{Index: c.From}
 		if len(c.Inputs) > 0 {
 			item.Input = c.Inputs[0]
@@ -101,7 +102,7 @@ func WorkChunks(ctx context.Context, address string, config Worker, f func(conte
 	if f == nil {
 		return errNoFunction
 	}
-	c := &crew{Worker: &config, address: address, compute: func(ctx context.Context, c Chunk, output *spool) error {
+	c := &corePool{Worker: &config, address: address, compute: func(ctx context.Context, c Chunk, output *spool) error {
 		data, err := f(ctx, c)
 		output.adopt(data)
 		return err
@@ -112,18 +113,18 @@ func WorkChunks(ctx context.Context, address string, config Worker, f func(conte
 // WorkStreams is WorkChunks for a function that writes its result. Large ones wait in temporary
 // files, so the worker's memory does not grow with them. f must stop writing before it returns.
 func WorkStreams(ctx context.Context, address string, config Worker, f func(context.Context, Chunk, io.Writer) error) error {
-	c := streamingCrew(&config, f)
+	c := streamingPool(&config, f)
 	c.address = address
 	return c.work(ctx)
 }
 
-func streamingCrew(config *Worker, f func(context.Context, Chunk, io.Writer) error) *crew {
-	c := &crew{Worker: config, eachItem: config.EachItem}
+func streamingPool(config *Worker, f func(context.Context, Chunk, io.Writer) error) *corePool {
+	c := &corePool{Worker: config, eachItem: config.EachItem}
 	if f != nil {
 		c.compute = func(ctx context.Context, chunk Chunk, output *spool) error { return f(ctx, chunk, output) }
 	}
 	if config.EachItem {
-		// An earlier coordinator would run items again after the failure of another.
+		// A coordinator of firstVersion would run items again after the failure of another.
 		c.hello.Version = piecesVersion
 	}
 	return c
@@ -157,8 +158,8 @@ func (c *Worker) fill() error {
 	return nil
 }
 
-// crew is a worker's cores.
-type crew struct {
+// corePool is what a worker's cores share. Each of Worker.Jobs is a core, with a stream of its own.
+type corePool struct {
 	*Worker
 	address string
 	hello   hello
@@ -166,21 +167,21 @@ type crew struct {
 	local    *Coordinator
 	compute  func(context.Context, Chunk, *spool) error
 	eachItem bool
-	// spooled counts the bytes of results that are in memory.
+	// spooled counts the bytes of results that are in memory. It is a budget, and orders nothing.
 	spooled atomic.Int64
 	monitor *monitor
 	// job is the first that any core was welcomed to.
 	job atomic.Pointer[identity]
 
 	mu sync.Mutex
-	// troubled is what OnConnect was last told.
-	troubled bool
+	// unreachable is set if OnConnect was last told of an error.
+	unreachable bool
 }
 
 // errDone is how the cores end after a job that succeeded.
 var errDone = errors.New("the job is done")
 
-func (c *crew) work(ctx context.Context) error {
+func (c *corePool) work(ctx context.Context) error {
 	if c.compute == nil {
 		return errNoFunction
 	}
@@ -200,7 +201,7 @@ func (c *crew) work(ctx context.Context) error {
 	var all sync.WaitGroup
 	all.Go(func() { c.monitor.watch(shared) })
 	for range c.Jobs {
-		all.Go(func() { end(c.persist(shared)) })
+		all.Go(func() { end(c.runCore(shared)) })
 	}
 	all.Wait()
 	switch err := context.Cause(shared); {

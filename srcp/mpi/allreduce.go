@@ -22,7 +22,8 @@ func (k *collective[T]) allreduce(data, result []T, op Op[T]) error {
 	}
 	copy(result, data)
 
-	// The rounds need a power of two, so the first ranks pair up, and the odd one of each plays.
+	// The rounds need a number of ranks that is a power of two. So the first ranks pair up, and
+	// the odd one of each pair takes part for both.
 	players := 1 << (bits.Len(uint(c.Size())) - 1)
 	pairs := c.Size() - players
 	paired := c.rank < 2*pairs

@@ -13,7 +13,7 @@ const directRanks = 8
 // data may be this rank's own block of all.
 func Allgatherv[T any](c *Comm, data, all []T, counts []int) error {
 	k := begin[T](c, callAllgatherv, 0)
-	whole := k.cut(callAllgatherv, "all", all, "counts", counts)
+	whole := k.cut("all", all, "counts", counts)
 	if k.err != nil || !k.need("data", data, counts[c.rank]) {
 		return k.err
 	}
@@ -60,8 +60,8 @@ var errAlltoallvOverlap = errors.New("mpi: Alltoallv needs a buf that does not o
 // its counts, and they must not overlap. An Alltoall of sendCounts gives recvCounts.
 func Alltoallv[T any](c *Comm, data []T, sendCounts []int, buf []T, recvCounts []int) error {
 	k := begin[T](c, callAlltoallv, 0)
-	out := k.cut(callAlltoallv, "data", data, "sendCounts", sendCounts)
-	in := k.cut(callAlltoallv, "buf", buf, "recvCounts", recvCounts)
+	out := k.cut("data", data, "sendCounts", sendCounts)
+	in := k.cut("buf", buf, "recvCounts", recvCounts)
 	if k.err != nil || !k.need("its own block of buf", in.at(c.rank), sendCounts[c.rank]) {
 		return k.err
 	} else if sharesMemory(data, buf) {

@@ -33,17 +33,17 @@ func (b blocks[T]) at(i int) []T { return b.run(i, i+1) }
 
 // cut divides one of the caller's slices into a block for each rank. The result is only
 // for use if the call has not failed.
-func (k *collective[T]) cut(kind call, name string, slice []T, countsName string, counts []int) (b blocks[T]) {
+func (k *collective[T]) cut(name string, slice []T, countsName string, counts []int) (b blocks[T]) {
 	if k.err != nil {
 		return b
 	} else if len(counts) != k.Size() {
-		k.err = fmt.Errorf("mpi: %s needs a count for each of %d ranks in %s, which has %d", callNames[kind], k.Size(), countsName, len(counts))
+		k.err = fmt.Errorf("mpi: %s needs a count for each of %d ranks in %s, which has %d", k.name(), k.Size(), countsName, len(counts))
 		return b
 	}
 	wide, room := make([]int64, len(counts)), math.MaxInt
 	for rank, count := range counts {
 		if count < 0 || count > room {
-			k.err = fmt.Errorf("mpi: %s has %d in %s[%d]: counts must not be negative, and must add up to the length of %s", callNames[kind], count, countsName, rank, name)
+			k.err = fmt.Errorf("mpi: %s has %d in %s[%d]: counts must not be negative, and must add up to the length of %s", k.name(), count, countsName, rank, name)
 			return b
 		}
 		wide[rank], room = int64(count), room-count
@@ -60,7 +60,9 @@ func (k *collective[T]) counting() *collective[int64] { return (*collective[int6
 // agree ends the job unless a count from another rank is the one that this rank expects.
 func (k *collective[T]) agree(rank int, theirs, ours int64) {
 	if k.err == nil && theirs != ours {
-		k.err = k.verify(Status{Source: rank, Tag: k.tag, Count: int(theirs)}, int(ours), false)
+		k.job.mu.Lock()
+		defer k.job.mu.Unlock()
+		k.err = k.compare(k.tag, Status{Source: rank, Tag: k.tag, Count: int(theirs)}, int(ours), false)
 	}
 }
 

@@ -70,10 +70,12 @@ func newCollective[T any](c *Comm, kind call, root int, blocking bool) *collecti
 	return k
 }
 
+func (k *collective[T]) name() string { return callNames[call(k.tag)%calls] }
+
 // need checks the length of one of the caller's slices, and reports whether the call may go on.
 func (k *collective[T]) need(name string, slice []T, length int) bool {
 	if k.err == nil && len(slice) != length {
-		k.err = fmt.Errorf("mpi: %s needs %d elements in %s, which has %d", callNames[k.tag%int(calls)], length, name, len(slice))
+		k.err = fmt.Errorf("mpi: %s needs %d elements in %s, which has %d", k.name(), length, name, len(slice))
 	}
 	return k.err == nil
 }
@@ -114,13 +116,6 @@ func (k *collective[T]) combine(op Op[T], ours, theirs []T, theirsFirst bool) {
 	default:
 		op.combine(ours, theirs, theirsFirst)
 	}
-}
-
-// verify is compare for this call. It takes the lock.
-func (k *collective[T]) verify(got Status, count int, wrongType bool) error {
-	k.job.mu.Lock()
-	defer k.job.mu.Unlock()
-	return k.compare(k.tag, got, count, wrongType)
 }
 
 // compare ends the job after a mismatch, since the other ranks could only hang or go wrong.

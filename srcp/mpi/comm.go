@@ -23,8 +23,9 @@ type Comm struct {
 	// calling is the tag of the latest collective to run. It needs the lock too.
 	calling int
 
+	// plan is made by the first barrier.
 	planned sync.Once
-	meeting meeting
+	plan    barrierPlan
 }
 
 func (c *Comm) valid() bool { return c != nil && c.job != nil }
@@ -83,6 +84,15 @@ func (c *Comm) Split(colour, key int) (*Comm, error) {
 	return part, nil
 }
 
+// SplitByHost returns a new communicator of the ranks that are on this rank's host, in order
+// of rank. It is a collective.
+func (c *Comm) SplitByHost() (*Comm, error) {
+	if !c.valid() {
+		return nil, errNoComm
+	}
+	return c.Split(c.peer(c.rank).host, 0)
+}
+
 // newSpace returns a pair of spaces that no other rank can propose. It takes the lock.
 func (j *job) newSpace() space {
 	const rankShift = 48
@@ -92,9 +102,9 @@ func (j *job) newSpace() space {
 	return space(j.rank)<<rankShift | space(j.spaces)<<1
 }
 
-// silence returns an error if no further message can come from source. A goodbye comes only by
-// a link, so it opens one to a rank that might yet send. It needs the lock.
-func (c *Comm) silence(source int32) error {
+// checkSource returns an error if no further message can come from source, because it has said goodbye
+// in Finalize. A goodbye comes only by a link, so this opens one to a rank that might yet send. It needs the lock.
+func (c *Comm) checkSource(source int32) error {
 	j, first, count := c.job, int(source), 1
 	if source == AnySource {
 		// Starting from the next spreads those links over the ranks.

@@ -91,10 +91,10 @@ func (j *job) describeWaits() (waits []wait) {
 	return waits[:min(len(waits), maxWaits)]
 }
 
-// judge acts on a job in which every rank waits, with nothing in flight. It ends only one that no
-// goroutine could help. Any may still send or receive, even one that a timer has yet to start,
-// but none may call a collective of a communicator on which its rank is in one.
-func (j *job) judge(waits []wait, warn bool) {
+// onDeadlock acts on a job in which every rank waits, with nothing in flight. Another goroutine may yet
+// send or receive, so in general it can only warn. But a rank runs a communicator's collectives one
+// at a time, so no goroutine can break a cycle among those, and such a cycle ends the job.
+func (j *job) onDeadlock(waits []wait, warn bool) {
 	slices.SortStableFunc(waits, func(a, b wait) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Rank, b.Rank)) })
 	if cycle := findCycle(waits); cycle != nil {
 		j.fail(&RankError{j.rank, errDisagreement, "deadlock, since ranks disagree about a collective: " + listWaits(cycle)})

@@ -169,7 +169,7 @@ func (j *job) fail(failure *RankError) {
 	const maxDetail = 1024
 	frame := append(make([]byte, headerSize), failure.Detail[:min(len(failure.Detail), maxDetail)]...)
 	h.put(frame)
-	for session, n := range j.newcomers {
+	for session, n := range j.handshakes {
 		if n.outcome != nil {
 			_ = session.TrySend(frame) // The rank may have welcomed it already.
 		}
@@ -189,7 +189,7 @@ func (j *job) fail(failure *RankError) {
 	}
 }
 
-// confirmNotice holds the waiting calls back until a neighbour has the news, which it may get in no
+// confirmNotice holds the waiting calls back until a neighbour knows of the failure, which it may learn in no
 // other way. A program that exited at once would not repeat a lost packet. It takes the lock.
 func (p *peer) confirmNotice() {
 	ctx, cancel := context.WithTimeout(context.Background(), confirmTime)
@@ -207,6 +207,6 @@ func (j *job) stop(err error) {
 		j.err = err
 	}
 	j.cancel()
-	j.alarm.Stop()
+	j.readTimer.Stop()
 	j.changed.Broadcast()
 }

@@ -57,8 +57,8 @@ const (
 	frameAborted
 	// frameDisagreement is frameAborted for a mismatched collective.
 	frameDisagreement
-	// The rest pass only along the tree. frameCall asks the rank in tag to open a link to the one in source.
-	frameCall
+	// The rest pass only along the tree. frameConnect asks the rank in tag to open a link to the one in source.
+	frameConnect
 	// frameReady says that a branch has come to the next stage, and frameProceed that all ranks have.
 	frameReady
 	frameProceed

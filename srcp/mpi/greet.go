@@ -32,9 +32,9 @@ func (p *peer) greet(session srcp.Session) error {
 	j.mu.Lock()
 	err := fmt.Errorf("%v: %w", session.Peer(), errWrongRank)
 	// After a failure, a hello would open a link by which the news never comes.
-	if j.err == nil && j.sessions[session] == nil && j.newcomers[session].outcome == nil {
+	if j.err == nil && j.sessions[session] == nil && j.handshakes[session].outcome == nil {
 		if err = session.TrySend(j.greeting(frameHello, j.rank, p.rank)); err == nil {
-			j.newcomers[session] = newcomer{p, outcome}
+			j.handshakes[session] = handshake{p, outcome}
 		}
 	}
 	j.mu.Unlock()
@@ -62,15 +62,15 @@ func (p *peer) greet(session srcp.Session) error {
 func (j *job) abandon(session srcp.Session) (abandoned bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if abandoned = j.newcomers[session].outcome != nil; abandoned {
-		delete(j.newcomers, session)
+	if abandoned = j.handshakes[session].outcome != nil; abandoned {
+		delete(j.handshakes, session)
 		session.Abort(notARank)
 	}
 	return abandoned
 }
 
-// newcomer is a session that is being greeted.
-type newcomer struct {
+// handshake is a session that is being greeted.
+type handshake struct {
 	peer *peer
 	// outcome is set if this rank opened it.
 	outcome chan<- error
@@ -78,14 +78,14 @@ type newcomer struct {
 
 const notARank = "this is a rank of a parallel job, to which you do not belong"
 
-// meet handles a message or event from a session that is no link yet.
-func (j *job) meet(m *srcp.Message) {
+// onHandshake handles a message or event from a session that is no link yet.
+func (j *job) onHandshake(m *srcp.Message) {
 	if m.Event == srcp.EventOpened {
 		j.screen(m.Session, m.From)
 		return
 	}
-	n := j.newcomers[m.Session]
-	delete(j.newcomers, m.Session)
+	n := j.handshakes[m.Session]
+	delete(j.handshakes, m.Session)
 	switch {
 	case n.outcome != nil:
 		n.outcome <- n.peer.onWelcome(m)
@@ -113,7 +113,7 @@ func (j *job) screen(session srcp.Session, from netip.AddrPort) {
 		if j.sleep(j.peerTimeout) {
 			j.mu.Lock()
 			defer j.mu.Unlock()
-			if j.sessions[session] == nil && j.newcomers[session].peer == nil {
+			if j.sessions[session] == nil && j.handshakes[session].peer == nil {
 				session.Abort(notARank)
 			}
 		}
@@ -146,7 +146,7 @@ func (j *job) onHello(m *srcp.Message) bool {
 	if m.Session.TLS() == nil {
 		p.welcome(m.Session)
 	} else {
-		j.newcomers[m.Session] = newcomer{peer: p}
+		j.handshakes[m.Session] = handshake{peer: p}
 		go p.verify(m.Session, p.certifiedAddress(m.Session))
 	}
 	return true
@@ -171,8 +171,8 @@ func (p *peer) verify(session srcp.Session, name string) {
 	err := session.VerifyServer(j.ctx, name)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	alive := j.newcomers[session].peer == p
-	delete(j.newcomers, session)
+	alive := j.handshakes[session].peer == p
+	delete(j.handshakes, session)
 	if err != nil {
 		p.refusal = err
 	}

@@ -21,7 +21,7 @@ func (j *job) dispatch(m *srcp.Message) {
 	p := j.sessions[m.Session]
 	switch {
 	case p == nil:
-		j.meet(m)
+		j.onHandshake(m)
 	case m.Event == srcp.EventOpened:
 	case m.Event != srcp.EventData:
 		p.onEnded(m.Err)
@@ -79,8 +79,8 @@ func (p *peer) onTreeFrame(h *header, payload []byte) error {
 	switch down := p == j.parent; {
 	case !j.isNeighbour(p):
 		return errBadFrame
-	case h.kind == frameCall && 0 <= h.source && h.source < h.tag && int(h.tag) < len(j.peers):
-		j.relayCall(int(h.source), int(h.tag))
+	case h.kind == frameConnect && 0 <= h.source && h.source < h.tag && int(h.tag) < len(j.peers):
+		j.relayConnect(int(h.source), int(h.tag))
 	case h.kind == frameReady && !down:
 		j.readies++
 	case h.kind == frameProceed && down:
@@ -132,7 +132,7 @@ func (a *arrival) deliver(r *Request) {
 		a.answer(frameSkip)
 	default:
 		r.bytes = r.bytes[:a.size]
-		p.receiving, p.job.inflow = append(p.receiving, r), p
+		p.receiving, p.job.likelySender = append(p.receiving, r), p
 		a.answer(frameAccept)
 		return
 	}
@@ -158,6 +158,7 @@ func (e *envelope) check(buf elements) error {
 	return nil
 }
 
+// repay notes room that has become free, and tells the peer once that is worth a frame.
 func (p *peer) repay(credit int) {
 	// After our goodbye the peer may be gone. It can always make offers instead.
 	if p.owed += credit; p.owed >= p.job.window/4 && !p.saidGoodbye {
@@ -181,7 +182,7 @@ func (p *peer) onBody(part []byte) error {
 	if &room[0] != &part[0] {
 		copy(room, part)
 	}
-	p.job.inflow, p.receiving[0].bytes = p, room[len(part):]
+	p.job.likelySender, p.receiving[0].bytes = p, room[len(part):]
 	if len(part) == len(room) {
 		p.sendFrame(header{kind: frameDone}, nil)
 		pop(&p.receiving).complete(nil)

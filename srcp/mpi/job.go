@@ -33,9 +33,9 @@ type job struct {
 	peers    []peer
 	sessions map[srcp.Session]*peer
 	// links is the peers that are in use, of which opening have no session yet.
-	links     []*peer
-	opening   int
-	newcomers map[srcp.Session]newcomer
+	links      []*peer
+	opening    int
+	handshakes map[srcp.Session]handshake
 	// routes has the address that last worked for each host.
 	routes map[int]netip.Addr
 	controlTree
@@ -59,7 +59,7 @@ type job struct {
 	// finalising is set by Finalize, and err once the job is over for any reason.
 	finalising bool
 	err        error
-	// unreceived counts the messages that Finalize has discarded, of which first is one.
+	// unreceived counts the messages that Finalize has discarded, and firstUnreceived is the first.
 	unreceived      int
 	firstUnreceived Status
 }
@@ -75,7 +75,7 @@ func newJob(endpoint *srcp.Endpoint, rank int, wiring rendezvous.Wiring, network
 	j := &job{
 		endpoint: endpoint, rank: rank, peers: make([]peer, size), sessions: map[srcp.Session]*peer{},
 		wiring: wiring, logger: network.Logger, peerTimeout: cmp.Or(network.PeerTimeout, srcp.DefaultPeerTimeout),
-		newcomers: map[srcp.Session]newcomer{}, routes: map[int]netip.Addr{},
+		handshakes: map[srcp.Session]handshake{}, routes: map[int]netip.Addr{},
 		matcher: matcher{unexpected: index[arrival]{}, posted: index[Request]{}},
 		frame:   make([]byte, minPiece), window: min(max(totalWindow/size, leastWindow), mostWindow),
 	}
@@ -83,13 +83,14 @@ func newJob(endpoint *srcp.Endpoint, rank int, wiring rendezvous.Wiring, network
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	j.readContext, j.interrupt = context.WithCancel(j.ctx)
 	j.buffer = make([]byte, maxPiece)
-	j.alarm = time.AfterFunc(time.Hour, j.standIn)
-	j.alarm.Stop()
+	// A timer cannot be made without starting it.
+	j.readTimer = time.AfterFunc(time.Hour, j.readInBackground)
+	j.readTimer.Stop()
 	for i := range j.peers {
 		j.peers[i] = peer{job: j, rank: i, host: wiring.Hosts[i], outbound: outbound{credit: j.window, offerLimit: maxOffers}}
 		j.peers[i].offersAllowed = maxOffers
 	}
-	j.plantTree()
+	j.buildTree()
 	return j
 }
 

@@ -41,9 +41,9 @@ func (p *peer) connect() {
 	if p.markUsed(); p.rank <= j.rank {
 		go p.dial()
 	} else if !j.isNeighbour(p) {
-		j.relayCall(j.rank, p.rank)
+		j.relayConnect(j.rank, p.rank)
 	}
-	j.leave()
+	j.armReadTimer()
 }
 
 func (p *peer) markUsed() {

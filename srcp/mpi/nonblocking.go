@@ -67,7 +67,7 @@ func (k *collective[T]) start(err error) *Request {
 	if c.schedules = append(c.schedules, s); len(c.schedules) == 1 && !c.advance() {
 		j.scheduled = append(j.scheduled, c)
 	}
-	j.leave()
+	j.armReadTimer()
 	return s.request
 }
 

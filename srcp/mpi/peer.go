@@ -104,8 +104,8 @@ func (p *peer) emptyOutbox() {
 	j.changed.Broadcast()
 }
 
-// impatient makes a call report whether it would have to wait.
-var impatient = func() context.Context {
+// cancelled is a context that has ended. A call that gets it reports whether it would have to wait.
+var cancelled = func() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return ctx
@@ -113,7 +113,7 @@ var impatient = func() context.Context {
 
 // awaitSent returns once all that was sent to the peer is on the wire, or the job or ctx is over.
 func (p *peer) awaitSent(ctx context.Context) error {
-	if len(p.outbox) == 0 && p.state == linkOpen && !p.broken && p.session.AwaitSent(impatient) == nil {
+	if len(p.outbox) == 0 && p.state == linkOpen && !p.broken && p.session.AwaitSent(cancelled) == nil {
 		return nil
 	}
 	j := p.job
@@ -128,7 +128,7 @@ func (p *peer) awaitSent(ctx context.Context) error {
 	defer j.wakeAfter(ctx)()
 	// The peer may be here too, and have room only when one of us reads.
 	j.outstanding++
-	j.leave()
+	j.armReadTimer()
 	for len(p.outbox) > 0 && ctx.Err() == nil {
 		j.changed.Wait()
 	}

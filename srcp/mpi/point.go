@@ -53,7 +53,12 @@ func Isend[T any](c *Comm, data []T, to, tag int) *Request {
 	if err = cmp.Or(err, c.checkSend(to, tag)); err != nil {
 		return finished(err)
 	}
-	return c.send(c.space, e, to, tag)
+	c.job.mu.Lock()
+	defer c.job.mu.Unlock()
+	c.readCredit(len(e.bytes), to)
+	r := c.startSend(c.space, e, to, tag)
+	c.job.armReadTimer()
+	return r
 }
 
 // Irecv starts a Recv, and never waits. The Request reports any error.
@@ -62,7 +67,11 @@ func Irecv[T any](c *Comm, buf []T, from, tag int) *Request {
 	if err = cmp.Or(err, c.checkReceive(from, tag)); err != nil {
 		return finished(err)
 	}
-	return c.receive(c.space, e, from, tag)
+	c.job.mu.Lock()
+	defer c.job.mu.Unlock()
+	r := c.startReceive(c.space, e, from, tag)
+	c.job.armReadTimer()
+	return r
 }
 
 // Sendrecv sends and receives at once, so a ring of ranks can all call it. data and buf must
@@ -73,7 +82,14 @@ func Sendrecv[S, R any](c *Comm, data []S, to, sendTag int, buf []R, from, recvT
 	if err := cmp.Or(outErr, inErr, c.checkSend(to, sendTag), c.checkReceive(from, recvTag)); err != nil {
 		return noMessage, err
 	}
-	return c.exchange(c.space, out, to, sendTag, in, from, recvTag)
+	c.job.mu.Lock()
+	defer c.job.mu.Unlock()
+	// The send comes first, since that is what the other rank is waiting for.
+	c.readCredit(len(out.bytes), to)
+	sending := c.startSend(c.space, out, to, sendTag)
+	status, err := c.startReceive(c.space, in, from, recvTag).finish()
+	_, sendErr := sending.finish()
+	return status, cmp.Or(err, sendErr)
 }
 
 // Probe waits for a message, and describes it without receiving it.
@@ -108,7 +124,7 @@ func (c *Comm) probe(ctx context.Context, from, tag int, block bool) (Status, bo
 		probe := &Request{comm: c, pattern: key, awaited: 1}
 		j.probes = append(j.probes, probe)
 		ended := j.awaitContext(ctx, func() bool {
-			a, err = j.unexpected.oldest(key), c.silence(key.source)
+			a, err = j.unexpected.oldest(key), c.checkSource(key.source)
 			return a != nil || err != nil
 		})
 		j.probes = slices.DeleteFunc(j.probes, func(r *Request) bool { return r == probe })
@@ -146,17 +162,6 @@ func (c *Comm) checkReceive(from, tag int) error {
 	return c.checkSend(NoRank, tag)
 }
 
-// send, receive and exchange take the lock.
-func (c *Comm) send(s space, data elements, to, tag int) *Request {
-	j := c.job
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	c.readCredit(len(data.bytes), to)
-	r := c.startSend(s, data, to, tag)
-	j.leave()
-	return r
-}
-
 // readCredit looks for room for a small message, since a rank that only sends has not read its credit.
 func (c *Comm) readCredit(size, to int) {
 	if to == NoRank || size > maxPayload {
@@ -178,15 +183,6 @@ func (c *Comm) startSend(s space, data elements, to, tag int) *Request {
 	return r
 }
 
-func (c *Comm) receive(s space, buf elements, from, tag int) *Request {
-	j := c.job
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	r := c.startReceive(s, buf, from, tag)
-	j.leave()
-	return r
-}
-
 func (c *Comm) startReceive(s space, buf elements, from, tag int) *Request {
 	if from == NoRank {
 		return finished(c.job.usable())
@@ -198,18 +194,7 @@ func (c *Comm) startReceive(s space, buf elements, from, tag int) *Request {
 	return r
 }
 
-// exchange sends first, since that is what the other rank is waiting for.
-func (c *Comm) exchange(s space, data elements, to, sendTag int, buf elements, from, recvTag int) (Status, error) {
-	c.job.mu.Lock()
-	defer c.job.mu.Unlock()
-	c.readCredit(len(data.bytes), to)
-	sending := c.startSend(s, data, to, sendTag)
-	status, err := c.startReceive(s, buf, from, recvTag).finish()
-	_, sendErr := sending.finish()
-	return status, cmp.Or(err, sendErr)
-}
-
-// newRequest returns one that is over if nothing can start.
+// newRequest returns a request that has already failed if the job is over or finalising.
 func (c *Comm) newRequest(e elements, key pattern) *Request {
 	if err := c.job.usable(); err != nil {
 		return finished(err)

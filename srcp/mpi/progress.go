@@ -9,18 +9,18 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// How long the endpoint goes unread before a stand-in takes over. Each wake-up, and each
+// How long the endpoint goes unread before a background goroutine takes over. Each wake-up, and each
 // hand-over back, costs a few round trips.
 const (
-	// busyAbsence applies while operations are under way, since other ranks wait for them.
-	busyAbsence = time.Millisecond
-	// idleAbsence only bounds how long a rank that computes holds up credit and bad news.
-	idleAbsence = 20 * time.Millisecond
+	// busyReadDelay applies while operations are under way, since other ranks wait for them.
+	busyReadDelay = time.Millisecond
+	// idleReadDelay only bounds how long a rank that computes holds up credit and bad news.
+	idleReadDelay = 20 * time.Millisecond
 )
 
 // progress decides who reads the endpoint. That is one of the calls that wait, so that a
 // reply reaches its caller without a hand-over. While the program computes, a timer's
-// goroutine stands in.
+// goroutine reads in the background.
 type progress struct {
 	// reading is set while someone is in the endpoint. Only they use buffer.
 	reading bool
@@ -28,8 +28,8 @@ type progress struct {
 	// readContext ends to get the reader out of the endpoint.
 	readContext context.Context
 	interrupt   context.CancelFunc
-	// inflow is the peer most likely to send the next piece.
-	inflow *peer
+	// likelySender is the peer most likely to send the next piece.
+	likelySender *peer
 	// waiters counts the calls that wait for the reader. wanted is set by one that could not.
 	waiters int
 	wanted  bool
@@ -42,10 +42,10 @@ type progress struct {
 	outstanding int
 	spare       spareRequests
 
-	alarm *time.Timer
-	// absence is what alarm was set to, or zero. visited is set if a call has read since.
-	absence time.Duration
-	visited bool
+	readTimer *time.Timer
+	// readDelay is what readTimer was set to, or zero. visited is set if a call has read since.
+	readDelay time.Duration
+	visited   bool
 }
 
 // await returns once done reports true, or with the error that has ended the job. By then
@@ -57,7 +57,7 @@ func (j *job) await(done func() bool) (err error) {
 		err = j.readUntil(done)
 		j.blocked--
 	}
-	j.leave()
+	j.armReadTimer()
 	return err
 }
 
@@ -114,16 +114,16 @@ func (j *job) poll(done func() bool) {
 			break
 		}
 	}
-	j.leave()
+	j.armReadTimer()
 }
 
 // read handles the next message or event, and reports whether there was one. It releases
 // the lock meanwhile.
 func (j *job) read(block bool) bool {
 	buffer := j.buffer
-	if j.inflow != nil {
-		// A wrong guess only soils bytes that the right piece will overwrite.
-		if room := j.inflow.room(); len(room) >= minPiece {
+	if j.likelySender != nil {
+		// If another peer's message comes first, it lands in bytes that the right piece will overwrite.
+		if room := j.likelySender.room(); len(room) >= minPiece {
 			buffer = room
 		}
 	}
@@ -158,27 +158,27 @@ func (j *job) receive(ctx context.Context, buffer []byte, block bool) (srcp.Mess
 	return j.endpoint.TryRecv(buffer)
 }
 
-// leave makes sure that someone will read if the program does not come back.
-func (j *job) leave() {
-	absence := idleAbsence
+// armReadTimer sets the timer for reading in the background, in case the program makes no further call soon.
+func (j *job) armReadTimer() {
+	readDelay := idleReadDelay
 	if j.outstanding > 0 {
-		absence = busyAbsence
+		readDelay = busyReadDelay
 	}
-	if !j.reading && j.err == nil && (j.absence == 0 || absence < j.absence) {
-		j.absence, j.visited = absence, false
-		j.alarm.Reset(absence)
+	if !j.reading && j.err == nil && (j.readDelay == 0 || readDelay < j.readDelay) {
+		j.readDelay, j.visited = readDelay, false
+		j.readTimer.Reset(readDelay)
 	}
 }
 
-// standIn reads until a call wants to. It takes the lock.
-func (j *job) standIn() {
+// readInBackground reads until a call wants to. It takes the lock.
+func (j *job) readInBackground() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.absence = 0
+	j.readDelay = 0
 	if !j.visited {
 		for j.wanted = false; !j.reading && j.waiters == 0 && !j.wanted && j.err == nil; {
 			j.read(true)
 		}
 	}
-	j.leave()
+	j.armReadTimer()
 }

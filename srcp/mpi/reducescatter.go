@@ -7,14 +7,14 @@ import "math/bits"
 // counts. data must be as long as their sum, and result, which may be part of it, as the block.
 func ReduceScatter[T any](c *Comm, data, result []T, counts []int, op Op[T]) error {
 	k := begin[T](c, callReduceScatter, 0)
-	whole := k.cut(callReduceScatter, "data", data, "counts", counts)
+	whole := k.cut("data", data, "counts", counts)
 	if k.err != nil || !k.need("result", result, counts[c.rank]) {
 		return k.err
 	} else if op == nil {
 		return errNoOp
 	}
 
-	// As in Allreduce, the first ranks pair up, and the odd one of each plays for both.
+	// As in Allreduce, the first ranks pair up, and the odd one of each pair takes part for both.
 	rounds := bits.Len(uint(c.Size())) - 1
 	players := 1 << rounds
 	pairs := c.Size() - players
@@ -41,9 +41,8 @@ func ReduceScatter[T any](c *Comm, data, result []T, counts []int, op Op[T]) err
 			theirs = make([]T, len(kept))
 		}
 		k.compareCounts(whole.counts, to, whole.counts, from)
-		if k.swap(given, to, theirs[:len(kept)], from); k.err == nil {
-			op.combine(kept, theirs, from < c.rank)
-		}
+		k.swap(given, to, theirs[:len(kept)], from)
+		k.combine(op, kept, theirs, from < c.rank)
 	}
 	if paired {
 		fold(nil, NoRank, ours.all, c.rank-1)

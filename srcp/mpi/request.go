@@ -46,10 +46,10 @@ func (r *Request) complete(err error) {
 	r.comm.job.outstanding--
 }
 
-// over first fails a receive that no rank is left to satisfy.
+// over reports whether the request is done. First it fails a receive that no rank is left to satisfy.
 func (r *Request) over() bool {
 	if !r.done && r.entry.item != nil {
-		if err := r.comm.silence(r.source); err != nil {
+		if err := r.comm.checkSource(r.source); err != nil {
 			r.comm.job.posted.remove(&r.entry)
 			r.complete(err)
 		}

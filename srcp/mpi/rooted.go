@@ -73,9 +73,8 @@ func Reduce[T any](c *Comm, data, result []T, op Op[T], root int) error {
 		data = slices.Clone(data)
 	}
 	for _, child := range slices.Backward(children) {
-		if k.take(theirs, child.head); k.err == nil {
-			op.combine(data, theirs, child.head < c.rank)
-		}
+		k.take(theirs, child.head)
+		k.combine(op, data, theirs, child.head < c.rank)
 	}
 	k.give(data, parent)
 	return k.err

@@ -6,7 +6,7 @@ import "slices"
 // counts and all, which must be as long as their sum.
 func Gatherv[T any](c *Comm, data, all []T, counts []int, root int) error {
 	k := begin[T](c, callGatherv, root)
-	whole := k.cutAtRoot(callGatherv, all, counts, "data", data, root)
+	whole := k.cutAtRoot(all, counts, "data", data, root)
 	if k.err != nil {
 		return k.err
 	}
@@ -38,7 +38,7 @@ func Gatherv[T any](c *Comm, data, all []T, counts []int, root int) error {
 // be that long. Only root uses counts and all, which must be as long as their sum.
 func Scatterv[T any](c *Comm, all []T, counts []int, buf []T, root int) error {
 	k := begin[T](c, callScatterv, root)
-	whole := k.cutAtRoot(callScatterv, all, counts, "buf", buf, root)
+	whole := k.cutAtRoot(all, counts, "buf", buf, root)
 	if k.err != nil {
 		return k.err
 	}
@@ -68,9 +68,9 @@ func Scatterv[T any](c *Comm, all []T, counts []int, buf []T, root int) error {
 }
 
 // cutAtRoot checks root's arguments, of which own is its block. Other ranks get no blocks.
-func (k *collective[T]) cutAtRoot(kind call, all []T, counts []int, ownName string, own []T, root int) (whole blocks[T]) {
+func (k *collective[T]) cutAtRoot(all []T, counts []int, ownName string, own []T, root int) (whole blocks[T]) {
 	if k.err == nil && k.rank == root {
-		if whole = k.cut(kind, "all", all, "counts", counts); k.err == nil {
+		if whole = k.cut("all", all, "counts", counts); k.err == nil {
 			k.need(ownName, own, counts[root])
 		}
 	}

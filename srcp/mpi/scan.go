@@ -36,8 +36,8 @@ func Exscan[T any](c *Comm, data, result []T, op Op[T]) error {
 func (k *collective[T]) scan(first int, ours, theirs []T, op Op[T]) {
 	for distance := 1; distance < k.Size()-first; distance *= 2 {
 		from := k.along(-distance, first)
-		if k.swap(ours, k.along(distance, first), theirs, from); k.err == nil && from != NoRank {
-			op.combine(ours, theirs, true)
+		if k.swap(ours, k.along(distance, first), theirs, from); from != NoRank {
+			k.combine(op, ours, theirs, true)
 		}
 	}
 }

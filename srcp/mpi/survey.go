@@ -121,7 +121,7 @@ func (j *job) finishSurvey() {
 		s.last, s.repeats = s.sum, 0
 	default:
 		if s.repeats++; s.question == askWaits {
-			j.judge(s.waits, s.repeats >= warnAfter)
+			j.onDeadlock(s.waits, s.repeats >= warnAfter)
 		}
 	}
 }

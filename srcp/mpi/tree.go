@@ -24,7 +24,7 @@ const (
 	stageFinalised
 )
 
-func (j *job) plantTree() {
+func (j *job) buildTree() {
 	if j.rank > 0 {
 		j.parent = &j.peers[j.rank&(j.rank-1)]
 	}
@@ -35,8 +35,8 @@ func (j *job) plantTree() {
 
 func (j *job) isNeighbour(p *peer) bool { return p == j.parent || slices.Contains(j.children, p) }
 
-// relayCall passes on one rank's wish that a higher one should open their link.
-func (j *job) relayCall(from, to int) {
+// relayConnect passes on one rank's wish that a higher one should open their link.
+func (j *job) relayConnect(from, to int) {
 	if to == j.rank {
 		j.peers[from].connect()
 		return
@@ -45,7 +45,7 @@ func (j *job) relayCall(from, to int) {
 	if child := bits.Len(uint(to-j.rank)) - 1; to > j.rank && child < len(j.children) {
 		next = j.children[child]
 	}
-	next.sendFrame(header{kind: frameCall, envelope: envelope{pattern: pattern{source: int32(from), tag: int32(to)}}}, nil)
+	next.sendFrame(header{kind: frameConnect, envelope: envelope{pattern: pattern{source: int32(from), tag: int32(to)}}}, nil)
 }
 
 // reach returns once every rank has come to the stage.

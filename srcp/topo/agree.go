@@ -12,6 +12,7 @@ import (
 	"github.com/srcp/srcp/srcp/mpi"
 )
 
+// maxFingerprint is the size of the array in which ranks compare their fingerprints.
 const maxFingerprint = 64
 
 // fingerprint is a short text that is the same for layouts that wire ranks alike. It leaves

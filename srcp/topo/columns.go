@@ -77,7 +77,7 @@ func nodeColumns(names []string) (from, to int, found bool) {
 	names = names[:min(len(names), maxHeadings)]
 	for from = range names {
 		for to = range names {
-			if headings.MatchString(names[from] + " " + names[to]) {
+			if nodeHeadings.MatchString(names[from] + " " + names[to]) {
 				return from, to, true
 			}
 		}

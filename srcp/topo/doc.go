@@ -36,10 +36,10 @@
 // Spaces, tabs, commas or semicolons part the two nodes, or one of --, ->, <-> and a lone -,
 // which may also form chains. 0-1 is an edge, but a-b alone on a line is refused, unless an
 // edge shows it to be a name. A name needs double quotes unless it is of letters, digits and
-// _ . - : / @ +. A third column is refused. A first line of usual headings, such as
-// "source,target" or "from to", is skipped unless they are nodes elsewhere. What looks like a slip
-// is refused too: a lone node beside an empty cell, and names that differ only in case, in
-// Unicode form or by a final full stop.
+// _ . - : / @ +. Further columns, such as a weight, are ignored if they are numbers or have
+// headings. A first line of usual headings, such as "source,target" or "from to", is skipped
+// unless they are nodes elsewhere. Likely typing mistakes are refused: a lone node beside an
+// empty cell, and names that differ only in case, in Unicode form or by a final full stop.
 //
 // A file is in Graphviz's DOT if it starts as DOT does, or is named *.dot or *.gv. It holds one
 // graph or digraph. Ports and attributes are ignored. A subgraph at the end of an edge stands

@@ -19,6 +19,7 @@ import (
 	"github.com/srcp/srcp/internal/parallel/launcher"
 )
 
+// maxGraphFile holds about a hundred edges for each rank of the largest job, and is still read quickly.
 const maxGraphFile = 4 << 20
 
 // mistake describes a fault in a graph file. With the file's name in front, it is in the form

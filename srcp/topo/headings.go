@@ -6,11 +6,12 @@ import (
 	"strings"
 )
 
-var headings = regexp.MustCompile(`(?i)^((source|src|from|origin|parent)(_?(node|id|rank))? (target|dst|dest|destination|to|child)(_?(node|id|rank))?` +
+// nodeHeadings matches the usual headings of an edge's two columns, with a space between them.
+var nodeHeadings = regexp.MustCompile(`(?i)^((source|src|from|origin|parent)(_?(node|id|rank))? (target|dst|dest|destination|to|child)(_?(node|id|rank))?` +
 	`|(node|vertex|rank|id)_?[1a] (node|vertex|rank|id)_?[2b]|(node|rank) neighbou?r)$`)
 
 func (r *row) looksLikeHeadings() bool {
-	return len(r.names) == 2 && (headings.MatchString(r.names[0]+" "+r.names[1]) || headings.MatchString(r.names[1]+" "+r.names[0]))
+	return len(r.names) == 2 && (nodeHeadings.MatchString(r.names[0]+" "+r.names[1]) || nodeHeadings.MatchString(r.names[1]+" "+r.names[0]))
 }
 
 // dropHeadings leaves out a row such as "source,target", unless another shows those to be nodes.

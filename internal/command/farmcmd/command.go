@@ -61,7 +61,7 @@ func (c *command) run(ctx context.Context, chunk farm.Chunk, out io.Writer) erro
 	if child.stdin != nil {
 		go writeInputs(child.stdin, chunk)
 	}
-	stderr := complaints{to: c.stderr}
+	stderr := stderrTail{to: c.stderr}
 	var stdoutOpen, outputOpen sync.WaitGroup
 	stdoutOpen.Go(func() {
 		if err := pump(out, child.stdout); err != nil {

@@ -19,6 +19,7 @@ import (
 )
 
 const (
+	// These are far past any use, and only catch a mistyped number.
 	maxAttempts = 1000
 	maxQuorum   = 1 << 20
 	// maxQuote is how many characters of a line are shown in a message.

@@ -50,20 +50,20 @@ func pump(to io.Writer, from io.Reader) error {
 // maxTail is about as much of a reason as the coordinator keeps.
 const maxTail = 900
 
-// complaints passes on a command's standard error, and remembers the end of it.
-type complaints struct {
+// stderrTail passes on a command's standard error, and remembers the end of it.
+type stderrTail struct {
 	to   io.Writer
 	tail []byte
 }
 
-func (c *complaints) Write(b []byte) (int, error) {
+func (c *stderrTail) Write(b []byte) (int, error) {
 	_, _ = c.to.Write(b) // A lost log is not the chunk's failure.
 	c.tail = append(c.tail, b...)
 	c.tail = c.tail[max(0, len(c.tail)-maxTail):]
 	return len(b), nil
 }
 
-func (c *complaints) lastLine() string {
+func (c *stderrTail) lastLine() string {
 	text := bytes.TrimSpace(c.tail)
 	return string(text[bytes.LastIndexAny(text, "\r\n")+1:])
 }

@@ -14,8 +14,8 @@ type pauseNotices struct {
 	// reason is empty while the worker runs. told is set once this pause has been announced.
 	reason string
 	told   bool
-	// hushed is set for noticeInterval after each announcement.
-	hushed bool
+	// suppressed is set for noticeInterval after each announcement.
+	suppressed bool
 }
 
 func (n *pauseNotices) tell(reason string) {
@@ -29,15 +29,15 @@ func (n *pauseNotices) tell(reason string) {
 }
 
 func (n *pauseNotices) announceLocked() {
-	if n.reason == "" || n.told || n.hushed {
+	if n.reason == "" || n.told || n.suppressed {
 		return
 	}
-	n.told, n.hushed = true, true
+	n.told, n.suppressed = true, true
 	say("pausing: %s", n.reason)
 	time.AfterFunc(noticeInterval, func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		n.hushed = false
+		n.suppressed = false
 		n.announceLocked()
 	})
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // exitGrace is how long the process may take to end after a signal. It outlasts killGrace, and the
-// farewell to workers.
+// time that workers get to hear that the job is over.
 const exitGrace = 5 * time.Second
 
 // interruptible returns a context that a signal ends. The process then exits even if it is stuck, as

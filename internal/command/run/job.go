@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// lastWords is how long the other ranks have, after one fails, to print their own errors.
-	lastWords = time.Second
+	// errorTime is how long the other ranks have, after one fails, to print their own errors.
+	errorTime = time.Second
 	// grace is the time from SIGTERM to SIGKILL.
 	grace = 2 * time.Second
 	// saveTime is the same for a SIGTERM that srcprun passes on. It is what Slurm and Kubernetes allow a program to save its work.
@@ -110,7 +110,7 @@ func (j *job) supervise() {
 			return
 		}
 		if running == 0 && j.terminate != nil {
-			j.terminateAll() // No rank is left to have last words.
+			j.terminateAll() // No rank is left to print an error.
 		}
 		if orphans {
 			poll = time.After(groupPoll)
@@ -120,7 +120,7 @@ func (j *job) supervise() {
 			running--
 			r.ended = true
 			j.reclaimTerminal(r)
-			j.judge(r)
+			j.noteExit(r)
 			j.server.Exited(r.number)
 		case s := <-j.stops:
 			j.onStop(s)

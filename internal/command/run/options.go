@@ -87,13 +87,7 @@ func (o *options) setTopology(spec string) (err error) {
 		return err
 	}
 	o.size = o.layout.Size()
-	if o.dryRun {
-		return nil
-	}
-	if o.size > launcher.MaxSize {
-		return fmt.Errorf("the topology has %d ranks, and a job at most %d", o.size, launcher.MaxSize)
-	}
-	if file, isGraph := strings.CutPrefix(o.layout.String(), "graph:"); isGraph {
+	if file, isGraph := strings.CutPrefix(o.layout.String(), "graph:"); isGraph && !o.dryRun {
 		return checkRereadable(file)
 	}
 	return nil

@@ -15,8 +15,8 @@ const (
 	readSize = 32 << 10
 	// maxPipe is the most that Linux lets a user's pipe hold.
 	maxPipe = 1 << 20
-	// stragglers is how long the ranks' children may go on writing after the job.
-	stragglers = 500 * time.Millisecond
+	// drainTime is how long the ranks' children may go on writing after the job.
+	drainTime = 500 * time.Millisecond
 )
 
 // output carries what the ranks write to srcprun's standard output and error.
@@ -86,7 +86,7 @@ func copyPipe(to *stream, pipe *os.File) {
 // drain returns once all that the ranks wrote is passed on. They must have ended.
 func (o *output) drain() {
 	for _, pipe := range o.pipes {
-		stopWaiting(pipe, stragglers)
+		stopWaiting(pipe, drainTime)
 	}
 	o.copying.Wait()
 }

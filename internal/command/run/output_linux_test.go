@@ -103,7 +103,7 @@ func TestSlowReaderLosesNothing(t *testing.T) {
 	p := script(t, 2, "yes | head -c 60000; echo done >&2")
 	r := p.pipeStdout()
 	await(t, "the ranks to end", func() bool { return p.stderr.String() == "done\ndone\n" })
-	time.Sleep(2 * stragglers)
+	time.Sleep(2 * drainTime)
 	text, err := io.ReadAll(r)
 	must(t, err)
 	equal(t, len(text), 120000)

@@ -29,18 +29,18 @@ func addressesOf(networks []netip.Prefix) (addrs []netip.Addr) {
 }
 
 // locate fills in where the ranks are. own is the server's addresses.
-func (w *Wiring) locate(guests map[int]*guest, own []netip.Addr) {
+func (w *Wiring) locate(applicants map[int]*applicant, own []netip.Addr) {
 	w.Addresses, w.ServerHost = map[int][]netip.Addr{}, -1
 	hosts := map[string]int{}
-	for rank := range len(guests) {
-		g := guests[rank]
+	for rank := range len(applicants) {
+		a := applicants[rank]
 		// Ranks of one host may come from different addresses, and those of several from one, through NAT.
-		keys := []string{fmt.Sprint(g.from, g.Addresses)}
-		local := g.from.IsLoopback() || slices.Contains(own, g.from)
+		keys := []string{fmt.Sprint(a.from, a.Addresses)}
+		local := a.from.IsLoopback() || slices.Contains(own, a.from)
 		if local {
 			keys = []string{"server"}
-		} else if slices.Contains(g.Addresses, g.from) {
-			keys = []string{g.from.String(), fmt.Sprint(g.Addresses)}
+		} else if slices.Contains(a.Addresses, a.from) {
+			keys = []string{a.from.String(), fmt.Sprint(a.Addresses)}
 		}
 		host := rank
 		for _, key := range keys {
@@ -55,9 +55,9 @@ func (w *Wiring) locate(guests map[int]*guest, own []netip.Addr) {
 			w.ServerHost = host
 		}
 		if len(w.Addresses[host]) == 0 {
-			w.Addresses[host] = g.Addresses[:min(len(g.Addresses), maxAddresses)]
+			w.Addresses[host] = a.Addresses[:min(len(a.Addresses), maxAddresses)]
 		}
-		w.Ranks, w.Hosts = append(w.Ranks, netip.AddrPortFrom(g.from, g.Port)), append(w.Hosts, host)
+		w.Ranks, w.Hosts = append(w.Ranks, netip.AddrPortFrom(a.from, a.Port)), append(w.Hosts, host)
 	}
 }
 

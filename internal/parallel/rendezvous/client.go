@@ -122,7 +122,7 @@ func (c *client) ask(ctx context.Context, attempt int) (answer reply, err error)
 		defer cancel()
 		_ = endpoint.Shutdown(ctx) // Any failure has been returned.
 	}()
-	// Patience counts from its arrival, so it is sent only once the server is there.
+	// The request's Timeout counts from its arrival, so it is sent only once the server is there.
 	if err := endpoint.Send(ctx, nil, to); err != nil {
 		return answer, err
 	}

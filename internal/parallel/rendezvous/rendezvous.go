@@ -1,7 +1,7 @@
 // Package rendezvous is the topology server and its client. The server gathers the ranks of
 // a job, checks that they agree, and gives each the addresses of all.
 //
-// A rank knocks with an empty message, and then sends one request and gets one reply,
+// A rank opens its session with an empty message, and then sends one request and gets one reply,
 // each a message of JSON. It reports an abort in the same way.
 package rendezvous
 
@@ -51,8 +51,8 @@ type request struct {
 	Addresses []netip.Addr `json:"addresses,omitempty"`
 	// ByteOrder matters because elements travel as they lie in memory.
 	ByteOrder string `json:"byte_order"`
-	// Patience is how much longer the rank will wait.
-	Patience time.Duration `json:"patience_ns"`
+	// Timeout is how much longer the rank will wait.
+	Timeout time.Duration `json:"patience_ns"`
 	// Abort is set by a rank that is not joining the job, but about to end it.
 	Abort bool `json:"abort,omitempty"`
 }

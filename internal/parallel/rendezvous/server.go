@@ -30,9 +30,9 @@ type Server struct {
 	stopped  chan struct{}
 
 	mu      sync.Mutex
-	waiting map[int]*guest
+	waiting map[int]*applicant
 	ranks   map[srcp.Session]int
-	// timer ends the wait at deadline, which is that of the least patient rank.
+	// timer ends the wait at deadline, which is the earliest of the ranks'.
 	timer    *time.Timer
 	deadline time.Time
 	// refusal, once set, is the answer to every rank. allTold is closed when as many
@@ -41,16 +41,17 @@ type Server struct {
 	told    int
 	allTold chan struct{}
 	// aborter is the first rank to report an abort since the job was last wired, or nil.
-	aborter *guest
+	aborter *applicant
 }
 
-type guest struct {
+// applicant is a rank that has sent its request.
+type applicant struct {
 	request
 	session srcp.Session
 	from    netip.Addr
 }
 
-// Listen starts the server of a job. Of network it uses the key, the IP version and the logger.
+// Listen starts the server of a job. Of network it uses the keys or certificates, the IP version and the logger.
 func Listen(address, job string, size int, network srcp.Config) (*Server, error) {
 	endpoint, err := srcp.Listen(address, control(network))
 	if err != nil {
@@ -58,7 +59,7 @@ func Listen(address, job string, size int, network srcp.Config) (*Server, error)
 	}
 	s := &Server{
 		endpoint: endpoint, job: job, size: size, stopped: make(chan struct{}),
-		waiting: map[int]*guest{}, ranks: map[srcp.Session]int{}, allTold: make(chan struct{}),
+		waiting: map[int]*applicant{}, ranks: map[srcp.Session]int{}, allTold: make(chan struct{}),
 	}
 	go s.serve()
 	return s, nil
@@ -125,62 +126,62 @@ func (s *Server) serve() {
 }
 
 func (s *Server) admit(m srcp.Message) {
-	g := &guest{session: m.Session, from: m.From.Addr()}
-	err := json.Unmarshal(m.Data, &g.request)
+	a := &applicant{session: m.Session, from: m.From.Addr()}
+	err := json.Unmarshal(m.Data, &a.request)
 	_, repeated := s.ranks[m.Session]
 	switch {
 	case len(m.Data) == 0:
-	case g.Version != version && g.Version != 0:
-		g.refuse(fmt.Sprintf("the server speaks version %d of the job protocol, and this program %d: build all with one release", version, g.Version))
-	case err != nil || g.Version == 0 || repeated:
+	case a.Version != version && a.Version != 0:
+		a.refuse(fmt.Sprintf("the server speaks version %d of the job protocol, and this program %d: build all with one release", version, a.Version))
+	case err != nil || a.Version == 0 || repeated:
 		m.Session.Abort("this is an SRCP topology server, and that was no request to it")
-	case subtle.ConstantTimeCompare([]byte(g.Job), []byte(s.job)) != 1:
+	case subtle.ConstantTimeCompare([]byte(a.Job), []byte(s.job)) != 1:
 		// The name is not given away, since srcprun's is a secret.
-		g.refuse("the server belongs to another job: give each job its own port in SRCP_SERVER, and its ranks one SRCP_JOB")
-	case g.Abort:
-		s.aborter = cmp.Or(s.aborter, g)
-		g.refuse("the job is over")
+		a.refuse("the server belongs to another job: give each job its own port in SRCP_SERVER, and its ranks one SRCP_JOB")
+	case a.Abort:
+		s.aborter = cmp.Or(s.aborter, a)
+		a.refuse("the job is over")
 	default:
-		if disagreement := s.disagreement(g); disagreement != "" {
+		if disagreement := s.disagreement(a); disagreement != "" {
 			s.refuseAll(disagreement)
 		}
-		s.enrol(g)
+		s.enrol(a)
 	}
 }
 
-func (s *Server) disagreement(g *guest) string {
-	if g.Size != s.size || g.Rank < 0 || g.Rank >= s.size {
-		return fmt.Sprintf("rank %d expects %d ranks, but the job has %d", g.Rank, g.Size, s.size)
+func (s *Server) disagreement(a *applicant) string {
+	if a.Size != s.size || a.Rank < 0 || a.Rank >= s.size {
+		return fmt.Sprintf("rank %d expects %d ranks, but the job has %d", a.Rank, a.Size, s.size)
 	}
-	if twin := s.waiting[g.Rank]; twin != nil {
-		return fmt.Sprintf("two processes are rank %d, at %v and at %v", g.Rank, twin.from, g.from)
+	if twin := s.waiting[a.Rank]; twin != nil {
+		return fmt.Sprintf("two processes are rank %d, at %v and at %v", a.Rank, twin.from, a.from)
 	}
 	// Those who wait agree, so any one speaks for all.
 	for _, other := range s.waiting {
-		if g.Topology != other.Topology {
-			return fmt.Sprintf("rank %d has the topology %q, but rank %d has %q", g.Rank, g.Topology, other.Rank, other.Topology)
+		if a.Topology != other.Topology {
+			return fmt.Sprintf("rank %d has the topology %q, but rank %d has %q", a.Rank, a.Topology, other.Rank, other.Topology)
 		}
-		if g.ByteOrder != other.ByteOrder {
-			return fmt.Sprintf("ranks %d and %d run on machines of different byte order", g.Rank, other.Rank)
+		if a.ByteOrder != other.ByteOrder {
+			return fmt.Sprintf("ranks %d and %d run on machines of different byte order", a.Rank, other.Rank)
 		}
 		break
 	}
 	return ""
 }
 
-func (s *Server) enrol(g *guest) {
+func (s *Server) enrol(a *applicant) {
 	if s.refusal != "" {
-		s.tell(g)
+		s.tell(a)
 		return
 	}
-	s.waiting[g.Rank], s.ranks[g.session] = g, g.Rank
+	s.waiting[a.Rank], s.ranks[a.session] = a, a.Rank
 	if len(s.waiting) == s.size {
 		s.wire()
-	} else if deadline := time.Now().Add(g.Patience); s.timer == nil {
-		s.deadline, s.timer = deadline, time.AfterFunc(g.Patience, s.expire)
+	} else if deadline := time.Now().Add(a.Timeout); s.timer == nil {
+		s.deadline, s.timer = deadline, time.AfterFunc(a.Timeout, s.expire)
 	} else if deadline.Before(s.deadline) {
 		s.deadline = deadline
-		s.timer.Reset(g.Patience)
+		s.timer.Reset(a.Timeout)
 	}
 }
 
@@ -189,8 +190,8 @@ func (s *Server) wire() {
 	wiring := Wiring{Token: rand.Text()}
 	wiring.locate(s.waiting, addressesOf(localNetworks()))
 	text := encode(reply{Wiring: wiring})
-	for _, g := range s.waiting {
-		g.send(text)
+	for _, a := range s.waiting {
+		a.send(text)
 	}
 	s.reset()
 }
@@ -214,14 +215,14 @@ func (s *Server) refuseAll(refusal string) {
 	if s.refusal == "" {
 		s.refusal = refusal
 	}
-	for _, g := range s.waiting {
-		s.tell(g)
+	for _, a := range s.waiting {
+		s.tell(a)
 	}
 	s.reset()
 }
 
-func (s *Server) tell(g *guest) {
-	g.refuse(s.refusal)
+func (s *Server) tell(a *applicant) {
+	a.refuse(s.refusal)
 	if s.told++; s.told == s.size {
 		close(s.allTold)
 	}
@@ -236,12 +237,12 @@ func (s *Server) reset() {
 	}
 }
 
-func (g *guest) refuse(refusal string) { g.send(encode(reply{Refusal: refusal})) }
+func (a *applicant) refuse(refusal string) { a.send(encode(reply{Refusal: refusal})) }
 
-func (g *guest) send(text []byte) {
+func (a *applicant) send(text []byte) {
 	ctx, cancel := context.WithTimeout(context.Background(), replyTime)
 	defer cancel()
-	_ = g.session.Send(ctx, text) // The other ranks name one that is gone.
+	_ = a.session.Send(ctx, text) // The other ranks name one that is gone.
 }
 
 func encode[T request | reply](message T) []byte {

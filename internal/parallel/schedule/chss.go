@@ -1,14 +1,14 @@
 package schedule
 
 const (
-	// caution is how many chunks a worker's share of the rest is cut into. The job then ends
+	// chunksPerShare is how many chunks a worker's share of the rest is cut into. The job then ends
 	// on time even if the worker becomes about that much slower.
-	caution = 6
-	// growth limits a chunk to a multiple of the last, whose speed may have been luck.
-	growth = 4
-	// worthwhile is how many times its quickest a chunk should take, so that a command
+	chunksPerShare = 6
+	// maxGrowth limits a chunk to a multiple of the last, whose speed may have been luck.
+	maxGrowth = 4
+	// minTimeFactor is how many times its quickest a chunk should take, so that a command
 	// that is slow to start is not started over and over at the end.
-	worthwhile = 4
+	minTimeFactor = 4
 )
 
 func chss(s *State, w *Worker) (int, Batch) {
@@ -20,8 +20,8 @@ func byPerformance(s *State, w *Worker, performance func(*Worker) float64) (item
 		return float64(s.Unit)
 	}
 	fair := share(s, w, performance) * float64(s.Remaining)
-	least := min(worthwhile*w.Quickest.Seconds()*w.Speed, fair/2)
-	return min(max(fair/caution, least), growth*float64(max(w.Last, s.Unit)))
+	least := min(minTimeFactor*w.Quickest.Seconds()*w.Speed, fair/2)
+	return min(max(fair/chunksPerShare, least), maxGrowth*float64(max(w.Last, s.Unit)))
 }
 
 func inUnits(s *State, items float64) int { return roundUp(items/float64(s.Unit)) * s.Unit }

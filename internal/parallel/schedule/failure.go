@@ -7,12 +7,12 @@ import (
 
 const (
 	// A worker that fails suspectAfter chunks in a row may itself be at fault. While others
-	// work, it sits out for firstBench, and twice as long after each further failure.
+	// work, it gets no chunk for firstBackoff, and twice as long after each further failure.
 	suspectAfter = 3
-	firstBench   = 100 * time.Millisecond
+	firstBackoff = 100 * time.Millisecond
 	maxDoublings = 10
-	// reprieve is how long a chunk that has failed is kept for a worker that is paused, or may be hung.
-	reprieve = time.Minute
+	// retryHold is how long a chunk that has failed is kept for a worker that is paused, or may be hung.
+	retryHold = time.Minute
 )
 
 // Failure is an item that has used up its attempts.
@@ -49,7 +49,7 @@ func (f *Farm) Fail(now time.Duration, w *Worker, reason string) Verdict {
 		return Ignored
 	}
 	w.failures++
-	// A copy that was raced out of turn says nothing new about the items.
+	// A second copy that ran where the items had already failed says nothing new about them.
 	outOfTurn := len(t.holders) > 0 && !f.mayTry(now, w, t)
 	if w.failedAt, t.failedAt = now, now; outOfTurn {
 		return Retried
@@ -101,11 +101,11 @@ func (f *Farm) mayTry(now time.Duration, w *Worker, t *task) bool {
 	}
 	return !slices.Contains(t.failedOn, w.Machine) || !slices.ContainsFunc(f.state.Workers, func(other *Worker) bool {
 		stalled := other.Paused || other.Unwanted()
-		return (!stalled || now-t.failedAt < reprieve) && !slices.Contains(t.failedOn, other.Machine)
+		return (!stalled || now-t.failedAt < retryHold) && !slices.Contains(t.failedOn, other.Machine)
 	})
 }
 
-func (f *Farm) benched(now time.Duration, w *Worker) bool {
-	return w.failures >= suspectAfter && now-w.failedAt < firstBench<<min(w.failures-suspectAfter, maxDoublings) &&
+func (f *Farm) backingOff(now time.Duration, w *Worker) bool {
+	return w.failures >= suspectAfter && now-w.failedAt < firstBackoff<<min(w.failures-suspectAfter, maxDoublings) &&
 		slices.ContainsFunc(f.state.Workers, func(other *Worker) bool { return other.Machine != w.Machine && other.failures < suspectAfter })
 }

@@ -37,8 +37,8 @@ type Farm struct {
 	failure *Failure
 	// horizon is the first item that is held back, or zero.
 	horizon int
-	// reportedBlind is set once a chunk has been called overdue while no speed was known.
-	reportedBlind bool
+	// reportedUnmeasured is set once a chunk has been called overdue while no speed was known.
+	reportedUnmeasured bool
 }
 
 type task struct {
@@ -108,7 +108,7 @@ func (f *Farm) Leave(w *Worker) {
 // any other call, and as time passes.
 func (f *Farm) Assign(now time.Duration, w *Worker) (Range, bool) {
 	s := &f.state
-	if w.Busy() || w.Paused || s.Issued == 0 && len(s.Workers) < f.config.Quorum || f.benched(now, w) {
+	if w.Busy() || w.Paused || s.Issued == 0 && len(s.Workers) < f.config.Quorum || f.backingOff(now, w) {
 		return Range{}, false
 	}
 	var t *task
@@ -118,7 +118,7 @@ func (f *Farm) Assign(now time.Duration, w *Worker) (Range, bool) {
 		return Range{}, false
 	}
 	t.holders = append(t.holders, w)
-	w.task, w.startedAt, w.startHeadroom, w.patience = t, now, w.Headroom, patience(t, w)
+	w.task, w.startedAt, w.startHeadroom, w.allowedTime = t, now, w.Headroom, allowedTime(t, w)
 	w.advanced, w.progressAt, w.trimAsked = 0, now, false
 	w.Chunks++
 	return t.Range, true

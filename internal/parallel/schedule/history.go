@@ -11,8 +11,8 @@ type history struct {
 	// advanced counts the items of the chunk that it has reported, the last at progressAt.
 	advanced   int
 	progressAt time.Duration
-	// patience is how long it may take from then.
-	patience    time.Duration
+	// allowedTime is how long it may take from then.
+	allowedTime time.Duration
 	trimAsked   bool
 	trimAskedAt time.Duration
 

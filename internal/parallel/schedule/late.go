@@ -1,28 +1,26 @@
 package schedule
 
-import (
-	"time"
-)
+import "time"
 
-// A chunk is late after lateness times what its worker's speed promised, plus grace. Each
-// further copy gets twice as long, since the items may simply be dear.
+// A chunk is late after lateFactor times what its worker's speed promised, plus grace. Each
+// further copy gets twice as long, since the items may simply be slow.
 const (
-	lateness = 3
-	grace    = time.Second
-	// blindPatience applies while no speed is known.
-	blindPatience = time.Minute
-	// noticeAfter keeps the user from hearing of every item that is a little dearer than the last.
+	lateFactor = 3
+	grace      = time.Second
+	// unmeasuredTime is allowed while no speed is known.
+	unmeasuredTime = time.Minute
+	// noticeAfter keeps the user from hearing of every item that is a little slower than the last.
 	noticeAfter = 5 * time.Second
 	// forever keeps a time from overflowing.
 	forever = 10 * 365 * 24 * time.Hour
 )
 
-// patience is zero if w has no speed.
-func patience(t *task, w *Worker) time.Duration {
+// allowedTime returns how long w may take over t before it is late, or zero if w's speed is unknown.
+func allowedTime(t *task, w *Worker) time.Duration {
 	if w.Speed == 0 {
 		return 0
 	}
-	return grace + time.Duration(min(lateness*float64(t.Len())/w.Speed, forever.Seconds())*float64(time.Second))
+	return grace + time.Duration(min(lateFactor*float64(t.Len())/w.Speed, forever.Seconds())*float64(time.Second))
 }
 
 // mayCopy bounds the copies of a chunk, so that an item that hangs everywhere leaves most workers free.
@@ -51,16 +49,16 @@ func (f *Farm) Overdue(now time.Duration, w *Worker) (items Range, waited time.D
 	if w.Itemwise {
 		judged.To = t.From + 1
 	}
-	allowed := patience(&judged, w)
+	allowed := allowedTime(&judged, w)
 	for i := 0; allowed == 0 && i < len(f.state.Workers); i++ {
-		allowed = patience(&judged, f.state.Workers[i])
+		allowed = allowedTime(&judged, f.state.Workers[i])
 	}
 	if allowed == 0 {
 		// All items may be this slow, so one notice is enough until some have finished.
-		if f.reportedBlind || waited < 2*noticeAfter {
+		if f.reportedUnmeasured || waited < 2*noticeAfter {
 			return Range{}, 0, false
 		}
-		f.reportedBlind = true
+		f.reportedUnmeasured = true
 	}
 	t.reportedLate = waited > allowed
 	return judged.Range, waited, t.reportedLate
@@ -77,15 +75,15 @@ func (f *Farm) late(now time.Duration, idle *Worker) (lowest *task) {
 			continue
 		}
 		// The holder may be hung, so one whose copy failed must try again in the end.
-		if now-t.failedAt < reprieve && !f.mayTry(now, idle, t) {
+		if now-t.failedAt < retryHold && !f.mayTry(now, idle, t) {
 			continue
 		}
-		allowed := w.patience
+		allowed := w.allowedTime
 		if allowed == 0 {
-			allowed = patience(t, idle)
+			allowed = allowedTime(t, idle)
 		}
 		if allowed == 0 {
-			allowed = blindPatience
+			allowed = unmeasuredTime
 		}
 		if (now-w.progressAt)>>(len(t.holders)-1) > allowed && (lowest == nil || t.From < lowest.From) {
 			lowest = t

@@ -18,7 +18,7 @@ func (f *Farm) Advance(now time.Duration, w *Worker, items int) (counts bool) {
 	}
 	t.keepFor(w)
 	t.From, t.reportedLate, t.barred = t.From+items, false, nil
-	w.progressAt, w.patience = now, patience(t, w)
+	w.progressAt, w.allowedTime = now, allowedTime(t, w)
 	return true
 }
 
@@ -31,7 +31,7 @@ func (f *Farm) Trim(w *Worker, end int) {
 	t.keepFor(w)
 	f.put(&task{Range: Range{end, t.To}})
 	t.To = end
-	w.patience = patience(t, w)
+	w.allowedTime = allowedTime(t, w)
 }
 
 // ShouldTrim reports, once for each chunk, that its worker should be asked to give back the items

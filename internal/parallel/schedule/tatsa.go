@@ -1,8 +1,8 @@
 package schedule
 
 const (
-	// comfort is the headroom, in degrees, below which a worker's share shrinks.
-	comfort = 5.0
+	// fullShareHeadroom is the headroom, in degrees, below which a worker's share shrinks.
+	fullShareHeadroom = 5.0
 	// leastWeight keeps a hot or nearly flat device from counting for nothing.
 	leastWeight = 0.25
 	// lookahead is the seconds over which a worker's trend is followed.
@@ -22,7 +22,7 @@ func fitness(w *Worker) float64 {
 	weight := func(part float64) float64 { return min(max(part, leastWeight), 1) }
 	fit := w.Speed
 	if w.HasSensor {
-		fit *= weight((w.Headroom - w.Heating*lookahead) / comfort)
+		fit *= weight((w.Headroom - w.Heating*lookahead) / fullShareHeadroom)
 	}
 	if w.OnBattery {
 		fit *= weight(w.Charge)

@@ -12,16 +12,16 @@ type Thermostat struct {
 	// from is the headroom when the rest began, and best the most since, at bestAt.
 	from, best float64
 	bestAt     time.Duration
-	// futileUntil follows a rest that cooled nothing.
-	futileUntil time.Duration
+	// noRestUntil follows a rest that cooled nothing.
+	noRestUntil time.Duration
 }
 
 const (
 	// margin is the degrees below its limit at which a worker rests. Any more would waste
 	// time, since a device sheds heat fastest when it is hottest.
 	margin = 0.3
-	// relief is the degrees that a rest must gain, so that rests are not too many.
-	relief = 0.5
+	// minCooling is the degrees that a rest must gain, so that rests are not too many.
+	minCooling = 0.5
 	// coolingTime is how long a rest may go without gaining any.
 	coolingTime = time.Minute
 )
@@ -40,13 +40,13 @@ func (t *Thermostat) Rest(now time.Duration, c Condition) bool {
 	switch {
 	case !t.resting:
 		t.from, t.best, t.bestAt = c.Headroom, c.Headroom, now
-		t.resting = c.Headroom-rise <= margin && now >= t.futileUntil
-	case c.Headroom >= max(margin, t.from)+relief:
+		t.resting = c.Headroom-rise <= margin && now >= t.noRestUntil
+	case c.Headroom >= max(margin, t.from)+minCooling:
 		t.resting = false
 	case c.Headroom > t.best:
 		t.best, t.bestAt = c.Headroom, now
 	case now-t.bestAt >= coolingTime:
-		t.resting, t.futileUntil = false, now+coolingTime
+		t.resting, t.noRestUntil = false, now+coolingTime
 	}
 	return t.resting
 }

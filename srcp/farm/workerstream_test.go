@@ -48,7 +48,7 @@ func TestAWorkerNoticesALossWhileItSendsWithAnOrderUnread(t *testing.T) {
 	_, err = conn.Read(make([]byte, 1))
 	check(err)
 	check(send(l, order{Drop: true}))
-	awaitHeard(conn)
+	awaitReceipt(conn)
 	_ = conn.Abort("goodbye")
 	if _, noticed := <-ended; !noticed {
 		t.Error("the worker never noticed that its coordinator had gone")

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// ledgerMemory is how many bytes of results wait for their turn in memory. The rest wait in a file.
-	ledgerMemory = 32 << 20
+	// reorderMemory is how many bytes of results wait for their turn in memory. The rest wait in a file.
+	reorderMemory = 32 << 20
 	// maxSpill is the size of that file at which no later items are handed out, unless it is the journal.
 	maxSpill = 4 << 30
 )
@@ -23,8 +23,8 @@ type entry struct {
 	failure *ItemError
 }
 
-// ledger puts results in order.
-type ledger struct {
+// reorderBuffer puts results in order.
+type reorderBuffer struct {
 	// next is the first item not yet delivered, and early holds the entries past it, by their first item.
 	next  int
 	early map[int]entry
@@ -37,15 +37,15 @@ type ledger struct {
 	spilled   int
 }
 
-func (l *ledger) add(e entry) {
-	if e.From != l.next && l.held+len(e.body) > ledgerMemory && e.body != nil && (e.stored.file != nil || l.store(&e)) {
+func (l *reorderBuffer) add(e entry) {
+	if e.From != l.next && l.held+len(e.body) > reorderMemory && e.body != nil && (e.stored.file != nil || l.store(&e)) {
 		e.body = nil
 	}
 	l.early[e.From], l.highest, l.held = e, max(l.highest, e.From), l.held+len(e.body)
 }
 
 // store writes an entry to the spill file. If it cannot, the entry stays in memory and horizon pushes back.
-func (l *ledger) store(e *entry) (ok bool) {
+func (l *reorderBuffer) store(e *entry) (ok bool) {
 	var err error
 	if l.spill == nil {
 		l.spill, err = newScratchFile()
@@ -61,15 +61,15 @@ func (l *ledger) store(e *entry) (ok bool) {
 }
 
 // horizon returns the item from which none should be handed out for want of room, or zero.
-func (l *ledger) horizon() int {
-	if l.held > ledgerMemory || l.spillSize > maxSpill {
+func (l *reorderBuffer) horizon() int {
+	if l.held > reorderMemory || l.spillSize > maxSpill {
 		return l.highest
 	}
 	return 0
 }
 
 // deliver passes on all that is in order.
-func (l *ledger) deliver(receive func(Result) error) error {
+func (l *reorderBuffer) deliver(receive func(Result) error) error {
 	for e, ok := l.early[l.next]; ok; e, ok = l.early[l.next] {
 		o, err := l.remove(e)
 		if err != nil {
@@ -86,7 +86,7 @@ func (l *ledger) deliver(receive func(Result) error) error {
 	return nil
 }
 
-func (l *ledger) remove(e entry) (o outcome, err error) {
+func (l *reorderBuffer) remove(e entry) (o outcome, err error) {
 	delete(l.early, e.From)
 	if l.held -= len(e.body); e.body == nil {
 		if e.body, err = e.stored.read(); err != nil {

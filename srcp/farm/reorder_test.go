@@ -10,10 +10,10 @@ import (
 )
 
 func TestEarlyResultsSpillOrPushBack(t *testing.T) {
-	const items, size = 6, ledgerMemory / 4
+	const items, size = 6, reorderMemory / 4
 	for folder, wantHorizon := range map[string]int{t.TempDir(): 0, t.TempDir() + "/missing": items - 1} {
 		t.Setenv("TMPDIR", folder)
-		l := ledger{early: map[int]entry{}}
+		l := reorderBuffer{early: map[int]entry{}}
 		add := func(item int) {
 			r := schedule.Range{From: item, To: item + 1}
 			l.add(entry{Range: r, body: encodeBody(outcome{r, [][]byte{bytes.Repeat([]byte{byte(item)}, size)}})})
