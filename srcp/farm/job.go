@@ -139,7 +139,7 @@ func (e *ItemError) Error() string {
 // ErrItemsFailed means that a job with KeepGoing has ended, and some of its Results had a Failure.
 var ErrItemsFailed = errors.New("some items have failed")
 
-const defaultAttempts, defaultCopies = 3, 2
+const defaultAttempts = 3
 
 func (j *Job) plan() (schedule.Schedule, error) {
 	switch {
@@ -153,7 +153,6 @@ func (j *Job) plan() (schedule.Schedule, error) {
 		return schedule.Schedule{}, fmt.Errorf("a chunk of %d items is asked for: the most is %d", j.Chunk, maxChunk)
 	}
 	j.Chunk, j.Attempts = cmp.Or(j.Chunk, 1), cmp.Or(j.Attempts, defaultAttempts)
-	j.Copies = cmp.Or(j.Copies, defaultCopies)
 	return schedule.Named(cmp.Or(j.Schedule, schedule.All[0].Name))
 }
 

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -8,6 +9,9 @@ import (
 
 // MaxItems leaves the rules room for their arithmetic.
 const MaxItems = min(1<<40, math.MaxInt/8)
+
+// defaultCopies lets one other worker take over from one that is slow or hung.
+const defaultCopies = 2
 
 // Config is a Farm's settings.
 type Config struct {
@@ -18,7 +22,7 @@ type Config struct {
 	Quorum int
 	// Fit, if set, returns how many items of a range can go out together, at least 1.
 	Fit func(Range) int
-	// Copies, if set, is how many workers may compute an item at once.
+	// Copies is how many workers may compute an item at once, by default 2.
 	Copies int
 	// Longest, if set, is how long a chunk should take at most, unless its worker is Itemwise.
 	Longest time.Duration
@@ -60,6 +64,7 @@ type task struct {
 
 // New returns a Farm of the items in todo, which is in ascending order.
 func New(config Config, todo []Range) *Farm {
+	config.Copies = cmp.Or(config.Copies, defaultCopies)
 	f := &Farm{config: config, state: State{Unit: min(config.Unit, MaxItems)}}
 	for _, r := range todo {
 		f.put(&task{Range: r})

@@ -17,7 +17,7 @@ func TestEveryItemCountsOnceWhateverWorkersDo(t *testing.T) {
 		items := random.IntN(400)
 		bad := []int{random.IntN(items + 1), random.IntN(items + 1)}[:random.IntN(3)]
 		counted, attempts := make([]int, items), map[int]int{}
-		f := schedule.New(schedule.Config{Rule: s.Rule, Unit: 1 + random.IntN(5), Attempts: 3}, []schedule.Range{{To: items}}[:min(items, 1)])
+		f := schedule.New(schedule.Config{Rule: s.Rule, Unit: 1 + random.IntN(5), Attempts: 3, Copies: 1 + random.IntN(3)}, []schedule.Range{{To: items}}[:min(items, 1)])
 		// The first never leaves, hangs or pauses, so there is always a sound machine.
 		workers, chunks, hung := []*schedule.Worker{f.Join("sound", 1)}, map[*schedule.Worker]schedule.Range{}, map[*schedule.Worker]bool{}
 		for step, now := 0, time.Duration(0); !f.Done(); step, now = step+1, now+time.Duration(random.IntN(200))*time.Millisecond {

@@ -35,7 +35,7 @@ func (f *Farm) mayCopy(now time.Duration, t *task, idle *Worker) bool {
 			active++
 		}
 	}
-	return f.config.Copies == 0 || f.config.Copies > 1 && active < f.config.Copies
+	return f.config.Copies > 1 && active < f.config.Copies
 }
 
 // Overdue reports, once, that a worker's chunk is late enough to tell the user. It returns the items
