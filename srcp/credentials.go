@@ -63,15 +63,58 @@ func (c Config) Encrypted() (bool, error) {
 	return found != credentials{}, nil
 }
 
-func (c *Config) credentials() (credentials, error) {
-	hasFiles := c.CertFile != "" || c.CertKeyFile != "" || c.CAFile != ""
-	switch count(c.Key != nil, c.Keys != nil, c.KeyFile != "", c.TLS != nil, hasFiles) {
-	case 0:
-		return c.credentialsFromEnvironment()
-	case 1:
-	default:
-		return credentials{}, errors.New("a Config may have only one of Key, Keys, KeyFile, TLS and certificate files, since a session uses either a key or TLS")
+// WithSecurityDefaults returns the Config with KeyFile, the certificate files and ServerName filled in from
+// the environment, as Listen and Dial fill them in. It shows which files they would use, and reads none.
+func (c Config) WithSecurityDefaults() Config {
+	c.ServerName = c.serverName()
+	switch {
+	case c.credentialKinds() == 0:
+		c.KeyFile = os.Getenv("SRCP_KEY_FILE")
+	case !c.hasCertificateFiles():
+		return c
 	}
+	// The environment's private key belongs to the environment's certificate.
+	if c.CertFile == "" {
+		c.CertFile, c.CertKeyFile = os.Getenv("SRCP_CERT_FILE"), cmp.Or(c.CertKeyFile, os.Getenv("SRCP_CERT_KEY_FILE"))
+	}
+	c.CAFile = cmp.Or(c.CAFile, os.Getenv("SRCP_CA_FILE"))
+	return c
+}
+
+func (c *Config) hasCertificateFiles() bool {
+	return c.CertFile != "" || c.CertKeyFile != "" || c.CAFile != ""
+}
+
+// credentialKinds counts the settings that exclude each other.
+func (c *Config) credentialKinds() (n int) {
+	for _, set := range []bool{c.Key != nil, c.Keys != nil, c.KeyFile != "", c.TLS != nil, c.hasCertificateFiles()} {
+		if set {
+			n++
+		}
+	}
+	return n
+}
+
+// credentials names the variables in its errors, if only the environment gave any.
+func (c *Config) credentials() (credentials, error) {
+	filled, given := c.WithSecurityDefaults(), c.credentialKinds()
+	switch {
+	case given > 1:
+		return credentials{}, errors.New("a Config may have only one of Key, Keys, KeyFile, TLS and certificate files, since a session uses either a key or TLS")
+	case filled.credentialKinds() > 1:
+		return credentials{}, errors.New("SRCP_KEY_FILE is set beside SRCP_CERT_FILE, SRCP_CERT_KEY_FILE or SRCP_CA_FILE: a session uses either a key or TLS, so unset one")
+	}
+	found, err := filled.openCredentials()
+	switch {
+	case err == nil || given > 0:
+		return found, err
+	case filled.KeyFile != "":
+		return found, fmt.Errorf("SRCP_KEY_FILE: %w", err)
+	}
+	return found, fmt.Errorf("SRCP_CERT_FILE, SRCP_CERT_KEY_FILE and SRCP_CA_FILE: %w", err)
+}
+
+func (c *Config) openCredentials() (credentials, error) {
 	switch {
 	case c.Key != nil:
 		return credentials{fixedKey: string(c.Key)}, seal.CheckKey(c.Key)
@@ -81,48 +124,18 @@ func (c *Config) credentials() (credentials, error) {
 		}
 		return credentials{ring: c.Keys}, nil
 	case c.KeyFile != "":
-		return openKeyFile(c.KeyFile)
-	case c.TLS == nil:
+		file, err := keyFiles.Open(c.KeyFile)
+		return credentials{keyFile: file}, withPurpose("key file", err)
+	case c.hasCertificateFiles():
 		return c.openCertificateFiles()
-	case c.TLS.MaxVersion != 0 && c.TLS.MaxVersion < tls.VersionTLS13:
+	case c.TLS != nil && c.TLS.MaxVersion != 0 && c.TLS.MaxVersion < tls.VersionTLS13:
 		return credentials{}, errors.New("Config.TLS has a MaxVersion below TLS 1.3, the only one that SRCP uses")
 	}
 	return credentials{tls: c.TLS}, nil
 }
 
-func count(conditions ...bool) (n int) {
-	for _, holds := range conditions {
-		if holds {
-			n++
-		}
-	}
-	return n
-}
-
-func (c *Config) credentialsFromEnvironment() (found credentials, err error) {
-	name := os.Getenv("SRCP_KEY_FILE")
-	switch hasFiles := os.Getenv("SRCP_CERT_FILE")+os.Getenv("SRCP_CERT_KEY_FILE")+os.Getenv("SRCP_CA_FILE") != ""; {
-	case name != "" && hasFiles:
-		return found, errors.New("SRCP_KEY_FILE is set beside SRCP_CERT_FILE, SRCP_CERT_KEY_FILE or SRCP_CA_FILE: a session uses either a key or TLS, so unset one")
-	case name != "":
-		if found, err = openKeyFile(name); err != nil {
-			err = fmt.Errorf("SRCP_KEY_FILE: %w", err)
-		}
-	case hasFiles:
-		if found, err = c.openCertificateFiles(); err != nil {
-			err = fmt.Errorf("SRCP_CERT_FILE, SRCP_CERT_KEY_FILE and SRCP_CA_FILE: %w", err)
-		}
-	}
-	return found, err
-}
-
-func openKeyFile(name string) (found credentials, err error) {
-	found.keyFile, err = keyFiles.Open(name)
-	return found, naming("key file", err)
-}
-
-// naming says what a file that could not be read was for. Other errors say so already.
-func naming(purpose string, err error) error {
+// withPurpose says what a file that could not be read was for. Other errors say so already.
+func withPurpose(purpose string, err error) error {
 	if _, unread := errors.AsType[*os.PathError](err); unread {
 		return fmt.Errorf("%s: %w", purpose, err)
 	}
@@ -130,25 +143,17 @@ func naming(purpose string, err error) error {
 }
 
 func (c *Config) openCertificateFiles() (found credentials, err error) {
-	chain, key := c.CertFile, c.CertKeyFile
-	if chain == "" {
-		chain = os.Getenv("SRCP_CERT_FILE")
-	}
-	if key == "" && c.CertFile == "" {
-		key = os.Getenv("SRCP_CERT_KEY_FILE")
-	}
-	if chain == "" && key != "" {
+	if c.CertFile != "" {
+		if found.own, err = certificateFiles.Open(c.CertFile, cmp.Or(c.CertKeyFile, c.CertFile)); err != nil {
+			return found, withPurpose("certificate or its key", err)
+		}
+	} else if c.CertKeyFile != "" {
 		return found, errors.New("there is a certificate's key file, but no certificate file")
 	}
-	if chain != "" {
-		if found.own, err = certificateFiles.Open(chain, cmp.Or(key, chain)); err != nil {
-			return found, naming("certificate or its key", err)
-		}
+	if c.CAFile != "" {
+		found.authorities, err = authorityFiles.Open(c.CAFile)
 	}
-	if name := cmp.Or(c.CAFile, os.Getenv("SRCP_CA_FILE")); name != "" {
-		found.authorities, err = authorityFiles.Open(name)
-	}
-	return found, naming("CA file", err)
+	return found, withPurpose("CA file", err)
 }
 
 func parseCertificateFiles(names []string, texts [][]byte) (*tls.Certificate, error) {

@@ -1,12 +1,10 @@
 package cat
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync"
 	"syscall"
 
@@ -28,10 +26,8 @@ func (o *options) loopback() string {
 
 // keepsStrangersOut reports whether a peer needs a key or a certificate. Without authorities, any client may come.
 func (c *command) keepsStrangersOut() bool {
-	if c.config.CertFile != "" || c.config.CAFile != "" {
-		return cmp.Or(c.config.CAFile, os.Getenv("SRCP_CA_FILE")) != ""
-	}
-	return cmp.Or(c.config.KeyFile, os.Getenv("SRCP_KEY_FILE"), os.Getenv("SRCP_CA_FILE")) != ""
+	used := c.config.WithSecurityDefaults()
+	return used.KeyFile != "" || used.CAFile != ""
 }
 
 // serveOthers is a listener with --exec or --to-tcp. A signal is its ordinary end.

@@ -15,16 +15,13 @@ import (
 )
 
 // securityEnvironment checks the job's keys or certificates. It returns the variables
-// by which ranks find them, in any working directory.
+// by which ranks find them, in any working directory, and empties those that a flag overrides.
 func securityEnvironment(network *srcp.Config) (env []string, err error) {
-	// As in the library, a flag for one kind of security overrides the variables for the other.
-	byKey, byCertificate := network.KeyFile != "", network.CertFile+network.CertKeyFile+network.CAFile != ""
-	for _, s := range security.Settings(network) {
-		value, source := s.InEffect(), s.Variable
-		if *s.Value != "" {
+	used, flags := network.WithSecurityDefaults(), security.Settings(network)
+	for i, s := range security.Settings(&used) {
+		value, source := *s.Value, s.Variable
+		if *flags[i].Value != "" {
 			source = "--" + s.Flag
-		} else if isKey := s.Value == &network.KeyFile; isKey && byCertificate || !isKey && byKey || s.Value == &network.CertKeyFile && network.CertFile != "" {
-			value = ""
 		}
 		if value != "" && s.IsFile {
 			if value, err = filepath.Abs(value); err == nil {

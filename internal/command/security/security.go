@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -24,7 +25,7 @@ type Setting struct {
 	IsFile bool
 }
 
-// InEffect is the flag's value, or else the variable's.
+// InEffect is the flag's value, or else the variable's, even if another flag overrides that.
 func (s Setting) InEffect() string { return cmp.Or(*s.Value, os.Getenv(s.Variable)) }
 
 // Settings returns the flags that set fields of config.
@@ -61,8 +62,7 @@ func Check(config *srcp.Config) (encrypted bool, err error) {
 	if encrypted, err = config.Encrypted(); err != nil {
 		return false, errors.Unwrap(err)
 	}
-	byKey := config.KeyFile != "" || os.Getenv("SRCP_KEY_FILE") != "" && config.CertFile+config.CAFile == ""
-	if config.ServerName != "" && (!encrypted || byKey) {
+	if config.ServerName != "" && (!encrypted || config.WithSecurityDefaults().KeyFile != "") {
 		return false, errors.New("--server-name needs certificates: give --ca-file too")
 	}
 	return encrypted, nil
@@ -74,27 +74,33 @@ func Warnings(say func(line string)) *slog.Logger {
 	if os.Getenv("SRCP_LOG") != "" {
 		return nil
 	}
-	return slog.New(warnings{slog.DiscardHandler, say})
+	return slog.New(warnings{say: say})
 }
 
+// warnings is a slog.Handler that prints values without their keys, and so has no use for groups.
 type warnings struct {
-	slog.Handler
-	say func(string)
+	say   func(string)
+	attrs []slog.Attr
 }
 
 func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
 
+func (w warnings) WithGroup(string) slog.Handler { return w }
+
+func (w warnings) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warnings{w.say, slices.Concat(w.attrs, attrs)}
+}
+
 func (w warnings) Handle(_ context.Context, r slog.Record) error {
 	parts := []string{strings.TrimPrefix(r.Message, "srcp: ")}
-	r.Attrs(func(a slog.Attr) bool {
-		switch {
-		case a.Key == "count" && a.Value.Uint64() > 1:
-			parts[len(parts)-1] += " (" + a.Value.String() + " times so far)"
+	for _, a := range slices.AppendSeq(slices.Clone(w.attrs), r.Attrs) {
+		switch value := a.Value.String(); {
+		case a.Key == "count" && value != "1":
+			parts[len(parts)-1] += " (" + value + " times so far)"
 		case a.Key != "count" && a.Key != "cause":
-			parts = append(parts, a.Value.String())
+			parts = append(parts, value)
 		}
-		return true
-	})
+	}
 	w.say(printable.Line(strings.Join(parts, ": ")))
 	return nil
 }
