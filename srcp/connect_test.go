@@ -36,6 +36,25 @@ func TestConnectEndsWithItsContextOrItsEndpoint(t *testing.T) {
 	}
 }
 
+func TestAConnectThatGivesUpLeavesAnotherItsAttempt(t *testing.T) {
+	client, peer := listen(t, srcp.Config{}), silentPort(t)
+	connect := func() (giveUp func() error) {
+		ctx, cancel := context.WithCancel(patient(t))
+		connecting := blocked(t, func() error {
+			_, err := client.Connect(ctx, peer)
+			return err
+		})
+		return func() error {
+			cancel()
+			return connecting.result(t)
+		}
+	}
+	first, second := connect(), connect()
+	wantError(t, first(), context.Canceled)
+	wantError(t, second(), context.Canceled)
+	eventually(t, "the attempt has ended", func() bool { return len(client.Stats().Peers) == 0 })
+}
+
 func TestAPausedPeerHoldsUpNoOther(t *testing.T) {
 	server, paused, other := listen(t, srcp.Config{}), listen(t, srcp.Config{}), listen(t, srcp.Config{})
 	deliver(t, paused, server.AddrPort(), "first", "second")

@@ -17,6 +17,8 @@ type Endpoint struct {
 	deadlines
 	// typed is the last address that a caller gave, and canonical its proper form.
 	typed, canonical netip.AddrPort
+	// attempts has the sessions that Connect began, each with the number of its calls that still wait for it.
+	attempts map[*engine.Session]int
 }
 
 var _ net.PacketConn = (*Endpoint)(nil)
@@ -28,7 +30,7 @@ func Listen(address string, config Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := new(Endpoint)
+	e := &Endpoint{attempts: map[*engine.Session]int{}}
 	e.init(n, n.mux.Port().Addr())
 	return e, nil
 }
