@@ -161,8 +161,8 @@ type Config struct {
 	Tap func(Packet) `json:"-"`
 }
 
-// process is what all endpoints, listeners and streams share.
-var process engine.Shared
+// processShared is what the engines of all endpoints, listeners and streams share.
+var processShared engine.Shared
 
 // century stands in for longer times, which would overflow the clock.
 const century = 100 * 365 * 24 * time.Hour
@@ -201,19 +201,19 @@ func (c *Config) engineConfig(kind wire.Kind) (engine.Config, error) {
 		PeerTimeout: timeout,
 		KeepAlive:   max(min(cmp.Or(c.KeepAlive, timeout), timeout/3), leastKeepAlive),
 		IdlePings:   c.KeepAlive == 0,
-		Shared:      &process,
+		Shared:      &processShared,
 		NoHold:      c.NoDelay,
 		Events:      c.Events && kind == wire.Messages,
 		Random:      rand.Reader,
 	}
 	config.PeerTimeout, config.KeepAlive = min(config.PeerTimeout, century), min(config.KeepAlive, century)
-	// Likewise for limits, to which the engine adds.
+	// The engine adds to these limits, which must not overflow either.
 	config.MaxPeers, config.MaxMemory = min(config.MaxPeers, mostPeers), min(config.MaxMemory, math.MaxInt/4)
 	switch {
 	case c.MaxMessage < 0 || c.MaxMessage > wire.MaxMessage:
 		return config, fmt.Errorf("Config.MaxMessage is %d: it must be between 1 and %d", c.MaxMessage, wire.MaxMessage)
 	case c.MaxPeers < 0 || c.MaxMemory < 0 || c.PeerTimeout < 0 || c.KeepAlive < 0:
-		return config, fmt.Errorf("Config.MaxPeers, MaxMemory, PeerTimeout and KeepAlive must not be negative")
+		return config, errors.New("Config.MaxPeers, MaxMemory, PeerTimeout and KeepAlive must not be negative")
 	}
 	return config, nil
 }

@@ -166,7 +166,7 @@ func (c *Conn) CloseRead() error {
 // Flush waits until the peer's endpoint holds everything written so far, and the
 // end of the stream if CloseWrite was called.
 func (c *Conn) Flush(ctx context.Context) error {
-	return c.awaitPeer(ctx, func() error { return c.node.flush(ctx, c.session, &c.waiting) })
+	return c.awaitPeer(ctx, func() error { return c.node.flush(ctx, c.session, &c.waiting, engine.Mark.Passed) })
 }
 
 // SendReceipt tells the peer that this program has dealt with its whole stream,

@@ -21,7 +21,7 @@ const diallerLinger = 200 * time.Millisecond
 // its own Logger or Tap never uses one again.
 const mostLingering = 8
 
-// lingeringDiallers counts those whose expire is to come. It orders nothing.
+// lingeringDiallers counts the diallers that are waiting to expire. It is only a count, and guards no other data.
 var lingeringDiallers atomic.Int32
 
 // dialler is the node that dialled streams with the same settings share.
@@ -33,7 +33,7 @@ type dialler struct {
 	mu sync.Mutex
 	// streams counts those that are open or being dialled.
 	streams int
-	// retireAt applies while there are none. waiting is set while a call of expire is to come.
+	// retireAt applies while there are none. waiting is set while a timer is to call expire.
 	retireAt time.Time
 	waiting  bool
 }
@@ -127,7 +127,8 @@ func (d *dialler) prepare(ctx context.Context) error {
 	}
 }
 
-// leave must not have the node's lock. After the last stream the program may exit at any moment.
+// leave counts one stream less. After the last it restores the interface's settings before it returns,
+// since the program may then exit at any moment. The caller must not hold the node's lock.
 func (d *dialler) leave() {
 	d.mu.Lock()
 	d.streams--

@@ -3,6 +3,7 @@ package srcp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 
@@ -28,7 +29,7 @@ var _ net.PacketConn = (*Endpoint)(nil)
 func Listen(address string, config Config) (*Endpoint, error) {
 	n, err := listenNode(address, &config, wire.Messages)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("srcp: %w", err)
 	}
 	e := &Endpoint{attempts: map[*engine.Session]int{}}
 	e.init(n, n.mux.Port().Addr())
@@ -101,7 +102,7 @@ func (e *Endpoint) FlushPeer(ctx context.Context, peer netip.AddrPort) error {
 	if s == nil || err != nil {
 		return err
 	}
-	return n.flush(ctx, s, &e.waiting)
+	return n.flush(ctx, s, &e.waiting, engine.Mark.Passed)
 }
 
 // Abort ends the session with a peer, if there is one, and discards its queued

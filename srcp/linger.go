@@ -26,8 +26,8 @@ const (
 	// time that passes. So any run of calls to Close waits for under 2 s in all.
 	lingerBurst  = 1500 * time.Millisecond
 	lingerRefill = 8
-	// A wait of up to freeLinger, which is a LAN's round trip, costs nothing if it succeeds.
-	// A shorter one is not worth beginning, since Go's timers are no finer.
+	// A wait of up to freeLinger, which is a LAN's round trip, is not charged to the budget if it
+	// succeeds. A shorter one is not worth beginning, since Go's timers are no finer.
 	freeLinger = time.Millisecond
 )
 
@@ -155,7 +155,7 @@ func (c *Conn) linger() error {
 	if now := clock(); onlyEnd && now.Sub(start) > freeLinger {
 		lingering.charge(now, now.Sub(start))
 	}
-	// As with TCP, a failure is no news to Close, unless it cost bytes and nobody knows.
+	// As with TCP, Close reports a failure only if it lost bytes, and no other call has returned it.
 	if onlyEnd || c.reported || !mark.Abandoned() {
 		return nil
 	}

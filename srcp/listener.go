@@ -28,7 +28,7 @@ var _ net.Listener = (*Listener)(nil)
 func ListenStream(address string, config Config) (*Listener, error) {
 	n, err := listenNode(address, &config, wire.Stream)
 	if err != nil {
-		failure := &net.OpError{Op: "listen", Net: network, Err: withoutOp(errors.Unwrap(err))}
+		failure := &net.OpError{Op: "listen", Net: network, Err: withoutOp(err)}
 		if bind, ok := errors.AsType[*net.OpError](err); ok {
 			failure.Addr = bind.Addr
 		}

@@ -3,7 +3,6 @@ package srcp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"syscall"
@@ -49,21 +48,21 @@ type settings struct {
 func listenNode(address string, config *Config, kind wire.Kind) (*node, error) {
 	s, err := config.settings(kind)
 	if err != nil {
-		return nil, fmt.Errorf("srcp: %w", err)
+		return nil, err
 	}
 	if kind == wire.Stream && !s.credentials.canServe() {
-		return nil, fmt.Errorf("srcp: %w", errNoCertificate)
+		return nil, errNoCertificate
 	}
 	s.engine.Listen, s.mux.Address = true, address
 	n, err := whenPortIsFree(func() (*node, error) { return newNode(s) })
 	if err != nil {
-		return nil, fmt.Errorf("srcp: %w", err)
+		return nil, err
 	}
 	if err := n.mux.Prepare(); err != nil {
 		n.Lock()
 		n.release()
 		<-n.done
-		return nil, fmt.Errorf("srcp: %w", err)
+		return nil, err
 	}
 	return n, nil
 }
@@ -78,14 +77,14 @@ func newNode(s settings) (*node, error) {
 	if s.engine.Network = m.Namespace(); !s.mux.Dialling {
 		s.engine.Port = m.Port().Addr().Port()
 	}
-	outlet, t := packet.Network(m), &tap{Network: m, show: s.tap}
+	egress, t := packet.Network(m), &tap{Network: m, show: s.tap}
 	if s.tap != nil {
-		outlet = t
+		egress = t
 	}
 	n := &node{mux: m, credentials: s.credentials, logger: s.mux.Logger, refusals: &refusalLog{logger: s.mux.Logger}, done: make(chan struct{})}
 	ctx, stop := context.WithCancel(context.Background())
 	keys := s.credentials.keys()
-	e, err := n.newEngine(ctx, &s, keys, outlet)
+	e, err := n.newEngine(ctx, &s, keys, egress)
 	if err != nil {
 		stop()
 		m.Close()
@@ -114,8 +113,8 @@ func newNode(s settings) (*node, error) {
 	return n, nil
 }
 
-// newEngine's handshakes end with ctx.
-func (n *node) newEngine(ctx context.Context, s *settings, keys []Key, outlet packet.Network) (_ *engine.Engine, err error) {
+// newEngine returns an engine whose TLS handshakes end with ctx.
+func (n *node) newEngine(ctx context.Context, s *settings, keys []Key, egress packet.Network) (_ *engine.Engine, err error) {
 	config := s.engine
 	config.Refused, config.Failed = n.refusals.add, n.countFailure
 	if n.credentials.usesTLS() {
@@ -125,7 +124,7 @@ func (n *node) newEngine(ctx context.Context, s *settings, keys []Key, outlet pa
 	if config.Keys, err = seal.NewRing(keys...); err != nil {
 		return nil, err
 	}
-	return engine.New(config, outlet)
+	return engine.New(config, egress)
 }
 
 // draining counts the nodes and dialled streams in the process that are closed but not yet
@@ -144,7 +143,8 @@ func whenPortIsFree[T any](bind func() (T, error)) (T, error) {
 	}
 }
 
-// release gives up a user, and the lock. After the last, the program may exit at any moment.
+// release drops a reference to the node, and unlocks it. After the last one it also restores the
+// interface's settings before it returns, since the program may then exit at any moment.
 func (n *node) release() (last bool) {
 	if last = n.Users() == 1; last {
 		draining.Add(1)

@@ -186,7 +186,7 @@ func (e *Endpoint) Discard(from netip.AddrPort) bool {
 	return e.resolve(from) == nil && n.Engine.Discard(e.canonical)
 }
 
-// takeShort is the short way to fill msgs with small messages from one peer. It
+// takeShort is a fast path that fills msgs with small messages from one peer. It
 // returns how many it took, and the bytes of buf that they use.
 func (e *Endpoint) takeShort(buf []byte, msgs []Message) (count, used int) {
 	for ; count < len(msgs); count++ {
@@ -222,8 +222,8 @@ func (n *node) take(d engine.Delivery, buf []byte) {
 }
 
 // next waits for a Delivery that fits in room bytes. Unless it has been taken into buf
-// already, the caller must take it and then advance the node. In the end it must
-// erase the early from buf.
+// already, the caller must take it and then advance the node. While it waits, next may
+// copy part of a large message to buf, so the caller must finish with early.Erase.
 func (e *Endpoint) next(ctx context.Context, room int, buf []byte, early *engine.EarlyCopy) (d engine.Delivery, taken bool, err error) {
 	n := e.node
 	for {

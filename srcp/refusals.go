@@ -64,7 +64,7 @@ type refusalLog struct {
 	// recent has the latest last.
 	recent  []*loggedRefusal
 	limiter *rate.Limiter
-	// writing counts the lines that the logger has yet to take. It orders nothing.
+	// writing counts the lines that the logger has yet to take. It is atomic since write runs without the lock.
 	writing atomic.Int32
 }
 

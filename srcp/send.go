@@ -200,12 +200,8 @@ func (n *node) queueLarge(s *engine.Session, msg []byte) error {
 	return nil
 }
 
-// flush waits until the session's queue, as it is now, is acknowledged.
-func (n *node) flush(ctx context.Context, s *engine.Session, g *gate) error {
-	return n.flushUntil(ctx, s, g, engine.Mark.Passed)
-}
-
-func (n *node) flushUntil(ctx context.Context, s *engine.Session, g *gate, reached func(engine.Mark) bool) error {
+// flush waits until reached holds for the end of the session's queue, as it is now.
+func (n *node) flush(ctx context.Context, s *engine.Session, g *gate, reached func(engine.Mark) bool) error {
 	mark := s.Mark()
 	defer n.Advance()
 	for !reached(mark) {

@@ -19,8 +19,9 @@ import (
 // No client can stop it or hold it up. Messages may be of any size up to Config.MaxMessage.
 // If a reply finds no room, it waits in the background, and that client's next requests wait
 // behind it. Once such replies exceed Config.MaxMemory, Serve waits while they leave at a good
-// rate, and otherwise aborts the slowest client. So it does one whose reply cannot be sent, or
-// still waits when Serve returns.
+// rate, and otherwise aborts the slowest client. It also aborts a client whose reply cannot be sent,
+// or is still waiting when Serve returns.
+//
 // To learn of clients that fail, set Config.Events.
 func (e *Endpoint) Serve(ctx context.Context, handle func(Message) (reply []byte)) error {
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, replying{}, true))
@@ -57,29 +58,20 @@ func (s Session) settleReply(err error) {
 	}
 }
 
-// locked runs f on the engine.
-func (s Session) locked(f func()) {
-	n := s.endpoint.node
-	n.Lock()
-	defer n.Unlock()
-	f()
-	n.Advance()
-}
-
 const (
-	// With no room left, late replies are watched for lateCheck at a time. If a lateShare of
-	// the limit leaves meanwhile, which by default is 10 MB/s, the link is the bottleneck.
+	// With no room left, late replies are watched for lateCheck at a time. If one part in lateShare of
+	// the limit leaves meanwhile, by default 10 MB/s, the link is the bottleneck and no client is to blame.
 	lateCheck = 100 * time.Millisecond
 	lateShare = 256
 )
 
 var errRepliesUnread = errors.New("replies were not being read, and filled the server's Config.MaxMemory")
 
-// lateReplies is those that wait for room, at most one for each client.
+// lateReplies holds the replies that wait for room, at most one for each client.
 type lateReplies struct {
 	limit   int
 	senders sync.WaitGroup
-	// left tells that a reply has.
+	// left is signalled when a reply stops waiting.
 	left chan struct{}
 
 	mu sync.Mutex
@@ -91,12 +83,12 @@ type lateReplies struct {
 type lateReply struct {
 	to   Session
 	size int
-	// acknowledged is the session's count at the last look, and moved its growth since the
+	// acknowledged is the session's count at the last sample, and moved its growth since the
 	// one before. They belong to Serve's goroutine.
 	acknowledged, moved int64
 }
 
-func (r *lateReply) look() {
+func (r *lateReply) sample() {
 	r.to.locked(func() {
 		before := r.acknowledged
 		r.acknowledged = r.to.session.Acknowledged()
@@ -156,7 +148,7 @@ func longStalled(replies []*lateReply) *lateReply {
 // watch returns the slowest of replies, unless one leaves or they move at a good rate.
 func (l *lateReplies) watch(ctx context.Context, replies []*lateReply) (slowest *lateReply) {
 	for _, r := range replies {
-		r.look()
+		r.sample()
 	}
 	select {
 	case <-ctx.Done():
@@ -167,7 +159,7 @@ func (l *lateReplies) watch(ctx context.Context, replies []*lateReply) (slowest 
 	}
 	var moved int64
 	for _, r := range replies {
-		r.look()
+		r.sample()
 		moved += r.moved
 	}
 	if moved > int64(l.limit/lateShare) {

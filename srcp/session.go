@@ -103,34 +103,33 @@ func (s Session) await(ctx context.Context, reached func(engine.Mark) bool, need
 		// Going on would ask the peer for an acknowledgement.
 		return nil
 	}
-	return e.node.flushUntil(ctx, s.session, &e.waiting, reached)
+	return e.node.flush(ctx, s.session, &e.waiting, reached)
 }
 
 // Abort is Endpoint.Abort for this session.
 func (s Session) Abort(reason string) {
+	s.locked(func() {
+		if !s.endpoint.waiting.Closed() {
+			s.session.Abort(clock(), reason)
+		}
+	})
+}
+
+// Pause keeps receives from returning the peer's messages and events, until Resume. They wait,
+// and in the end the peer's sends block. Other peers are not held up.
+func (s Session) Pause() { s.locked(s.session.Pause) }
+
+// Resume undoes any number of calls of Pause.
+func (s Session) Resume() { s.locked(s.session.Resume) }
+
+// locked runs f under the node's lock, and sends what that has made due. For the zero Session it does nothing.
+func (s Session) locked(f func()) {
 	if s.session == nil {
 		return
 	}
 	n := s.endpoint.node
 	n.Lock()
 	defer n.Unlock()
-	if !s.endpoint.waiting.Closed() {
-		s.session.Abort(clock(), reason)
-		n.Advance()
-	}
-}
-
-// Pause keeps receives from returning the peer's messages and events, until Resume. They wait,
-// and in the end the peer's sends block. Other peers are not held up.
-func (s Session) Pause() {
-	if s.session != nil {
-		s.locked(s.session.Pause)
-	}
-}
-
-// Resume undoes any number of calls of Pause.
-func (s Session) Resume() {
-	if s.session != nil {
-		s.locked(s.session.Resume)
-	}
+	f()
+	n.Advance()
 }

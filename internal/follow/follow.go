@@ -46,8 +46,8 @@ func Read(name string) ([]byte, error) {
 
 // Value is something that can change, and tells those who watch it. It is safe for concurrent use.
 type Value[T any] struct {
-	// telling keeps the calls to watchers in order. It comes before mu.
-	telling sync.Mutex
+	// notifying keeps the calls to watchers in order. It comes before mu.
+	notifying sync.Mutex
 
 	mu    sync.Mutex
 	value T
@@ -67,8 +67,8 @@ func (v *Value[T]) Get() (T, error) {
 func (v *Value[T]) Set(value T) { v.change(func() { v.value, v.trouble = value, nil }) }
 
 func (v *Value[T]) change(f func()) {
-	v.telling.Lock()
-	defer v.telling.Unlock()
+	v.notifying.Lock()
+	defer v.notifying.Unlock()
 	v.mu.Lock()
 	f()
 	var watchers []func()
@@ -83,8 +83,8 @@ func (v *Value[T]) change(f func()) {
 
 // Watch calls changed now, and after each change until stop. The calls do not overlap.
 func (v *Value[T]) Watch(changed func()) (stop func()) {
-	v.telling.Lock()
-	defer v.telling.Unlock()
+	v.notifying.Lock()
+	defer v.notifying.Unlock()
 	v.mu.Lock()
 	if v.watchers == nil {
 		v.watchers = map[*func()]bool{}
@@ -122,7 +122,7 @@ type Files[T any] struct {
 
 	// reading guards the rest. It comes before the Value's locks.
 	reading sync.Mutex
-	// good is set once there is a value, and polling while a call of poll is to come.
+	// good is set once there is a value, and polling while a timer is to call poll.
 	good, polling bool
 	// applied is the reading that the Value shows, and last the latest.
 	applied, last reading
@@ -209,9 +209,10 @@ func (f *Files[T]) apply(r reading) {
 	f.Set(value)
 }
 
-// Watch is the Value's, and has the files followed meanwhile.
+// Watch is Value.Watch, and also has the files read again every period until stop.
 func (f *Files[T]) Watch(changed func()) (stop func()) {
 	stop = f.Value.Watch(changed)
+	// The caller must not wait for the lock, whose holder may be waiting for a file server.
 	go func() {
 		f.reading.Lock()
 		defer f.reading.Unlock()

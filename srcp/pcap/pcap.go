@@ -18,9 +18,9 @@ import (
 const (
 	// maxPending bounds memory: this much waits while as much is being written.
 	maxPending = 2 << 20
-	// patience is how long traffic waits for one write. It outlasts a busy disk,
+	// stallTimeout is how long traffic waits for one write. It outlasts a busy disk,
 	// and is far below the default PeerTimeout.
-	patience = time.Second
+	stallTimeout = time.Second
 )
 
 // Writer writes a capture in the pcap format. It is safe for concurrent use, so
@@ -41,7 +41,7 @@ type Writer struct {
 	spare []byte
 	// written is closed when the write under way ends, and nil if there is none.
 	written chan struct{}
-	// stalled is set once that write has outlasted patience.
+	// stalled is set once that write has outlasted stallTimeout.
 	stalled bool
 	omitted int
 	err     error
@@ -63,7 +63,7 @@ func (w *Writer) Tap(p srcp.Packet) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for w.pending.Len() >= maxPending && !w.stalled {
-		w.awaitWrite(time.After(patience))
+		w.awaitWrite(time.After(stallTimeout))
 	}
 	switch {
 	case w.closed || w.err != nil:
