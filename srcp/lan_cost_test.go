@@ -18,7 +18,7 @@ func TestAcksRideOnRequestsAndReplies(t *testing.T) {
 		server, client := echoOn(t, b, config), listenOn(t, a, ":0", config)
 		exchange := exchanger(t, client, b, config, 64)
 		acks := func() uint64 { return client.Stats().StandaloneAcks + server.Stats().StandaloneAcks }
-		wantMedianBelow(t, "standalone ACKs per 100 messages", 15, 1, func() float64 {
+		wantMedianBelowOne(t, "standalone ACKs per 100 messages", 15, func() float64 {
 			const trips = 2000
 			before := acks()
 			for range trips {
@@ -35,7 +35,7 @@ func TestAcksCoverGroupsInBulk(t *testing.T) {
 		client := dialFrom(t, a, at(b.IP4), config)
 		server, data := accept(t, l), make([]byte, 16<<20)
 		go func() { _, _ = io.Copy(io.Discard, server) }()
-		wantMedianBelow(t, "packets back per 8 data packets", 7, 1, func() float64 {
+		wantMedianBelowOne(t, "packets back per 8 data packets", 7, func() float64 {
 			// Everything that the receiver sends counts, whatever it is called.
 			back := func() uint64 { s := server.Stats(); return s.UDP.PacketsSent + s.XDP.PacketsSent }
 			acks, packets := back(), client.Stats().DataPackets
@@ -71,7 +71,7 @@ func wantNoAllocs(t *testing.T, exchange func()) {
 	warmUpRuntime()
 	// The pause outlasts the echo's spin.
 	for name, pause := range map[string]time.Duration{"spinning": 0, "sleeping": 2 * time.Millisecond} {
-		wantMedianBelow(t, "allocations in 50 round trips, "+name, 9, 1, func() float64 {
+		wantMedianBelowOne(t, "allocations in 50 round trips, "+name, 9, func() float64 {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			for range 50 {

@@ -12,12 +12,12 @@ import (
 	"github.com/srcp/srcp/srcp"
 )
 
-// wantMedianBelow allows for a few samples that a busy machine spoils. The engine's tests
+// wantMedianBelowOne allows for a few samples that a busy machine spoils. The engine's tests
 // count acknowledgements and allocations exactly, in virtual time.
-func wantMedianBelow(t *testing.T, what string, samples int, limit float64, measure func() float64) {
+func wantMedianBelowOne(t *testing.T, what string, samples int, measure func() float64) {
 	t.Helper()
-	if got := median(samples, measure); got >= limit {
-		t.Fatalf("%s: the median is %.3g, want under %v", what, got, limit)
+	if got := median(samples, measure); got >= 1 {
+		t.Fatalf("%s: the median is %.3g, want under 1", what, got)
 	}
 }
 
@@ -64,7 +64,7 @@ func TestAnIdleEndpointSleeps(t *testing.T) {
 		config.KeepAlive = time.Second
 		client := listenOn(t, a, ":0", config)
 		exchanger(t, client, b, config, 64)()
-		wantMedianBelow(t, "per cent of a core", 3, 1, func() float64 {
+		wantMedianBelowOne(t, "per cent of a core", 3, func() float64 {
 			start, before := time.Now(), cpuTime(t, server.Process.Pid)
 			time.Sleep(config.KeepAlive)
 			return 100 * float64(cpuTime(t, server.Process.Pid)-before) / float64(time.Since(start))
