@@ -34,7 +34,7 @@ func (s *Session) limit(now Time) Limit {
 		return LimitOpening
 	case s.Stopped():
 		return LimitClosing
-	case inFlight && now.Sub(max(o.movedAt, s.life.heardAt)) > notableSilence:
+	case (inFlight || o.queued() > 0 && s.Silent()) && now.Sub(max(o.movedAt, s.life.heardAt)) > notableSilence:
 		return LimitNoAnswer
 	case o.suspended:
 		return LimitCredentials
