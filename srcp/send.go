@@ -131,7 +131,7 @@ func (n *node) queue(s *engine.Session, msgs [][]byte) (count int, err error) {
 		}
 	}
 	if count > 0 && n.Engine.Active() && !n.Stopped() {
-		n.Engine.Resume(n.Work(clock(), s.Active))
+		n.Engine.ContinueBurst(n.Work(clock(), s.Active))
 	}
 	return count, err
 }
@@ -194,7 +194,7 @@ func (n *node) queueLarge(s *engine.Session, msg []byte) error {
 		return err
 	}
 	for rest := s.Fill(clock(), msg); len(rest) > 0; rest = s.Fill(clock(), rest) {
-		n.Engine.Resume(n.Work(clock(), s.Active))
+		n.Engine.ContinueBurst(n.Work(clock(), s.Active))
 	}
 	s.Submit(clock())
 	return nil

@@ -196,7 +196,7 @@ func (d *Driver) Apply(f func(now engine.Time)) {
 // the rest, and its timers.
 func (d *Driver) transmit(now engine.Time) {
 	d.busy.note(now)
-	d.backlog = d.Engine.TransmitSome(now)
+	d.backlog = d.Engine.Transmit(now)
 	d.poller.Observe(d.Engine.Health(), d.Engine.Inflow())
 	deadline := now
 	if !d.backlog {

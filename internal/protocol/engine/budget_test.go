@@ -8,7 +8,7 @@ import (
 	"github.com/srcp/srcp/internal/protocol/packet"
 )
 
-func TestTransmitSomeHasATotalBudget(t *testing.T) {
+func TestTransmitHasATotalBudget(t *testing.T) {
 	for name, c := range map[string]struct{ streams, size int }{
 		"many small": {5 * engine.SessionBudget, 64},
 		"few large":  {engine.SessionBudget / 2, engine.MaxChunk},
@@ -25,7 +25,7 @@ func TestTransmitSomeHasATotalBudget(t *testing.T) {
 			ever, calls := map[uint16]bool{}, 0
 			for more := true; more; calls++ {
 				*sent = nil
-				more = d.client.Engine.TransmitSome(r.Now())
+				more = d.client.Engine.Transmit(r.Now())
 				served := map[uint16]bool{}
 				for _, p := range *sent {
 					served[p.From.Port()], ever[p.From.Port()] = true, true
@@ -42,7 +42,7 @@ func TestTransmitSomeHasATotalBudget(t *testing.T) {
 	}
 }
 
-func TestTransmitSomeServesSessionsInTurn(t *testing.T) {
+func TestTransmitServesSessionsInTurn(t *testing.T) {
 	const streams = 3*engine.SessionBudget + 1
 	r := newRig(t, 1)
 	d := r.dialMany(streams)
@@ -52,7 +52,7 @@ func TestTransmitSomeServesSessionsInTurn(t *testing.T) {
 		for _, s := range d.ours {
 			r.write(s, noise[:1])
 		}
-		if !d.client.Engine.TransmitSome(r.Now()) {
+		if !d.client.Engine.Transmit(r.Now()) {
 			t.Fatal("one call served every stream")
 		}
 	}
@@ -87,7 +87,8 @@ func TestExpireHasABudget(t *testing.T) {
 		if expired != want {
 			t.Fatalf("one call ran the timers of %d sessions, want %d", expired, want)
 		}
-		e.Transmit(asOf)
+		for e.Transmit(asOf) {
+		}
 	}
 	if e.Deadline() <= asOf {
 		t.Error("the deadline stays in the past")

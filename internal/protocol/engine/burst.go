@@ -93,9 +93,9 @@ func (s *Session) SetNoHold(noHold bool) {
 	s.release()
 }
 
-// Resume says that the sender was busy transmitting until now. That time does not count
+// ContinueBurst says that the sender was busy transmitting until now. That time does not count
 // as a gap between sends, and so does not end a burst.
-func (e *Engine) Resume(now Time) { e.burst.lastAt = now }
+func (e *Engine) ContinueBurst(now Time) { e.burst.lastAt = now }
 
 // Bursting reports whether Push has a burst to end.
 func (e *Engine) Bursting() bool { return e.burst.length > 0 }

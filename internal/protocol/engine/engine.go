@@ -43,7 +43,7 @@ const congestedRetry = 50 * time.Microsecond
 // The budgets bound the work of one call, and so the time for which the driver holds its
 // lock, however many sessions there are.
 const (
-	// sessionBudget is the turns that one TransmitSome gives, and packetBudget the packets
+	// sessionBudget is the turns that one Transmit gives, and packetBudget the packets
 	// after which it starts no further turn.
 	sessionBudget = 64
 	packetBudget  = 4 * packet.MaxBatchPackets
@@ -193,17 +193,11 @@ func (e *Engine) Expire(asOf Time) {
 // Active reports whether Transmit has anything to do.
 func (e *Engine) Active() bool { return e.active.len() > 0 || e.unflushed || e.direct.owed != nil }
 
-// Transmit sends all that may be sent now.
-func (e *Engine) Transmit(now Time) {
-	for e.TransmitSome(now) {
-	}
-}
-
-// TransmitSome serves the active sessions in turn, each with at most two batches, until it
+// Transmit serves the active sessions in turn, each with at most two batches, until it
 // has used up sessionBudget or packetBudget. It reports whether there is more that may be
 // sent now, and the next call carries on with the session whose turn it is. A driver that
 // does its other work between calls keeps bulk from holding anything up.
-func (e *Engine) TransmitSome(now Time) (more bool) {
+func (e *Engine) Transmit(now Time) (more bool) {
 	e.applyDeferredAck()
 	e.noteAbsence(now)
 	sessions, packets := sessionBudget, packetBudget

@@ -466,7 +466,8 @@ func (p *process) abandon() {
 	}
 	p.engine.Abandon(p.world.Now(), "out of time")
 	p.noteReported(p.engine.Failures()...)
-	p.engine.Transmit(p.world.Now())
+	for p.engine.Transmit(p.world.Now()) {
+	}
 	for len(p.loans) > 0 {
 		p.repay()
 	}
