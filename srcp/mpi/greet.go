@@ -26,7 +26,8 @@ func (j *job) greeting(kind frameKind, from, to int) []byte {
 	return mac.Sum(frame)
 }
 
-// greet sends the hello, and waits for the welcome for at most the peer timeout. It takes the lock.
+// greet sends the hello, and waits for the welcome. At an address that has not yet worked for the rank's
+// host, it waits for at most the peer timeout. It takes the lock.
 func (p *peer) greet(session srcp.Session) error {
 	j, outcome := p.job, make(chan error, 1)
 	j.mu.Lock()
@@ -37,6 +38,8 @@ func (p *peer) greet(session srcp.Session) error {
 			j.handshakes[session] = handshake{p, outcome}
 		}
 	}
+	// At its host's address the port is the rank's, which may be too busy to read. The tree reports its death.
+	known := j.routes[p.host] == session.Peer().Addr()
 	j.mu.Unlock()
 	if err != nil {
 		return err
@@ -51,7 +54,7 @@ func (p *peer) greet(session srcp.Session) error {
 			return j.ctx.Err()
 		case <-ticker.C:
 			// Another program's endpoint may keep the session alive, and never answer.
-			if left -= tick; left <= 0 && j.abandon(session) {
+			if left -= tick; left <= 0 && !known && j.abandon(session) {
 				return fmt.Errorf("%v accepts a session, but has not answered as that rank for %v", session.Peer(), j.peerTimeout)
 			}
 		}

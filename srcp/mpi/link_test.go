@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -116,4 +117,38 @@ func TestAnEndpointThatNeverAnswersTheHelloIsGivenUp(t *testing.T) {
 	defer cancel()
 	config := mpi.Config{Rank: 1, Size: 2, Server: server.AddrPort().String(), Network: srcp.Config{Path: srcp.PathUDP, PeerTimeout: 3 * time.Second}}
 	must(t, blames(counted(ctx, config), mpi.ErrDied, 0, silent.AddrPort().String()))
+}
+
+// A rank reads nothing while the op of an Iallreduce runs, so it leaves a hello unanswered.
+func TestABusyRankAtAKnownAddressIsNotGivenUp(t *testing.T) {
+	t.Parallel()
+	const peerTimeout, slow, sender = 3 * time.Second, 1, 2
+	busy := make(chan struct{})
+	stall := sync.OnceFunc(func() {
+		close(busy)
+		time.Sleep(peerTimeout + time.Second)
+	})
+	must(t, testjob.Each(t, testjob.Configs(t, 4), func(config mpi.Config) error {
+		config.Network.PeerTimeout = peerTimeout
+		c, err := mpi.Init(t.Context(), config)
+		if err != nil {
+			return err
+		}
+		sum := []int{1}
+		reducing := mpi.Iallreduce(c, sum, sum, func(a, b int) int {
+			if config.Rank == slow {
+				stall()
+			}
+			return a + b
+		})
+		// Neither the tree nor the Iallreduce links these two.
+		switch config.Rank {
+		case sender:
+			<-busy
+			err = mpi.Send(c, noise(0, small), slow, 0)
+		case slow:
+			err = expect(c, noise(0, small), mpi.AnySource, 0)
+		}
+		return errors.Join(err, onlyError(reducing.Wait()), c.Finalize())
+	})...)
 }

@@ -22,7 +22,8 @@ func Ibcast[T any](c *Comm, data []T, root int) *Request {
 }
 
 // Iallreduce starts an Allreduce, as Ibarrier does. The Request reports any error. op may run
-// on another goroutine, and must not send, receive or wait.
+// on another goroutine, and must not send, receive or wait. The rank answers no other while op
+// works through the data, which must take less than the peer timeout.
 func Iallreduce[T any](c *Comm, data, result []T, op Op[T]) *Request {
 	k := prepare[T](c, callAllreduce, 0)
 	return k.start(k.allreduce(data, result, op))
