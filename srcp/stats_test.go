@@ -3,6 +3,7 @@ package srcp_test
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"testing"
 
 	"github.com/srcp/srcp/internal/protocol/wire"
@@ -25,7 +26,8 @@ func TestStatsOfAConversation(t *testing.T) {
 
 	go echo(b)
 	eventually(t, "an acknowledgement rides on data", func() bool {
-		roundTrips(t, a, b.AddrPort(), 1000)
+		// Back to back: after a pause, the acknowledgement has already left alone.
+		roundTrips(t, a, b.AddrPort(), slices.Repeat([]int{1000}, 100)...)
 		return a.Stats().PiggybackedAcks > 0
 	})
 	eventually(t, "the last reply is acknowledged alone", func() bool { return b.Stats().SendQueue == 0 })
