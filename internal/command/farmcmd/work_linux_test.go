@@ -17,6 +17,16 @@ import (
 // withChild is a script that names itself and a child in the file "pids", and never ends.
 const withChild = `sleep 600 & echo $$ $! >pids; wait`
 
+// tethered reports whether startTethered has made its last call for a command, which may run before that.
+func tethered(t *testing.T, pid int) bool {
+	info, err := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/3", pid))
+	must(t, err)
+	var position, flags int
+	_, err = fmt.Sscanf(string(info), "pos: %d\nflags: %o", &position, &flags)
+	must(t, err)
+	return flags&syscall.O_ASYNC != 0
+}
+
 func TestCommandsEndWithTheirWorker(t *testing.T) {
 	for signal, code := range map[syscall.Signal]int{syscall.SIGINT: 1, syscall.SIGTERM: 1, syscall.SIGKILL: killed} {
 		t.Run(signal.String(), func(t *testing.T) {
@@ -24,6 +34,7 @@ func TestCommandsEndWithTheirWorker(t *testing.T) {
 			server := f.serve("--items 1 --attempts 1")
 			worker := f.work(server, "--name ann", withChild)
 			pids := f.pids()
+			await(t, "the worker to finish starting the command", func() bool { return tethered(t, pids[0]) })
 			worker.signal(signal).exits(code)
 			awaitState(t, pids, dead)
 			f.work(server, "", listItems).exits(0)
