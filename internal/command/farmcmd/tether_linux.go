@@ -13,7 +13,7 @@ import (
 //
 // Pdeathsig reaches the leader alone. For its children, the command inherits one end of a pipe
 // that is never written, and which has the kernel kill the group when our end closes. The pipe
-// can name the group only once the leader runs, so a SIGKILL in that instant reaches the leader alone.
+// can name the group only once the leader runs. If this process is killed in between, only the leader dies.
 func startTethered(cmd *exec.Cmd) (release func(), err error) {
 	theirs, ours, err := os.Pipe()
 	if err != nil {

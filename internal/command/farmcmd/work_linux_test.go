@@ -17,7 +17,7 @@ import (
 // withChild is a script that names itself and a child in the file "pids", and never ends.
 const withChild = `sleep 600 & echo $$ $! >pids; wait`
 
-// tethered reports whether startTethered has made its last call for a command, which may run before that.
+// tethered reports whether startTethered has made its last call for a command, which starts running earlier.
 func tethered(t *testing.T, pid int) bool {
 	info, err := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/3", pid))
 	must(t, err)
