@@ -95,6 +95,9 @@ func (p *Program) detachLocked() error {
 	if p.link = nil; attached == nil {
 		return nil
 	}
+	// Closing alone would wait for any child process that has forked and not yet called exec.
+	// It is all that remains to a process that has lost the right to make bpf calls.
+	_ = attached.Detach()
 	return attached.Close()
 }
 

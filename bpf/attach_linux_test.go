@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/srcp/srcp/internal/test/testlan"
@@ -100,6 +101,23 @@ func TestDetachingFreesTheInterfaceForAnotherAttach(t *testing.T) {
 			}
 		}
 	})
+}
+
+// A child process holds a copy of every descriptor from its fork until its exec.
+func TestDetachingDoesNotWaitForACopyOfTheDescriptor(t *testing.T) {
+	for name, detach := range map[string]func(*Program) error{"Detach": (*Program).Detach, "Close": (*Program).Close} {
+		a, _ := testlan.Pair(t)
+		p := mustLoad(t, 1)
+		must(t, attach(a, p, Generic))
+		info, err := p.link.Info()
+		must(t, err)
+		held, err := link.NewFromID(info.ID)
+		must(t, err)
+		if must(t, detach(p)); a.XDPAttached() {
+			t.Errorf("the program is still there after %s", name)
+		}
+		must(t, held.Close())
+	}
 }
 
 func TestNeverReplacesAnotherProgram(t *testing.T) {
