@@ -39,13 +39,18 @@ func TestHTTPServesManyStreamsOverXDP(t *testing.T) {
 	const streams = 500
 	a, b := testlan.Pair(t)
 	l := listenStreamOn(t, b, overXDP)
-	// No first request is answered until all have arrived.
+	// No first request is answered until all have arrived, and been counted. Later, on a busy
+	// machine, net/http closes any connection whose writing goroutine runs 50 ms late.
 	var arrived sync.WaitGroup
 	arrived.Add(streams)
+	openAtOnce := sync.OnceValue(func() int {
+		arrived.Wait()
+		return len(l.Stats().Peers)
+	})
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/0") {
 			arrived.Done()
-			arrived.Wait()
+			openAtOnce()
 		}
 		_, _ = io.WriteString(w, strings.Repeat(r.URL.Path, 500))
 	})}
@@ -70,7 +75,7 @@ func TestHTTPServesManyStreamsOverXDP(t *testing.T) {
 	for _, c := range calls {
 		must(t, <-c)
 	}
-	wantEqual(t, "the streams open", len(l.Stats().Peers), streams)
+	wantEqual(t, "the streams open", openAtOnce(), streams)
 	eventually(t, "each host has one AF_XDP socket", func() bool { return xdpSockets(t) == 2 })
 	must(t, server.Close())
 	wantError(t, serving.result(t), http.ErrServerClosed)
