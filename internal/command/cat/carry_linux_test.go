@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -223,12 +222,9 @@ func TestSSHAndRsync(t *testing.T) {
 // A hangup that also kills the writer of a pipeline must not make its cut stream look whole.
 func TestAHangupStillFailsAPipeline(t *testing.T) {
 	t.Parallel()
-	// Under nohup, the client would inherit an ignored SIGHUP, unless we catch it.
-	_, stop := signal.NotifyContext(t.Context(), syscall.SIGHUP)
-	defer stop()
 	l, address := process{stdin: silent(t)}.listen(t, "-q", "-1")
 	stdin, feed := pipe(t)
-	client := process{stdin: stdin}.start(t, address)
+	client := process{stdin: stdin, wrapper: defaultSignals}.start(t, address)
 	put(t, feed, "half")
 	l.out.await(t, "half")
 	must(t, feed.Close())

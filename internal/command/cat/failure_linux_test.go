@@ -58,8 +58,7 @@ func TestLocalFailuresReachBothEnds(t *testing.T) {
 func TestSignalsReachBothEnds(t *testing.T) {
 	eitherEnd(t, func(t *testing.T, join func(a, b process, flags ...string) (_, _ *process)) {
 		for name, signal := range map[string]syscall.Signal{"SIGINT": syscall.SIGINT, "SIGTERM": syscall.SIGTERM, "SIGHUP": syscall.SIGHUP} {
-			// This undoes any nohup that the tests run under.
-			victim := process{stdin: endless(t), wrapper: []string{"env", "--default-signal"}}
+			victim := process{stdin: endless(t), wrapper: defaultSignals}
 			a, b := join(victim, process{stdin: silent(t), stdout: stalled(t)})
 			a.signal(signal)
 			a.fails(name)

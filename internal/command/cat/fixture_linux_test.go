@@ -27,6 +27,9 @@ const (
 
 var binary string
 
+// defaultSignals is a wrapper that undoes any nohup that the tests run under.
+var defaultSignals = []string{"env", "--default-signal"}
+
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "srcpcat")
 	if err == nil {
