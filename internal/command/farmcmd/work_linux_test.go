@@ -34,7 +34,9 @@ func TestCommandsEndWithTheirWorker(t *testing.T) {
 			server := f.serve("--items 1 --attempts 1")
 			worker := f.work(server, "--name ann", withChild)
 			pids := f.pids()
-			await(t, "the worker to finish starting the command", func() bool { return tethered(t, pids[0]) })
+			if signal == syscall.SIGKILL { // A signal that can be caught must work at any moment.
+				await(t, "the worker to finish starting the command", func() bool { return tethered(t, pids[0]) })
+			}
 			worker.signal(signal).exits(code)
 			awaitState(t, pids, dead)
 			f.work(server, "", listItems).exits(0)
